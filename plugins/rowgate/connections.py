@@ -1,0 +1,82 @@
+"""Airflow connections, found without importing Airflow where the environment has them."""
+
+import json
+import os
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from rowgate.errors import RowgateError
+
+
+@dataclass(frozen=True)
+class Connection:
+    label: str  # names it in errors
+    type: str
+    host: str | None = None
+    port: int | None = None
+    login: str | None = None
+    password: str | None = field(default=None, repr=False)
+    schema: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict, repr=False)
+
+
+def find_connection(connection_id: str) -> Connection:
+    label, variable = f'connection "{connection_id}"', f"AIRFLOW_CONN_{connection_id.upper()}"
+    # Inside Airflow a secrets backend outranks the environment, and asking costs nothing.
+    if variable in os.environ and "airflow.sdk" not in sys.modules:
+        try:
+            return _parse(label, os.environ[variable].strip())
+        except (ValueError, TypeError, AttributeError):
+            raise RowgateError(
+                f"{variable} is neither a connection URI nor JSON. In a URI, percent-encode the password."
+            ) from None
+    if (found := _ask_airflow(connection_id)) is None:
+        raise RowgateError(f"{label} is not defined. Add it in Airflow, or set {variable}.")
+    kind = _type_name(found.conn_type or "")
+    return Connection(
+        label, kind, found.host, found.port, found.login, found.password, found.schema, found.extra_dejson
+    )
+
+
+def _type_name(name: str) -> str:
+    return {"postgresql": "postgres", "mariadb": "mysql"}.get(name, name)
+
+
+def _parse(label: str, text: str) -> Connection:
+    if text.startswith("{"):
+        given = json.loads(text)
+        extra = given.get("extra") or {}
+        return Connection(
+            label,
+            _type_name(given.get("conn_type") or ""),
+            port=int(given["port"]) if given.get("port") else None,
+            extra=json.loads(extra) if isinstance(extra, str) else extra,
+            **{name: given.get(name) for name in ("host", "login", "password", "schema")},
+        )
+    uri = urlsplit(text)
+    if not uri.scheme or "@" in uri.path + uri.fragment:  # the host would be a piece of the password
+        raise ValueError
+    query = dict(parse_qsl(uri.query, keep_blank_values=True))
+    return Connection(
+        label,
+        _type_name(uri.scheme),
+        host=unquote(uri.hostname or ""),
+        port=uri.port,
+        login=uri.username and unquote(uri.username),
+        password=uri.password and unquote(uri.password),
+        schema=unquote(uri.path[1:]),
+        extra=json.loads(query["__extra__"]) if "__extra__" in query else query,
+    )
+
+
+def _ask_airflow(connection_id: str) -> Any:
+    from airflow.sdk import BaseHook
+
+    try:
+        return BaseHook.get_connection(connection_id)
+    except Exception as error:
+        if type(error).__name__ != "AirflowNotFoundException":  # its module differs between Airflow versions
+            raise
+        return None

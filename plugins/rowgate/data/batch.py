@@ -1,0 +1,97 @@
+"""Rows on their way through the steps, with the reasons of those left behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from rowgate.data.series import repeat
+from rowgate.data.table import Table
+from rowgate.lazy import pl
+
+
+class Reading(NamedTuple):
+    """What the rules and the mapping need to know about where rows came from."""
+
+    file: str | None = None
+    # How numbers are written in text. "plain" is JSON's and a database's way; "cell" and "semicolon" are
+    # cells of a file that states no `decimal`; "." and "," are its stated decimal mark.
+    numbers: Literal["plain", "cell", "semicolon", ".", ","] = "plain"
+    xml: bool = False
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive records as a source gave them. Each has a row in `table`, parsed or not."""
+
+    table: Table
+    reading: Reading = Reading()  # noqa: RUF009 - immutable
+    lines: pl.Series | None = None  # the line or sheet row on which each record starts
+    unparsed: pl.DataFrame | None = None  # index (UInt32), raw, message: the records that could not be parsed
+
+
+class Failures:
+    """Reasons to reject rows, in the order that they were found."""
+
+    def __init__(self) -> None:
+        self._frames: list[pl.DataFrame] = []
+
+    def add(self, rows: pl.Series, field: str | pl.Series, rule: str | pl.Series, message: str | pl.Series) -> None:
+        """`rows` is a mask or positions. A Series beside it has one entry for each failing row."""
+        index = rows.arg_true() if rows.dtype == pl.Boolean else rows.cast(pl.UInt32)
+        if len(index):
+            texts = {"field": field, "rule": rule, "message": message}
+            columns = {name: repeat(v, len(index)) if isinstance(v, str) else v for name, v in texts.items()}
+            self._frames.append(pl.DataFrame({"index": index, **columns}))
+
+    def __bool__(self) -> bool:
+        return bool(self._frames)
+
+    def frame(self) -> pl.DataFrame:
+        """index, field, rule, message. Ask only when there are any."""
+        return pl.concat(self._frames)
+
+    def passed(self, height: int) -> pl.Series:
+        """The mask of the rows that have no failure."""
+        mask = repeat(True, height)
+        return mask.scatter(self.frame()["index"].unique(), False) if self else mask
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One chunk after some steps: size = len(rows) + rejected + skipped."""
+
+    chunk: Callable[[], Chunk]  # called only to describe rejected rows, so a staged chunk is seldom read again
+    reading: Reading
+    size: int
+    rows: Table
+    index: pl.Series  # each remaining row's position in the chunk
+    failures: pl.DataFrame | None = None  # index (in the chunk), field, rule, message, step
+    skipped: int = 0
+
+    @staticmethod
+    def start(chunk: Chunk) -> Batch:
+        size = len(chunk.table)
+        batch = Batch(lambda: chunk, chunk.reading, size, chunk.table, pl.int_range(size, dtype=pl.UInt32, eager=True))
+        failures = Failures()
+        if chunk.unparsed is not None:
+            failures.add(chunk.unparsed["index"], "_record", "parse", chunk.unparsed["message"])
+        return batch.after("query", chunk.table, failures)
+
+    @property
+    def rejected(self) -> int:
+        return self.size - len(self.rows) - self.skipped
+
+    def after(self, step: str, rows: Table, failures: Failures) -> Batch:
+        """The batch once a step has made `rows` from its rows, one for one, and found these failures among them."""
+        if not failures:
+            return replace(self, rows=rows)
+        found, passed = failures.frame(), failures.passed(len(rows))
+        found = found.with_columns(index=self.index.gather(found["index"]), step=pl.lit(step))
+        found = found if self.failures is None else pl.concat([self.failures, found])
+        return replace(self, rows=rows.filter(passed), index=self.index.filter(passed), failures=found)
+
+    def skip(self, mask: pl.Series) -> Batch:
+        skipped = self.skipped + int(mask.sum())
+        return replace(self, rows=self.rows.filter(~mask), index=self.index.filter(~mask), skipped=skipped)

@@ -1,0 +1,58 @@
+"""ISO 8601 text as instants, so that times compare as times."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from rowgate.data.series import choose, settle
+from rowgate.lazy import pl
+
+
+def instant(text: str, zone: ZoneInfo, *, late: bool = True) -> datetime | None:
+    """The UTC instant that ISO text names, or None. `late` picks the second of a time that a clock change repeats."""
+    try:
+        moment = datetime.fromisoformat(text)
+        if moment.tzinfo is not None:
+            return moment.astimezone(UTC)
+        readings = [moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1)]
+    except (ValueError, OverflowError):
+        return None
+    # A time that a clock change skipped has its readings in reverse order, and is taken as the later.
+    return max(readings) if late else readings[0]
+
+
+def instants(text: pl.Series, zone: ZoneInfo, *, late: bool = True) -> pl.Series:
+    """`instant` for a column of text."""
+    usual = text.str.contains(r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?Z?)?$").fill_null(False)
+    plain = choose(usual, text).str.strip_suffix("Z").str.replace(" ", "T", literal=True)
+    plain = choose(plain.str.len_bytes() == 10, plain + "T00:00:00", plain)
+    wall = plain.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False, cache=False)
+    moments = wall.dt.replace_time_zone("UTC")
+    if zone.key != "UTC":
+        local = wall.dt.replace_time_zone(zone.key, ambiguous="latest" if late else "earliest", non_existent="null")
+        moments = choose(text.str.ends_with("Z"), moments, local.dt.convert_time_zone("UTC"))
+    return settle(moments, moments.is_null() & text.is_not_null(), text, lambda one: instant(one, zone, late=late))
+
+
+def wall_clock(moment: datetime, zone: ZoneInfo) -> datetime:
+    """The earliest time on the zone's clocks that may mean this instant or a later one.
+
+    It never runs backwards, so windows with these bounds neither overlap nor leave a gap when the clocks go back.
+    """
+    local = moment.astimezone(zone)
+    while local.fold == 0 and _is_repeated(local):
+        earlier = local.replace(second=0, microsecond=0) - timedelta(minutes=1)
+        if not _is_repeated(earlier):
+            return earlier.replace(tzinfo=None) + timedelta(minutes=1)
+        local = earlier
+    return local.replace(tzinfo=None, fold=0)
+
+
+def utc_text(moment: datetime) -> str:
+    """Text of fixed width, which sorts as the instants do."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def _is_repeated(local: datetime) -> bool:
+    return local.replace(fold=0).timestamp() < local.replace(fold=1).timestamp()

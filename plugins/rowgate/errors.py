@@ -1,0 +1,59 @@
+"""What went wrong and where. The class decides the exit code and whether a retry can help."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class RowgateError(Exception):
+    """An expected failure that a retry cannot mend. Its text gives the place, the problem and the fix."""
+
+    exit_code = 1
+
+
+class TransientError(RowgateError):
+    """A failure that may pass by itself, such as a lost connection or a lock timeout."""
+
+
+class StaleReadError(RowgateError):
+    """The target changed since these rows were read, so they must be read again."""
+
+
+class TooManyRejectedError(RowgateError):
+    exit_code = 40
+
+
+class ConfigError(RowgateError):
+    """A bad config or command line, with one problem on each line."""
+
+    exit_code = 2
+
+
+class Problems:
+    """Gathers config errors, so that people see all of them at once."""
+
+    def __init__(self) -> None:
+        self._found: list[ConfigError] = []
+
+    def add(self, error: ConfigError) -> None:
+        self._found.append(error)
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            self.add(error)
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise ConfigError("\n".join(dict.fromkeys(map(str, self._found))))
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that names the nearest valid name, or lists them if none is near."""
+    names = {candidate.casefold(): candidate for candidate in valid}
+    if nearest := difflib.get_close_matches(name.casefold(), names, n=1):
+        return f'Did you mean "{names[nearest[0]]}"?'
+    listed = list(names.values())
+    return f"Choose from: {', '.join(listed[:12])}{', …' if len(listed) > 12 else '.'}" if listed else "There are none."

@@ -1,0 +1,18 @@
+"""The stated limits, and the size of a batch."""
+
+import os
+
+MB = 1024 * 1024
+
+CONFIG_BYTES = 1 * MB
+RECORD_BYTES = 16 * MB
+WORKBOOK_BYTES = 1024 * MB
+NESTING = 100
+COLUMNS = 2000
+EXPRESSION_SECONDS = 1.0
+
+
+def batch_rows() -> int:
+    """The most rows in one batch. Readers of wide rows yield fewer."""
+    stated = os.environ.get("ROWGATE_BATCH_ROWS", "")
+    return max(1, int(stated)) if stated.isdecimal() else 65536
