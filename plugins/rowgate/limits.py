@@ -12,7 +12,7 @@ COLUMNS = 2000
 EXPRESSION_SECONDS = 1.0
 
 
-def batch_rows() -> int:
-    """The most rows in one batch. Readers of wide rows yield fewer."""
+def batch_rows(row_bytes: int = 0) -> int:
+    """The most rows in one batch: fewer, if they are about this wide."""
     stated = os.environ.get("ROWGATE_BATCH_ROWS", "")
-    return max(1, int(stated)) if stated.isdecimal() else 65536
+    return max(1, min(int(stated) if stated.isdecimal() else 65536, 16 * MB // max(row_bytes, 1)))

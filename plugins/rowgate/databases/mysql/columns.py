@@ -1,0 +1,79 @@
+"""How each MySQL type is selected so that it arrives exact, and what it becomes.
+
+connectorx cuts DECIMAL to ten places and fails on zero dates and long TIMEs, so those travel as text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pymysql.constants import FIELD_TYPE, FLAG
+
+from rowgate.data import Column, Kind, Type, types
+from rowgate.data.series import choose
+from rowgate.lazy import pl
+
+_BINARY_CHARSET = 63
+_INTEGERS = (FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR)
+_AS_TEXT = "CAST({} AS CHAR)"
+
+
+class Selected(NamedTuple):
+    type: Type
+    sql: str  # with {} for the column
+    wire: str  # the name of the polars type that it arrives as
+    convert: Callable[[pl.Series], Column] = Column
+
+    def column(self, values: pl.Series) -> Column:
+        return self.convert(values.cast(getattr(pl, self.wire))).typed(self.type)
+
+
+def select(field: Any, *, is_json: bool = False) -> Selected:
+    """`field` is PyMySQL's FieldDescriptorPacket."""
+    code, is_unsigned = field.type_code, bool(field.flags & FLAG.UNSIGNED)
+    if (code == FIELD_TYPE.LONGLONG and is_unsigned) or (code == FIELD_TYPE.BIT and field.length == 64):
+        return Selected(types.UNSIGNED, "CAST(CAST({} AS UNSIGNED) AS CHAR)", "String", _digits)
+    if code in (*_INTEGERS, FIELD_TYPE.BIT):
+        return Selected(types.INTEGER, "CAST({} AS SIGNED)", "Int64")
+    if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
+        precision = field.length - bool(field.scale) - (not is_unsigned)
+        return Selected(types.decimal(precision, field.scale), "CAST({} + 0 AS CHAR)", "String", _digits)  # no ZEROFILL
+    if code in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE):
+        # The server's own text for a FLOAT keeps six digits.
+        return Selected(types.FLOAT, "{} + 0e0", "Float64", _shortest_single if code == FIELD_TYPE.FLOAT else Column)
+    if code in (FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP):
+        type = types.TIMESTAMP if code == FIELD_TYPE.TIMESTAMP else types.DATETIME
+        return Selected(type, _AS_TEXT, "String", lambda text: _iso(text, type, field.scale))
+    if code in (FIELD_TYPE.DATE, FIELD_TYPE.NEWDATE):
+        return Selected(types.DATE, _AS_TEXT, "String")
+    if code == FIELD_TYPE.TIME:
+        return Selected(types.TEXT, _AS_TEXT, "String", lambda text: Column(_without_zero_fraction(text, field.scale)))
+    if code == FIELD_TYPE.JSON or is_json:
+        return Selected(types.JSON, _AS_TEXT, "String", Column.from_json)
+    if code == FIELD_TYPE.NULL:
+        return Selected(types.UNKNOWN, _AS_TEXT, "String")
+    if field.charsetnr == _BINARY_CHARSET:
+        return Selected(types.BYTES, "CAST({} AS BINARY)", "Binary")
+    is_plain = code == FIELD_TYPE.VAR_STRING and not field.flags & (FLAG.BINARY | FLAG.ENUM | FLAG.SET)
+    return Selected(types.TEXT, "{}" if is_plain else _AS_TEXT, "String")
+
+
+def _digits(text: pl.Series) -> Column:
+    return Column.of(Kind.NUMBER, text)
+
+
+def _shortest_single(values: pl.Series) -> Column:
+    return Column(values.cast(pl.Float32).cast(pl.String).cast(pl.Float64))
+
+
+def _without_zero_fraction(text: pl.Series, places: int) -> pl.Series:
+    return text.str.strip_suffix("." + "0" * min(places, 6)) if places else text
+
+
+def _iso(text: pl.Series, type: Type, places: int) -> Column:
+    text = _without_zero_fraction(text, places)
+    iso = text.str.replace(" ", "T", literal=True)
+    iso = iso + "Z" if type == types.TIMESTAMP else iso
+    is_zero = text.str.starts_with("0000-00-00")
+    return Column(choose(is_zero, text, iso) if is_zero.any() else iso)

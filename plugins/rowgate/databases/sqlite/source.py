@@ -1,0 +1,119 @@
+"""Reading a SQLite file, each value with its own type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any
+
+import apsw
+import apsw.ext
+
+from rowgate import limits
+from rowgate.connections import Connection
+from rowgate.data import Column, Table, Type, types
+from rowgate.data.times import wall_clock
+from rowgate.databases.source import Query, Range, Source, between, distinct_names, wrap
+from rowgate.databases.sqlite.session import bindable, comparable, explained, open_file, path_of
+from rowgate.databases.sqlite.values import affinity
+from rowgate.databases.statement import Token
+from rowgate.errors import RowgateError
+
+_TYPES = {"INTEGER": types.INTEGER, "TEXT": types.TEXT, "REAL": types.FLOAT}
+_FIRST_BATCH = 256
+
+
+def connect(connection: Connection) -> Source:
+    return SqliteSource(connection)
+
+
+class SqliteSource(Source):
+    def __init__(self, connection: Connection) -> None:
+        self._label, path = connection.label, path_of(connection)
+        if not path.is_file():
+            raise RowgateError(f"{self._label}: there is no file {path}. Check the path.")
+        with explained(self._label):
+            self._connection = open_file(path, apsw.SQLITE_OPEN_READONLY)
+
+    def describe(self, query: Query) -> dict[str, Type]:
+        with explained(self._label):
+            description = apsw.ext.query_info(self._connection, self._render(query)[0]).description_full or ()
+        names = distinct_names((name, table) for name, _, _, table, _ in description)
+        # A compound SELECT reports the types of its first part alone.
+        is_compound = any(token.keyword == "UNION" for token in query.statement("sqlite").tokens)
+        declared = ("" if is_compound else column[1] or "" for column in description)
+        return dict(zip(names, map(_type, declared), strict=True))
+
+    def read(self, query: Query, ranges: Sequence[Range] = ()) -> Iterator[Table]:
+        columns = self.describe(query)
+        with explained(self._label):
+            cursor = self._select(query, "*", ranges) if ranges else self._connection.execute(*self._render(query))
+            size = min(_FIRST_BATCH, limits.batch_rows())
+            while True:
+                rows = list(islice(cursor, size))
+                yield (table := table_of(columns, rows))
+                if len(rows) < size:
+                    return
+                weight = sum(column.values.estimated_size() for column in table.columns.values())
+                size = limits.batch_rows(row_bytes=int(weight) // size + 40 * len(columns))
+
+    def extremes(self, query: Query, column: str, ranges: Sequence[Range] = ()) -> tuple[int, int] | None:
+        name = f"c{list(self.describe(query)).index(column)}"
+        integer = f"CASE typeof({name}) WHEN 'integer' THEN {name} END"
+        with explained(self._label):
+            low, high = next(self._select(query, f"min({integer}), max({integer})", ranges))
+        return None if low is None else (low, high)
+
+    def close(self) -> None:
+        self._connection.close(force=True)
+
+    def _select(self, query: Query, select: str, ranges: Sequence[Range]) -> apsw.Cursor:
+        names = list(self.describe(query))
+        sql, values = self._render(query)
+        conditions = [_condition(f"c{names.index(part.column)}", part) for part in ranges]
+        return self._connection.execute(wrap(sql, len(names), select, conditions), values)
+
+    def _render(self, query: Query) -> tuple[str, list[Any]]:
+        values: list[Any] = []
+
+        def bound(placeholder: Token) -> str:
+            value = query.value(placeholder)
+            if not isinstance(value, datetime):
+                values.append(bindable(value))
+                return "?"
+            # SQLite would compare it as text, and `2026-07-01T09:00` sorts after `2026-07-01 10:00`.
+            values.append(bindable(wall_clock(value, query.zone)))
+            return "(? COLLATE rowgate_time)"
+
+        def order(left: str, right: str) -> int:
+            first, second = ((comparable(text, query.zone) or 0) for text in (left, right))
+            return (first > second) - (first < second)
+
+        self._connection.create_collation("rowgate_time", order)
+        return query.statement("sqlite").render(bound), values
+
+
+def table_of(columns: dict[str, Type], rows: Sequence[tuple[Any, ...]]) -> Table:
+    values = zip(*rows, strict=True) if rows else [()] * len(columns)
+    pairs = zip(columns.items(), values, strict=True)
+    return Table({name: Column.from_python(list(column), type) for (name, type), column in pairs}, len(rows))
+
+
+def _type(declared: str) -> Type:
+    if declared.upper().startswith(("NUMERIC", "DECIMAL")):
+        return types.NUMBER
+    return types.BYTES if declared.upper() == "BLOB" else _TYPES.get(affinity(declared), types.UNKNOWN)
+
+
+def _condition(column: str, part: Range) -> str:
+    if not isinstance(part.low or part.high, datetime):
+        low, high = (None if bound is None else str(bound) for bound in (part.low, part.high))
+        return f"{between(column, low, high)} OR typeof({column}) <> 'integer'"
+    # julianday takes a time with no offset for UTC, so the bounds leave a day's room for the pipeline's zone.
+    low, high = (
+        f"julianday('{bound + timedelta(days):%Y-%m-%dT%H:%M}')" if isinstance(bound, datetime) else None
+        for bound, days in ((part.low, -2), (part.high, 2))
+    )
+    unknown = f"typeof({column}) <> 'text' OR julianday({column}) IS NULL"
+    return f"{between(f'julianday({column})', low, high)} OR {unknown}"

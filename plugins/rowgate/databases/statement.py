@@ -1,0 +1,141 @@
+"""As much of a user's SQL as rowgate must understand: where its placeholders, strings and comments are."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+_STANDARD_STRING = r"'(?:[^']|'')*'"
+_ESCAPED_STRING = r"'(?:[^'\\]|\\.|'')*'"
+_DOLLAR_STRING = r"\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$"
+_DOUBLE_QUOTED, _BACKQUOTED = r'"(?:[^"]|"")*"', r"`(?:[^`]|``)*`"
+
+# Each dialect's comments, strings and quoted names. "any" serves a config whose connection is not yet known.
+_DIALECTS = {
+    "sqlite": (r"--[^\n]*", _STANDARD_STRING, rf"{_DOUBLE_QUOTED}|{_BACKQUOTED}|\[[^\]]*\]"),
+    "mysql": (r"(?:--(?!\S)|#)[^\n]*", _ESCAPED_STRING, rf'"(?:[^"\\]|\\.|"")*"|{_BACKQUOTED}'),
+    "postgres": (r"--[^\n]*", rf"[eE]{_ESCAPED_STRING}|{_STANDARD_STRING}|{_DOLLAR_STRING}", _DOUBLE_QUOTED),
+    "any": (
+        r"(?:--|#(?![>-]))[^\n]*",
+        rf"'\\'(?!')|{_ESCAPED_STRING}|{_DOLLAR_STRING}",
+        f"{_DOUBLE_QUOTED}|{_BACKQUOTED}",
+    ),
+}
+_TOKEN = (
+    r"(?P<comment>{}|/\*.*?\*/)|(?P<string>{})|(?P<quoted>{})"
+    r"|(?<![\w\]]):(?P<placeholder>[^\W\d]\w*)|(?P<word>[\w$]+)|(?P<mark>::|\S)"
+)
+
+
+class Token(NamedTuple):
+    kind: str  # string, quoted, placeholder, word or mark
+    text: str
+    start: int
+    end: int
+    depth: int  # of the brackets around it
+
+    @property
+    def name(self) -> str:
+        """What a word, a quoted name or a placeholder names."""
+        if self.kind == "quoted":
+            return self.text[1:-1].replace(self.text[-1] * 2, self.text[-1])
+        return self.text.removeprefix(":")
+
+    @property
+    def keyword(self) -> str:
+        return self.text.upper() if self.kind in ("word", "mark") else ""
+
+
+class Statement:
+    def __init__(self, text: str, dialect: str = "any") -> None:
+        self.dialect = dialect
+        self.tokens = list(_tokens(text, dialect))
+        while self.tokens and self.tokens[-1].keyword == ";":
+            self.tokens.pop()
+        self.text = text[: self.tokens[-1].end] if self.tokens else ""  # without a closing semicolon or comment
+
+    @cached_property
+    def placeholders(self) -> list[str]:
+        return list(dict.fromkeys(token.name for token in self.tokens if token.kind == "placeholder"))
+
+    def render(self, bound: Callable[[Token], str], plain: Callable[[str], str] = str) -> str:
+        """The SQL with each placeholder replaced by `bound`'s text, and the rest passed through `plain`."""
+        pieces, position = [], 0
+        for token in self.tokens:
+            if token.kind == "placeholder":
+                pieces += [plain(self.text[position : token.start]), bound(token)]
+                position = token.end
+        return "".join([*pieces, plain(self.text[position:])])
+
+    def split(self) -> list["Statement"]:
+        """Each statement of a script."""
+        ends = [token for token in self.tokens if token.keyword == ";"]
+        spans = zip([0, *(token.end for token in ends)], [*(token.start for token in ends), None], strict=True)
+        parts = (Statement(self.text[start:end], self.dialect) for start, end in spans)
+        return [part for part in parts if part.tokens]
+
+    def find(self, *keywords: str) -> Token | None:
+        """Where these keywords first stand in a row, outside all brackets."""
+        found = [token.keyword for token in self.tokens]
+        for position, token in enumerate(self.tokens):
+            is_member = position and found[position - 1] == "."
+            if token.depth == 0 and not is_member and tuple(found[position : position + len(keywords)]) == keywords:
+                return token
+        return None
+
+    @property
+    def is_select(self) -> bool:
+        """Whether this is one statement that only gives rows."""
+        opens = bool(self.tokens) and self.tokens[0].keyword in ("SELECT", "WITH", "VALUES", "TABLE", "(")
+        return opens and not any(self.find(*words) for words in ([";"], ["INTO"], ["DELETE", "FROM"], ["SET"]))
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether running it again for the same row adds nothing: an upsert, a REPLACE, an UPDATE or a DELETE."""
+        clauses = ("ON CONFLICT", "ON DUPLICATE", "OR REPLACE", "OR IGNORE", "INSERT IGNORE")
+        verb = self.tokens[0].keyword if self.tokens else ""
+        return verb in ("REPLACE", "UPDATE", "DELETE", "MERGE") or any(self.find(*c.split()) for c in clauses)
+
+    @cached_property
+    def table(self) -> str | None:
+        """The table that an INSERT or a REPLACE writes to."""
+        return ".".join(self._folded(token) for token in self._insert[0]) or None
+
+    @cached_property
+    def columns(self) -> dict[int, str]:
+        """For `INSERT INTO t (a, b) VALUES (:x, f(:y))`, the column that each bare placeholder fills, by its start."""
+        rest = self._insert[1]
+        closing = next((n for n, token in enumerate(rest) if token.keyword == ")"), 0)
+        if not closing or rest[0].keyword != "(" or [t.keyword for t in rest[closing + 1 :]][:2] != ["VALUES", "("]:
+            return {}
+        values: list[list[Token]] = [[]]
+        for token in rest[closing + 3 :]:
+            if token.depth == 0:
+                break
+            if token.keyword == "," and token.depth == 1:
+                values.append([])
+            else:
+                values[-1].append(token)
+        pairs = zip(rest[1:closing:2], values, strict=False)
+        return {v[0].start: self._folded(name) for name, v in pairs if len(v) == 1 and v[0].kind == "placeholder"}
+
+    @cached_property
+    def _insert(self) -> tuple[list[Token], list[Token]]:
+        """The parts of the table's name after INTO, and the tokens that follow it."""
+        into = self.find("INTO")
+        rest = self.tokens[self.tokens.index(into) + 1 :] if into else []
+        dots = next((n for n, (_, mark) in enumerate(pairwise(rest)) if n % 2 == 0 and mark.keyword != "."), 0)
+        return rest[: dots + 1 : 2], rest[dots + 1 :]
+
+    def _folded(self, token: Token) -> str:
+        return token.name.lower() if self.dialect == "postgres" and token.kind == "word" else token.name
+
+
+def _tokens(text: str, dialect: str) -> Iterator[Token]:
+    depth = 0
+    for match in re.finditer(_TOKEN.format(*_DIALECTS[dialect]), text, re.DOTALL):
+        depth -= match[0] == ")"
+        if match.lastgroup != "comment":
+            yield Token(str(match.lastgroup), match[0], match.start(), match.end(), depth)
+        depth += match[0] == "("
