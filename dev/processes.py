@@ -1,0 +1,123 @@
+"""Finding, starting and stopping the programs that the launchers run."""
+
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+from dev import LOCAL
+
+HOST = "127.0.0.1"
+T = TypeVar("T")
+
+
+class UnavailableError(Exception):
+    """This machine has no way to provide a server. The text says what would give it one."""
+
+
+def free_port(preferred: int = 0) -> int:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, preferred))
+        except OSError:
+            probe.bind((HOST, 0))
+        return int(probe.getsockname()[1])
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def wait_for(attempt: Callable[[], T | None], what: str, seconds: float = 300, pause: float = 0.25) -> T:
+    """The first true result of `attempt`."""
+    deadline = time.monotonic() + seconds
+    while not (result := attempt()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds:.0f} s for {what}")
+        time.sleep(pause)
+    return result
+
+
+def installed(program: str, *folders: Path) -> Path | None:
+    """A program on PATH, or in the places where system packages put servers."""
+    found = shutil.which(program, path=os.pathsep.join([*map(str, folders), *os.get_exec_path(), "/usr/sbin"]))
+    return Path(found) if found else None
+
+
+def from_conda_forge(package: str, program: str) -> Path | None:
+    """A program in .local/, installed on first use where micromamba exists."""
+    prefix = LOCAL / package
+    LOCAL.mkdir(exist_ok=True)
+    with (LOCAL / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "bin" / program).exists() and shutil.which("micromamba"):
+            run(["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", package])
+    return path if (path := prefix / "bin" / program).exists() else None
+
+
+def run(command: Sequence[str | Path], **options: Any) -> str:
+    """Run a command to its end and give its output."""
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"{Path(command[0]).name} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return str(done.stdout)
+
+
+@dataclass(frozen=True)
+class Process:
+    popen: subprocess.Popen[bytes]
+    log: Path
+
+    def check(self) -> None:
+        if self.popen.poll() is not None:
+            tail = self.log.read_text(errors="replace")[-4000:]
+            raise RuntimeError(f"{self.log.stem} exited with {self.popen.returncode}:\n{tail}")
+
+    def wait_until(self, is_ready: Callable[[], object]) -> None:
+        def attempt() -> object:
+            self.check()
+            return is_ready()
+
+        wait_for(attempt, f"{self.log.stem} to start (see {self.log})")
+
+    def stop(self, how: signal.Signals = signal.SIGKILL) -> None:
+        """End the process and all that it started, which may be in process groups of their own."""
+        if self.popen.poll() is not None:
+            return
+        children = psutil.Process(self.popen.pid).children(recursive=True)
+        self.popen.send_signal(how)
+        with suppress(subprocess.TimeoutExpired):
+            self.popen.wait(15)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        self.popen.wait()
+
+
+@contextmanager
+def started(
+    command: Sequence[str | Path], log: Path, stop: signal.Signals = signal.SIGKILL, **options: Any
+) -> Iterator[Process]:
+    with log.open("wb") as output:
+        popen = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True, **options
+        )
+    process = Process(popen, log)
+    try:
+        yield process
+    finally:
+        process.stop(stop)
