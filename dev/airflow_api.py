@@ -1,0 +1,182 @@
+"""A small client for the REST API that Airflow's UI uses."""
+
+from __future__ import annotations
+
+import json
+import os
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote, urlencode
+from urllib.request import ProxyHandler, Request, build_opener
+
+from dev.processes import wait_for
+
+_PAUSE = 0.5  # between polls: the API server shares the machine with the tasks
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(f"{status}: {text}")
+        self.status = status
+
+
+def fetch(url: str, method: str = "GET", body: Any = None, token: str | None = None) -> bytes:
+    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    request = Request(url, None if body is None else json.dumps(body).encode(), headers, method=method)
+    try:
+        with build_opener(ProxyHandler({})).open(request, timeout=120) as response:
+            return bytes(response.read())
+    except HTTPError as error:
+        with error:
+            raise ApiError(error.code, error.read().decode()) from None
+
+
+@dataclass(frozen=True)
+class Airflow:
+    url: str
+    user: str
+    password: str
+    token: str
+    home: Path
+    configs: Path  # the include/config folder
+
+    @staticmethod
+    def log_in(url: str, user: str, password: str, home: Path, configs: Path) -> Airflow:
+        answer = json.loads(fetch(f"{url}/auth/token", "POST", {"username": user, "password": password}))
+        return Airflow(url, user, password, answer["access_token"], home, configs)
+
+    def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        url = f"{self.url}/api/v2/{path}?{urlencode(query)}"
+        return json.loads(fetch(url, method, body, self.token) or "null")
+
+    def get(self, path: str, **query: Any) -> Any:
+        return self.call("GET", path, **query)
+
+    def connect(self, connection_id: str, value: str) -> None:
+        """Save a connection, given as a URI or JSON, as the UI's form would."""
+        from rowgate.connections import _parse
+
+        given = _parse(connection_id, value)
+        fields = {name: getattr(given, name) for name in ("host", "port", "login", "password", "schema")}
+        fields |= {"connection_id": connection_id, "conn_type": given.type, "extra": json.dumps(given.extra)}
+        self.call("POST", "connections", fields)
+
+    def write(self, name: str, text: str) -> Path:
+        """Write a file under include/config, all at once, so that the DAG processor never sees half of it."""
+        path = self.configs / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        partial.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return partial.rename(path)
+
+    def add_pipeline(self, name: str, config: str) -> Dag:
+        """Write a config and wait for its DAG, which starts paused."""
+        self.write(f"{name}/config.yaml", config)
+        self.reparse()
+        return self.dag(name)
+
+    def reparse(self) -> None:
+        dags = wait_for(lambda: self.get("dags")["dags"], "the first DAG", pause=_PAUSE)
+        for token in {dag["file_token"] for dag in dags}:
+            try:
+                self.call("PUT", f"parseDagFile/{token}")
+            except ApiError as error:
+                if error.status != 409:  # someone else has just asked
+                    raise
+
+    def dag(self, dag_id: str) -> Dag:
+        def is_listed() -> bool:
+            return any(dag["dag_id"] == dag_id for dag in self.get("dags", dag_id_pattern=dag_id)["dags"])
+
+        try:
+            wait_for(is_listed, f"the DAG {dag_id}", pause=_PAUSE)
+        except TimeoutError as error:
+            error.add_note(str(self.get("importErrors")))
+            raise
+        return Dag(self, dag_id)
+
+
+@dataclass(frozen=True)
+class Dag:
+    airflow: Airflow
+    id: str
+
+    @property
+    def folder(self) -> Path:
+        return self.airflow.configs / self.id
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return dict(self.airflow.get(f"dags/{self.id}/details"))
+
+    def pause(self, is_paused: bool = True) -> None:
+        self.airflow.call("PATCH", f"dags/{self.id}", {"is_paused": is_paused})
+
+    def unpause(self) -> None:
+        self.pause(False)
+
+    def trigger(self, form: dict[str, Any] | None = None, logical_date: str | None = None) -> DagRun:
+        """Unpause the DAG and start a manual run."""
+        self.unpause()
+        body = {"logical_date": logical_date, "conf": form or {}}
+        return DagRun(self, self.airflow.call("POST", f"dags/{self.id}/dagRuns", body)["dag_run_id"])
+
+    def backfill(self, start: str, end: str, **options: Any) -> list[DagRun]:
+        """Unpause the DAG and backfill it, both ends included."""
+        self.unpause()
+        body = {"dag_id": self.id, "from_date": start, "to_date": end, **options}
+        self.airflow.call("POST", "backfills", body)
+        return self.runs("backfill")
+
+    def runs(self, run_type: str) -> list[DagRun]:
+        listed = self.airflow.get(f"dags/{self.id}/dagRuns", run_type=run_type, order_by="run_after")
+        return [DagRun(self, run["dag_run_id"]) for run in listed["dag_runs"]]
+
+
+@dataclass(frozen=True)
+class DagRun:
+    dag: Dag
+    id: str
+
+    def get(self, path: str = "", **query: Any) -> Any:
+        return self.dag.airflow.get(f"dags/{self.dag.id}/dagRuns/{quote(self.id, safe='')}{path}", **query)
+
+    def wait(self) -> str:
+        """The state in which the run ends: success or failed."""
+
+        def final_state() -> str | None:
+            return state if (state := self.get()["state"]) in ("success", "failed") else None
+
+        return wait_for(final_state, f"the run {self.id} of {self.dag.id}", seconds=600, pause=2 * _PAUSE)
+
+    @property
+    def tasks(self) -> list[dict[str, Any]]:
+        return list(self.get("/taskInstances", limit=100)["task_instances"])
+
+    @property
+    def states(self) -> dict[str, str | None]:
+        return {task["task_id"]: task["state"] for task in self.tasks}
+
+    @property
+    def tries(self) -> dict[str, int]:
+        return {task["task_id"]: task["try_number"] for task in self.tasks}
+
+    def wait_for_task(self, task_id: str, *states: str) -> None:
+        wait_for(lambda: self.states.get(task_id) in states, f"{task_id} to be {' or '.join(states)}", pause=_PAUSE)
+
+    def xcom(self, task_id: str, key: str = "return_value") -> Any:
+        return self.get(f"/taskInstances/{task_id}/xcomEntries/{key}")["value"]
+
+    def log(self, task_id: str, try_number: int = 1, map_index: int = -1) -> str:
+        lines = self.get(f"/taskInstances/{task_id}/logs/{try_number}", map_index=map_index)["content"]
+        return "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
+
+    def clear(self, task_ids: Sequence[str]) -> None:
+        """Run these tasks again, and those after them."""
+        body = {"dag_run_id": self.id, "task_ids": task_ids, "include_downstream": True}
+        body |= {"dry_run": False, "only_failed": False}
+        self.dag.airflow.call("POST", f"dags/{self.dag.id}/clearTaskInstances", body)

@@ -1,0 +1,71 @@
+"""A real Airflow on loopback. `airflow standalone` would not do: its log servers listen on every interface."""
+
+import json
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from dev.airflow_api import Airflow
+from dev.processes import HOST, free_port, listens, run, started
+
+BIN = Path(sys.executable).parent
+_USER = "admin"
+_COMPONENTS = (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"])
+
+
+def airflow_environment(home: Path, project: Path, port: int, programs: Path = BIN) -> dict[str, str]:
+    """The settings of an Airflow that runs `project`'s dags/ folder, free of those of any other Airflow."""
+    url = f"http://{HOST}:{port}"
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "ROWGATE"))}
+    return inherited | {
+        "PATH": os.pathsep.join([str(programs), *os.get_exec_path()]),
+        "NO_PROXY": "*",
+        "no_proxy": "*",
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW__API__BASE_URL": url,
+        "AIRFLOW__API__HOST": HOST,
+        "AIRFLOW__API__PORT": str(port),
+        "AIRFLOW__API__SECRET_KEY": secrets.token_hex(32),
+        "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(project / "dags"),
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
+        "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
+        "AIRFLOW__CORE__PARALLELISM": "4",
+        "AIRFLOW__CORE__PLUGINS_FOLDER": str(project / "plugins"),
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{_USER}:admin",
+        "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.25",
+    }
+
+
+@contextmanager
+def airflow_server(
+    home: Path, project: Path, settings: Mapping[str, str] = {}, port: int = 0, programs: Path = BIN
+) -> Iterator[Airflow]:
+    """The API server, DAG processor and scheduler. `project` holds dags/ and include/config/."""
+    home.mkdir(parents=True, exist_ok=True)
+    port = free_port(port)
+    environment = airflow_environment(home, project, port, programs) | dict(settings)
+    password = _password(home)
+    run([programs / "airflow", "db", "migrate"], env=environment, cwd=home)
+    with ExitStack() as stack:
+        api_server, *_ = (
+            stack.enter_context(
+                started([programs / "airflow", *command], home / f"{command[0]}.log", env=environment, cwd=home)
+            )
+            for command in _COMPONENTS
+        )
+        api_server.wait_until(lambda: listens(port))
+        yield Airflow.log_in(f"http://{HOST}:{port}", _USER, password, home, project / "include/config")
+
+
+def _password(home: Path) -> str:
+    path = home / "simple_auth_manager_passwords.json.generated"
+    if not path.exists():
+        path.touch(mode=0o600)
+        path.write_text(json.dumps({_USER: secrets.token_urlsafe(12)}))
+    return str(json.loads(path.read_text())[_USER])
