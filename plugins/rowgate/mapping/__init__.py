@@ -1,0 +1,7 @@
+"""JSONPath, JSONata and transformers, run on columns."""
+
+from rowgate.mapping.context import Clock, Use
+from rowgate.mapping.expression import Expression
+from rowgate.mapping.path import Path
+
+__all__ = ["Clock", "Expression", "Path", "Use"]

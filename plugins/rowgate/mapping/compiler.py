@@ -1,0 +1,134 @@
+"""An expression's tree as a function of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rowgate.data import Column, Kind
+from rowgate.data.series import join
+from rowgate.mapping import operators
+from rowgate.mapping.functions import FUNCTIONS
+from rowgate.mapping.path import follow
+from rowgate.mapping.scope import EXACT_BELOW, Scope
+from rowgate.mapping.syntax import Node
+
+Compiled = Callable[[Scope], Column]
+
+
+class _NotColumnar(Exception):
+    pass
+
+
+def compile_tree(tree: Node, clocks: dict[str, str | int]) -> Compiled | None:
+    """None if some part of the tree has no columnar form."""
+    try:
+        return _Compiler(clocks).compile(tree, last=True)
+    except _NotColumnar:
+        return None
+
+
+@dataclass
+class _Compiler:
+    clocks: dict[str, str | int]
+
+    def compile(self, node: Node, *, last: bool = False) -> Compiled:
+        """`last` marks a result that nothing else reads. Only there is null the same as undefined."""
+        match node:
+            case Node("literal", value) if value is not None or last:
+                return lambda scope: Column.constant(value, len(scope))
+            case Node("field", steps):
+                return lambda scope: _scalar(scope, _read(scope, steps))
+            case Node("call", "exists", (Node("field", steps),)):
+                return lambda scope: Column(~_read(scope, steps).absent)
+            case Node("call", name, ()) if name in self.clocks:
+                return self.compile(Node("literal", self.clocks[name]))
+            case Node("call", name, arguments) if name in FUNCTIONS:
+                return self._call(name, arguments)
+            case Node("condition", _, (test, then, otherwise)):
+                return _condition(self.compile(test), self.compile(then, last=last), self.compile(otherwise, last=last))
+            case Node("operator", "&", parts):
+                return self._concatenation(parts)
+            case Node("operator", "and" | "or" as word, (left, right)):
+                return _logic(word == "and", self.compile(left), self.compile(right))
+            case Node("operator", "in", (left, Node("list", _, choices))) if all(map(_is_choice, choices)):
+                value, literals = self.compile(left), [choice.value for choice in choices]
+                return lambda scope: operators.among(scope, value(scope), literals)
+            case Node("operator", symbol, arguments) if symbol in operators.OPERATORS:
+                operands = [self.compile(argument) for argument in arguments]
+                return lambda scope: operators.OPERATORS[symbol](scope, *(operand(scope) for operand in operands))
+        raise _NotColumnar
+
+    def _call(self, name: str, arguments: tuple[Node, ...]) -> Compiled:
+        function = FUNCTIONS[name]
+        if not function.least <= len(arguments) <= len(function.parameters):
+            raise _NotColumnar
+        given: list[Callable[[Scope], Any]] = []
+        for argument, accepts in zip(arguments, function.parameters, strict=False):
+            if accepts and not (argument.form == "literal" and accepts(argument.value)):
+                raise _NotColumnar
+            given.append(_always(argument.value) if accepts else self.compile(argument))
+        return lambda scope: function.run(scope, *(each(scope) for each in given))
+
+    def _concatenation(self, nodes: tuple[Node, ...]) -> Compiled:
+        first = self.compile(nodes[0])  # always a column, which gives the result its height
+        rest = [
+            node.value if node.form == "literal" and type(node.value) is str else self.compile(node)
+            for node in nodes[1:]
+        ]
+
+        def concatenate(scope: Scope) -> Column:
+            texts = [part if isinstance(part, str) else operators.string(scope, part(scope)) for part in (first, *rest)]
+            return Column(join(*texts, skip_nulls=True))
+
+        return concatenate
+
+
+def _always(value: Any) -> Callable[[Scope], Any]:
+    return lambda scope: value
+
+
+def _is_choice(node: Node) -> bool:
+    is_number = type(node.value) in (int, float) and abs(node.value) < EXACT_BELOW
+    return node.form == "literal" and (is_number or isinstance(node.value, str))
+
+
+def _read(scope: Scope, steps: tuple[str | int, ...]) -> Column:
+    record = scope.record
+    for step in steps:
+        if isinstance(record, Column) and isinstance(step, str):
+            scope.doubt(record.is_(Kind.ARRAY))  # a name maps over a list
+        record = follow(record, (step,), lone=True) if isinstance(step, str) else _element(scope, record.whole, step)
+    return record.whole
+
+
+def _element(scope: Scope, column: Column, index: int) -> Column:
+    element = follow(column, (index,), lone=True)
+    scope.doubt(column.is_(Kind.ARRAY) & element.is_(Kind.NULL, Kind.ARRAY))
+    return element
+
+
+def _scalar(scope: Scope, column: Column) -> Column:
+    """The column as operators may take it: objects and lists are doubted, and bytes are their base64."""
+    if column.is_(Kind.OBJECT, Kind.ARRAY, Kind.BYTES).any():
+        scope.doubt(column.is_(Kind.OBJECT, Kind.ARRAY))
+        return column.replace(column.is_(Kind.OBJECT, Kind.ARRAY, Kind.BYTES), Column(column.text))
+    return column
+
+
+def _condition(test: Compiled, then: Compiled, otherwise: Compiled) -> Compiled:
+    def pick(scope: Scope) -> Column:
+        taken = operators.truth(test(scope))
+        return otherwise(scope.branch(~taken)).replace(taken, then(scope.branch(taken)))
+
+    return pick
+
+
+def _logic(both: bool, left: Compiled, right: Compiled) -> Compiled:
+    def combine(scope: Scope) -> Column:
+        first = operators.truth(left(scope))
+        second = operators.truth(right(scope.branch(first if both else ~first)))
+        return Column(first & second if both else first | second)
+
+    return combine

@@ -1,0 +1,36 @@
+"""What a mapping is given, and what it tells about the fields that it reads."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from rowgate.config import Place
+from rowgate.data import Column, Table
+
+Record = Table | Column  # a Column inside a nested mapping
+
+
+class Use(NamedTuple):
+    """An input field that the config reads."""
+
+    name: str | None  # None is the whole record, or a part of it that cannot be known before the run
+    place: Place
+    optional: bool = False
+    members: tuple[str, ...] = ()  # the names read below it, at any depth
+
+
+class Clock(NamedTuple):
+    """The run's start, which every row sees, and the pipeline's time zone."""
+
+    start: datetime
+    zone: ZoneInfo
+
+    def readings(self) -> dict[str, str | int]:
+        """What each clock function gives."""
+        utc = self.start.astimezone(UTC)
+        return {
+            "utc()": utc.isoformat(timespec="seconds").replace("+00:00", "Z"),
+            "now()": utc.astimezone(self.zone).isoformat(timespec="seconds"),
+            "time()": int(utc.timestamp()),
+            "millis": int(utc.timestamp()) * 1000 + utc.microsecond // 1000,
+        }

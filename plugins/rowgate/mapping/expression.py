@@ -1,0 +1,65 @@
+"""JSONata: on columns where that gives the library's answer, and in the library for every other row."""
+
+from __future__ import annotations
+
+from rowgate.config import Place
+from rowgate.data import Column, Reading
+from rowgate.data.series import repeat
+from rowgate.lazy import pl
+from rowgate.mapping.context import Clock, Record, Use
+from rowgate.mapping.path import as_json
+
+
+class Expression:
+    def __init__(self, text: str, place: Place, clock: Clock) -> None:
+        # Importing jsonata takes a moment, which a config with no expression is spared.
+        from rowgate.mapping import compiler, syntax
+        from rowgate.mapping.interpreter import Program
+        from rowgate.mapping.workers import RowByRow
+
+        try:
+            parsed = syntax.parse(str(text))
+        except ValueError as error:
+            raise place.error(f"the expression is not valid: {error}") from None
+        clocks = clock.readings()
+        self._tree = parsed.tree
+        self._compiled = compiler.compile_tree(parsed.tree, clocks)
+        self._program = Program("jsonata", str(text), tuple(clocks.items()))
+        self._library = RowByRow(place, parsed.repeatable)
+        self.uses = [Use(name, place, members=members) for name, members in parsed.reads.items()]
+        self.row_by_row = self._compiled is None
+
+    def __call__(self, record: Record, reading: Reading) -> tuple[Column, pl.Series]:
+        """The values, and a message for each row that failed. A message may quote the row."""
+        values, errors = self.evaluate(record, reading)
+        return values, repeat(None, len(record), pl.String) if errors is None else errors
+
+    def test(self, record: Record, reading: Reading) -> tuple[pl.Series, pl.Series]:
+        """Whether the value is true in JSONata's sense, and the messages."""
+        from rowgate.mapping.operators import truth
+
+        values, errors = self(record, reading)
+        return truth(values), errors
+
+    def evaluate(self, record: Record, reading: Reading) -> tuple[Column, pl.Series | None]:
+        """As a call, with None for the messages if no row failed."""
+        from rowgate.mapping.inference import result_type
+        from rowgate.mapping.scope import Scope
+
+        declared, height = result_type(self._tree, record), len(record)
+        if self._compiled is None:
+            values, unsure = Column.constant(None, height), repeat(True, height)
+        else:
+            scope = Scope(record)
+            values = self._compiled(scope)
+            if not scope.doubts:
+                return values.typed(declared), None
+            unsure = pl.select(pl.any_horizontal(scope.doubts)).to_series()
+        if not unsure.any():
+            return values.typed(declared), None
+        answers, errors = self._library(self._program, as_json(record.filter(unsure), self.uses))
+        values = answers if unsure.all() else values.replace(unsure, answers.spread(unsure))
+        if errors.null_count() == len(errors):
+            return values.typed(declared), None
+        messages = "The expression failed: " + errors.str.strip_chars_end(".") + "."
+        return values.typed(declared), repeat(None, height, pl.String).scatter(unsure.arg_true(), messages)

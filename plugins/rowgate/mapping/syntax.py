@@ -1,0 +1,168 @@
+"""jsonata-python's tree, reduced to the forms that have a known type or can run on columns."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from jsonata import JException, Jsonata
+
+from rowgate.errors import suggest
+from rowgate.mapping.interpreter import BARE_FUNCTIONS, Engine, children, descendants
+
+_OURS = [f"{name}()" for name in BARE_FUNCTIONS]
+_DEEPEST = 60  # deeper forms are left to the library, which has the stack for them
+# With fewer arguments than these, a function reads the record itself.
+_RECORD_READERS = {"string": 1, "boolean": 1, "not": 1, "keys": 1, "spread": 1, "clone": 1}
+_RECORD_READERS |= {"lookup": 2, "sift": 2, "each": 2, "eval": 3}
+
+
+class Node(NamedTuple):
+    """`value` is a field's steps, a literal, or the name of an operator or function."""
+
+    form: Literal["field", "literal", "operator", "call", "condition", "list", "object", "other"]
+    value: Any = None
+    arguments: tuple[Node, ...] = ()
+
+
+class Syntax(NamedTuple):
+    tree: Node
+    reads: dict[str | None, tuple[str, ...]]  # each field of the record, with the names read below it
+    repeatable: bool
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Syntax:
+    """Raises ValueError with the problem."""
+    try:
+        tree = Engine(text).ast
+    except JException as error:
+        raise ValueError(f"{str(error).rstrip('.')}, at character {error.location}.") from None
+    except Exception as error:  # its tokenizer runs off the end of some texts, and lets a regex's error through
+        raise ValueError(f"{getattr(error, 'msg', 'it cannot be read to its end')}.") from None
+    nodes = descendants(tree)
+    bound = {name for node in nodes for name in _binds(node)}
+    for node in nodes:
+        _check(node, bound)
+    reads: dict[str | None, tuple[str, ...]] = {}
+    _gather(tree, True, reads)
+    repeatable = not any(n.type == "variable" and n.value in ("uuid()", "random", "shuffle", "eval") for n in nodes)
+    shadows = bound & Jsonata.static_frame.bindings.keys()
+    return Syntax(Node("other") if shadows else _reduce(tree, 0), reads, repeatable)
+
+
+def _binds(node: Any) -> list[str]:
+    parameters = [argument.value for argument in node.arguments] if node.type == "lambda" else []
+    assigned = node.lhs.value if node.type == "bind" else node.value if node.type == "index" else None
+    return [name for name in (*parameters, assigned, node.focus, node.index) if isinstance(name, str)]
+
+
+def _check(node: Any, bound: set[str]) -> None:
+    """Refuses a name that could only give nothing, or fail on every row."""
+    variables = [*Jsonata.static_frame.bindings, *bound]
+    callables = [*_OURS, *(f"${name}" for name in variables)]
+    if node.type == "variable" and node.value not in ("", "$", *_OURS, *variables):
+        hint = suggest(f"${node.value}", callables)
+        hint = hint if hint.startswith("Did") else f"For a field, write {node.value} with no $."
+        raise ValueError(f'"${node.value}" is not defined. {hint}')
+    if node.procedure and node.procedure.type == "path" and [step.type for step in node.procedure.steps] == ["name"]:
+        name = node.procedure.steps[0].value
+        raise ValueError(f'unknown function "{name}". {suggest(f"${name}", callables)}')
+    if node.procedure and node.procedure.value in _OURS and node.arguments:
+        raise ValueError(f"{node.procedure.value} takes no arguments.")
+    if node.type == "string":
+        try:  # the library leaves the two halves of an escaped emoji apart
+            node.value.encode()
+        except UnicodeEncodeError:
+            raise ValueError("a \\u escape names half of a character. Write the character itself.") from None
+
+
+def _gather(node: Any, at_root: bool, reads: dict[str | None, tuple[str, ...]], piped: bool = False) -> None:
+    """Notes the fields that a node reads. `at_root` says that its context is the record."""
+    rooted: list[Any] = []  # the children whose context is this node's
+    handled: list[Any] = []
+    if node.type == "path":
+        steps = node.steps
+        if _is_record(steps[0], at_root) and _is_bare(steps[0]) and len(steps) > 1:
+            handled, steps, at_root = steps[:1], steps[1:], True
+        rooted = steps[:1]
+        if at_root and steps[0].type == "name":
+            below = [n.value for n in descendants(node) if n.type == "name" and n is not steps[0]]
+            reads[steps[0].value] = tuple(dict.fromkeys((*reads.get(steps[0].value, ()), *below)))
+    elif node.type != "transform":
+        apart = [*(node.predicate or ()), *(node.stages or ()), node.group]
+        rooted = [child for child in children(node) if not any(child is other for other in apart)]
+    called = node.procedure.value if node.procedure else None
+    implied = len(node.arguments or ()) + piped < _RECORD_READERS.get(called or "", 0)
+    if (
+        _is_record(node, at_root)
+        or (at_root and (implied or node.type in ("wildcard", "descendant")))
+        or node.type == "parent"
+        or node.focus
+        or called == "eval"
+    ):
+        reads[None] = ()
+    for child in children(node):
+        if not any(child is other for other in handled):
+            is_piped = node.type == "apply" and child is node.rhs
+            _gather(child, at_root and any(child is other for other in rooted), reads, is_piped)
+
+
+def _is_record(node: Any, at_root: bool) -> bool:
+    return bool(node.type == "variable" and (node.value == "$" or (node.value == "" and at_root)))
+
+
+def _is_bare(node: Any, *, staged: bool = False) -> bool:
+    extras = node.predicate or node.group or node.keep_array or node.keep_singleton_array or node.tuple
+    return not extras and (staged or not node.stages)
+
+
+def _reduce(node: Any, depth: int) -> Node:
+    def each(*nodes: Any) -> tuple[Node, ...]:
+        return tuple(_reduce(one, depth + 1) for one in nodes)
+
+    if not _is_bare(node) or depth > _DEEPEST:
+        return Node("other")
+    match node.type, node.value:
+        case "string" | "number" | "value", value:
+            return Node("literal", value)
+        case "path", _:
+            return _field(node.steps)
+        case "variable", "" | "$":
+            return Node("field", ())
+        case "block", _ if len(node.expressions) == 1:
+            return _reduce(node.expressions[0], depth + 1)
+        case "binary", "&":
+            left, right = each(node.lhs, node.rhs)
+            return Node("operator", "&", (*(left.arguments if left[:2] == ("operator", "&") else (left,)), right))
+        case "binary", symbol:
+            return Node("operator", symbol, each(node.lhs, node.rhs))
+        case "unary", "-":
+            return Node("operator", "negate", each(node.expression))
+        case "unary", "[":
+            return Node("list", None, each(*node.expressions))
+        case "unary", "{":
+            return Node("object")
+        case "condition", _:
+            otherwise = each(node._else) if node._else else (Node("literal"),)
+            return Node("condition", None, (*each(node.condition, node.then), *otherwise))
+        case "function", _ if node.procedure.type == "variable" and _is_bare(node.procedure):
+            return Node("call", node.procedure.value, each(*node.arguments))
+        case "apply", _ if node.rhs.type == "function" and (call := each(node.rhs)[0]).form == "call":
+            return Node("call", call.value, (*each(node.lhs), *call.arguments))
+        case "apply", _ if node.rhs.type == "variable" and _is_bare(node.rhs):
+            return Node("call", node.rhs.value, each(node.lhs))
+    return Node("other")
+
+
+def _field(steps: list[Any]) -> Node:
+    found: list[str | int] = []
+    for step in steps[1:] if _is_record(steps[0], True) and _is_bare(steps[0]) else steps:
+        if step.type != "name" or not _is_bare(step, staged=True):
+            return Node("other")
+        found.append(step.value)
+        for stage in step.stages or ():
+            if stage.type != "filter" or stage.expr.type != "number" or not _is_bare(stage.expr):
+                return Node("other")
+            found.append(int(stage.expr.value))
+    return Node("field", tuple(found))

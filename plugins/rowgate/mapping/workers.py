@@ -1,0 +1,110 @@
+"""The rows that do not run as columns, shared out among processes that run `interpreter.py`.
+
+These are plain subprocesses: a Celery worker may not use multiprocessing, and a fork of polars hangs.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, cast
+
+import msgspec
+
+from rowgate import limits
+from rowgate.config import Place
+from rowgate.data import Column, types
+from rowgate.data.series import choose
+from rowgate.errors import RowgateError, TransientError
+from rowgate.lazy import pl
+from rowgate.mapping import interpreter
+from rowgate.mapping.interpreter import Program, Reply, Request
+
+_ROWS_PER_WORKER = 2000  # fewer do not pay for the start of another process
+_MOST_WORKERS = 8
+_SLOW_ROWS = 3  # that one expression may reject before it fails the run
+
+
+@dataclass
+class RowByRow:
+    """One expression or path, for one run."""
+
+    place: Place
+    repeatable: bool = True  # equal rows give equal results
+    _slow_rows: int = 0
+
+    def __call__(self, program: Program, rows: pl.Series) -> tuple[Column, pl.Series]:
+        """The result for each JSON text, and the reason where there is none."""
+        asked = rows.unique() if self.repeatable else rows
+        replies = _pool.ask(program, asked, patience=_SLOW_ROWS - self._slow_rows)
+        values = Column.from_json(pl.concat([pl.Series(r.values, dtype=pl.String) for r in replies]), types.UNKNOWN)
+        errors = pl.concat([pl.Series(reply.errors, dtype=pl.String) for reply in replies])
+        if self.repeatable:
+            positions = rows.replace_strict(asked, pl.int_range(len(asked), dtype=pl.UInt32, eager=True))
+            values, errors = values.take(positions), errors.gather(positions)
+        slow = errors == interpreter.TOO_SLOW
+        limit = f"the limit of {limits.EXPRESSION_SECONDS:g} s for a row"
+        self._slow_rows += int(slow.sum())
+        if self._slow_rows > _SLOW_ROWS:
+            raise RowgateError(
+                f"{self.place}: this went past {limit} on more than {_SLOW_ROWS} rows. "
+                "Look for endless recursion, or a regular expression that backtracks."
+            )
+        return values, choose(slow, f"it went past {limit}", errors)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._workers: list[subprocess.Popen[bytes]] = []
+
+    def ask(self, program: Program, rows: pl.Series, patience: int) -> list[Reply]:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        count = min(cores, _MOST_WORKERS, len(rows) // _ROWS_PER_WORKER or 1)
+        share = -(-len(rows) // count)
+        with self._lock:
+            try:
+                while len(self._workers) < count:
+                    self._workers.append(_start())
+                for n, worker in enumerate(self._workers[:count]):
+                    request = Request(
+                        program, rows.slice(n * share, share).to_list(), limits.EXPRESSION_SECONDS, patience
+                    )
+                    interpreter.send(cast(IO[bytes], worker.stdin), request)
+                messages = (interpreter.receive(cast(IO[bytes], worker.stdout)) for worker in self._workers[:count])
+                return [msgspec.msgpack.decode(message, type=Reply) for message in messages]
+            except BaseException as error:
+                self.stop()  # an unread reply would answer the next request
+                if isinstance(error, OSError | msgspec.DecodeError):
+                    raise TransientError(
+                        "the process that evaluates expressions stopped. Check that the machine has memory to spare."
+                    ) from None
+                raise
+
+    def stop(self) -> None:
+        while self._workers:
+            with suppress(BrokenPipeError), self._workers.pop() as worker:
+                worker.kill()
+
+
+def _start() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", interpreter.__file__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,  # it could quote a row
+        env=os.environ | {"TZ": "UTC"},
+    )
+
+
+_pool = _Pool()
+atexit.register(_pool.stop)
+os.register_at_fork(after_in_child=_pool.forget)
