@@ -1,0 +1,49 @@
+# Needs only Python 3.11+ and make. Everything is installed into .venv/ and .local/.
+
+PYTHON ?= $(or $(shell for name in python3 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done), \
+	$(error rowgate needs Python 3.11 or newer: install it, or name it with PYTHON=))
+BIN := .venv/bin
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --prefer-binary --constraint constraints.txt
+PYTEST := $(BIN)/pytest -rfEs
+
+.PHONY: help install demo airflow test test-wheel test-cluster lint constraints
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+install: .venv/installed ## Install rowgate and its development tools into .venv
+
+demo: install ## Run the three examples as Airflow DAG runs, and show what they did
+	@$(BIN)/python -m dev.demo
+
+airflow: install ## Start Airflow's UI and scheduler on loopback, with the examples
+	@$(BIN)/python -m dev.serve
+
+# More workers than cores, fed one test at a time: the tests that run DAGs mostly wait.
+test: install ## Run the tests
+	$(PYTEST) --numprocesses 4 --maxschedchunk 1
+
+test-wheel: install ## Install the wheel beside the oldest and the newest Airflow, and run a DAG on each
+	$(PYTEST) --numprocesses 2 tests/deployments/test_wheel.py
+
+test-cluster: install .local/cluster/installed ## Run on Celery workers with S3 staging, and kill a worker
+	$(PYTEST) tests/deployments/test_cluster.py
+
+lint: install ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+constraints: ## Pin any new dependency in constraints.txt (needs uv)
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra cluster --no-annotate \
+		--custom-compile-command 'make constraints' --output-file constraints.txt pyproject.toml
+
+.venv/installed: EXTRA := dev
+.local/cluster/installed: EXTRA := cluster
+.venv/installed .local/cluster/installed: pyproject.toml constraints.txt
+	@echo "Installing into $(@D), which takes a minute or two the first time"
+	@test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	@$(@D)/bin/python $(PIP_INSTALL) --editable '.[$(EXTRA)]'
+	@touch $@
