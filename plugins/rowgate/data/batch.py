@@ -29,6 +29,7 @@ class Chunk:
     reading: Reading = Reading()  # noqa: RUF009 - immutable
     lines: pl.Series | None = None  # the line or sheet row on which each record starts
     unparsed: pl.DataFrame | None = None  # index (UInt32), raw, message: the records that could not be parsed
+    references: pl.Series | None = None  # of corrected rows that were sent back: which rejected row each one was
 
 
 class Failures:

@@ -156,5 +156,6 @@ class Target(ABC):
 
 def cascade_error(label: str, table: str, child: str) -> RowgateError:
     return RowgateError(
-        f"{label}: replacing rows of {table} would cascade into {child}. Use `mode: upsert`, or change that foreign key."
+        f"{label}: replacing rows of {table} would cascade into {child}. "
+        "Use `mode: upsert`, or change that foreign key."
     )

@@ -52,7 +52,7 @@ class Tls(NamedTuple):
     files: dict[str, str]
 
 
-class Session(pymysql.Connection):  # type: ignore[type-arg]
+class Session(pymysql.Connection):
     """Its clock is UTC and its text UTF-8, whatever the server's defaults."""
 
     def __init__(self, connection: Connection, **options: Any) -> None:
@@ -77,7 +77,7 @@ class Session(pymysql.Connection):  # type: ignore[type-arg]
 
     @property
     def is_mariadb(self) -> bool:
-        return "MariaDB" in str(self.get_server_info())  # type: ignore[no-untyped-call]
+        return "MariaDB" in str(self.get_server_info())
 
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         with self.explained(), self.cursor() as cursor:
@@ -109,10 +109,9 @@ class Session(pymysql.Connection):  # type: ignore[type-arg]
         options = {"prefer_socket": "false", "ssl-mode": mode.lower(), "ssl-ca": files.get("ca")}
         options["socket"] = given.extra.get("unix_socket")
         host = f"[{self.host}]" if ":" in self.host else self.host
-        user, password, schema = (
-            quote(part, safe="") for part in (self.user, given.password or "", given.schema or "")
-        )
-        return f"mysql://{user}:{password}@{host}:{self.port}/{schema}?{urlencode({k: v for k, v in options.items() if v})}"
+        user, password, schema = (quote(part or "", safe="") for part in (self.user, given.password, given.schema))
+        stated = urlencode({name: value for name, value in options.items() if value})
+        return f"mysql://{user}:{password}@{host}:{self.port}/{schema}?{stated}"
 
     def close(self) -> None:
         if self.open:

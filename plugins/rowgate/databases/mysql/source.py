@@ -82,7 +82,7 @@ class MysqlSource(Source):
         with self._session.explained(), self._session.cursor() as cursor:
             cursor.execute("SET sql_select_limit = 0")
             cursor.execute(sql[: limit.start] if limit else sql)
-            fields = cursor._result.fields
+            fields = cursor._result.fields  # type: ignore[attr-defined]  # `description` lacks the flags
             cursor.execute(_SETTINGS[1])
         names = distinct_names((field.name, field.table_name) for field in fields)
         columns = {name: select(f, is_json=self._is_mariadb_json(f)) for name, f in zip(names, fields, strict=True)}

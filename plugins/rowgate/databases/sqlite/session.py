@@ -80,11 +80,11 @@ def comparable(value: Any, zone: ZoneInfo) -> int | float | None:
         return value if isinstance(value, int | float) else None
     for number in (int, float):
         try:
-            return number(value)  # type: ignore[no-any-return]
+            return number(value)
         except ValueError:
             continue
     moment = instant(value, zone)
-    return moment and round(moment.timestamp() * 1e6)
+    return round(moment.timestamp() * 1e6) if moment else None
 
 
 def bindable(value: Any) -> Any:
@@ -109,7 +109,10 @@ class BulkSession:
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         frame = pl.DataFrame(
-            [pl.Series(str(n), [value], int if isinstance(value, int) else str) for n, value in enumerate(values)]
+            [
+                pl.Series(str(n), [value], pl.Int64 if isinstance(value, int) else pl.String)
+                for n, value in enumerate(values)
+            ]
         )
         with self._statement(sql, frame) as statement:
             if not sql.startswith(("SELECT", "PRAGMA")):

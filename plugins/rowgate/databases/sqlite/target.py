@@ -156,7 +156,7 @@ class SqliteTarget(Target):
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             connection = open_file(self._path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
             self._connection = connection
-            connection.create_scalar_function("rowgate_comparable", lambda value: comparable(value, self.zone), 1)
+            connection.create_scalar_function("rowgate_comparable", lambda *one: comparable(one[0], self.zone), 1)
             connection.execute("; ".join(_SETTINGS))
         return self._connection
 

@@ -1,0 +1,119 @@
+"""Chunks and batches as Arrow files, each with a size and a checksum that its reader verifies."""
+
+from __future__ import annotations
+
+import io
+import os
+import zlib
+from collections.abc import Callable
+from itertools import count
+
+import msgspec
+
+from rowgate import storage
+from rowgate.data import Batch, Chunk, Column, Reading, Table, Type
+from rowgate.errors import StaleReadError
+from rowgate.lazy import pl
+from rowgate.staging.folder import RunFolder
+
+
+class File(msgspec.Struct, frozen=True, array_like=True):
+    name: str
+    size: int
+    checksum: int
+
+
+class Rows(msgspec.Struct, frozen=True):
+    """A table, and beside it some Series of the same height."""
+
+    file: File
+    height: int
+    types: dict[str, Type]
+
+
+class StagedChunk(msgspec.Struct, frozen=True):
+    rows: Rows
+    reading: Reading
+    unparsed: File | None
+
+
+class StagedBatch(msgspec.Struct, frozen=True):
+    chunk: StagedChunk
+    rows: Rows
+    failures: File | None
+    skipped: int
+
+
+class Shelf:
+    """The batch files of one run. Each Shelf writes under names of its own, so two tries of a task never mix."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._path = folder.batches
+        self._names = (f"{token}-{number:06}" for token in [os.urandom(4).hex()] for number in count())
+
+    def put_chunk(self, chunk: Chunk) -> StagedChunk:
+        rows = self._put_table(chunk.table, lines=chunk.lines, references=chunk.references)
+        return StagedChunk(rows, chunk.reading, self._put_frame(chunk.unparsed))
+
+    def get_chunk(self, staged: StagedChunk) -> Chunk:
+        table, beside = self._get_table(staged.rows)
+        return Chunk(table, staged.reading, beside("lines"), self._get_frame(staged.unparsed), beside("references"))
+
+    def put_batch(self, batch: Batch, chunk: StagedChunk) -> StagedBatch:
+        rows = self._put_table(batch.rows, index=batch.index)
+        return StagedBatch(chunk, rows, self._put_frame(batch.failures), batch.skipped)
+
+    def get_batch(self, staged: StagedBatch) -> Batch:
+        (rows, beside), chunk = self._get_table(staged.rows), staged.chunk
+        index = beside("index")
+        assert index is not None
+        failures = self._get_frame(staged.failures)
+        return Batch(
+            lambda: self.get_chunk(chunk), chunk.reading, chunk.rows.height, rows, index, failures, staged.skipped
+        )
+
+    def put(self, content: bytes | memoryview, suffix: str) -> File:
+        path = self._path / f"{next(self._names)}.{suffix}"
+        storage.make_private_folder(self._path)
+        with storage.explained(path):
+            path.write_bytes(content)
+        return File(path.name, len(content), zlib.crc32(content))
+
+    def get(self, file: File) -> bytes:
+        path = self._path / file.name
+        with storage.explained(path):
+            try:
+                content = path.read_bytes()
+            except FileNotFoundError:
+                content = b""
+        if (len(content), zlib.crc32(content)) != (file.size, file.checksum):
+            raise StaleReadError(
+                f"{path}: this staged batch is missing or damaged, or this worker does not share ROWGATE_STAGING."
+            )
+        return content
+
+    def _put_table(self, table: Table, **beside: pl.Series | None) -> Rows:
+        series = dict(beside)
+        for number, column in enumerate(table.columns.values()):
+            series |= {f"values {number}": column.values, f"kinds {number}": column.kinds}
+        file = self._put_frame(pl.DataFrame({name: one for name, one in series.items() if one is not None}))
+        assert file is not None
+        return Rows(file, table.height, {name: column.type for name, column in table.columns.items()})
+
+    def _get_table(self, rows: Rows) -> tuple[Table, Callable[[str], pl.Series | None]]:
+        series = pl.read_ipc(self.get(rows.file)).to_dict()
+        columns = {
+            name: Column(series[f"values {number}"], series.get(f"kinds {number}"), type)
+            for number, (name, type) in enumerate(rows.types.items())
+        }
+        return Table(columns, rows.height), series.get
+
+    def _put_frame(self, frame: pl.DataFrame | None) -> File | None:
+        if frame is None:
+            return None
+        buffer = io.BytesIO()
+        frame.write_ipc(buffer, compression="lz4")
+        return self.put(buffer.getbuffer(), "arrow")
+
+    def _get_frame(self, file: File | None) -> pl.DataFrame | None:
+        return pl.read_ipc(self.get(file)) if file else None

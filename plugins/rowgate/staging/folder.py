@@ -1,0 +1,120 @@
+"""The folders of one reading of a source. A run that is cleared reads again, into new ones.
+
+<staging>/<pipeline>/runs/<read id>_<run id>/      the plan, summary, report and rejected rows
+<staging>/<pipeline>/batches/<read id>_<run id>/   rows between steps
+"""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+
+from rowgate import storage
+from rowgate.config.loader import airflow_home
+from rowgate.errors import RowgateError
+from rowgate.staging.summary import FORMAT, Summary
+
+_BATCH_DAYS = 7
+_STAMP = "%Y%m%dT%H%M%S.%f"
+_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{6}_[\w.-]+")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    pipeline: str
+    name: str
+
+    @classmethod
+    def new(cls, pipeline: str, run_id: str, started: datetime) -> Self:
+        """Names the folders. `create` makes them."""
+        return cls(pipeline, f"{started.astimezone(UTC):{_STAMP}}-{os.urandom(3).hex()}_{_slug(run_id)}")
+
+    @classmethod
+    def find(cls, pipeline: str, run_id: str | None = None) -> list[Self]:
+        """Those of a pipeline, or of one of its runs, newest first."""
+        names = [child.name for child in reversed(storage.children(_home(pipeline) / "runs"))]
+        folders = [cls(pipeline, name) for name in names if _NAME.fullmatch(name)]
+        return [folder for folder in folders if run_id is None or folder.name.partition("_")[2] == _slug(run_id)]
+
+    @classmethod
+    def of(cls, pipeline: str, run_id: str, read_id: str) -> Self:
+        return cls(pipeline, f"{read_id}_{_slug(run_id)}")
+
+    @property
+    def read_id(self) -> str:
+        return self.name.partition("_")[0]
+
+    @cached_property
+    def path(self) -> Path:
+        return _home(self.pipeline) / "runs" / self.name
+
+    @cached_property
+    def batches(self) -> Path:
+        return _home(self.pipeline) / "batches" / self.name
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def rejects(self) -> Path:
+        return self.path / "rejects.ndjson"
+
+    def create(self) -> None:
+        storage.make_private_folder(self.path)
+
+    def save(self, name: str, content: object) -> None:
+        with storage.publishing(self.path / name) as file:
+            file.write(content if isinstance(content, bytes) else msgspec.json.encode(content))
+
+    def load(self, name: str, type: type[T]) -> T | None:
+        """The JSON that `save` wrote, or None if there is no such file."""
+        path = self.path / name
+        with storage.explained(path):
+            try:
+                return msgspec.json.decode(path.read_bytes(), type=type)
+            except FileNotFoundError:
+                return None
+            except msgspec.DecodeError:
+                raise RowgateError(f"{path} is damaged, or was written by a newer rowgate.") from None
+
+    def summary(self) -> Summary | None:
+        summary = self.load("summary.json", Summary)
+        if summary and summary.format > FORMAT:
+            raise RowgateError(f"{self.path} was written by a newer rowgate. Upgrade this one.")
+        return summary
+
+    def save_summary(self, summary: Summary) -> Summary:
+        self.save("summary.json", summary)
+        return summary
+
+    def remove_batches(self) -> None:
+        storage.remove_folder(self.batches)
+
+
+def prune(pipeline: str, keep_days: int) -> None:
+    """Removes the batches that failed runs left a week ago, and the runs that are older than `keep_days`."""
+    for part, days in (("batches", _BATCH_DAYS), ("runs", keep_days)):
+        oldest = f"{datetime.now(UTC) - timedelta(days=min(days, 36500)):{_STAMP}}"
+        for child in storage.children(_home(pipeline) / part):
+            if _NAME.fullmatch(child.name) and child.name < oldest:
+                storage.remove_folder(child)
+
+
+def _home(pipeline: str) -> Path:
+    root = storage.open_path(os.environ.get("ROWGATE_STAGING") or str(airflow_home() / "rowgate"))
+    return (root.absolute() if storage.is_local(root) else root) / _slug(pipeline)
+
+
+def _slug(text: str) -> str:
+    """A safe file name that no other text shares."""
+    safe = re.sub(r"[^A-Za-z0-9_.-]|^\.", "-", text)[:80]
+    return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"

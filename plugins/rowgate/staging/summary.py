@@ -1,0 +1,43 @@
+"""summary.json: all that a report says about a run, apart from its rejected rows."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+FORMAT = 1
+EVERY_COLUMN = "*"
+
+
+class Exposure(msgspec.Struct, frozen=True):
+    """Which of the source's columns people may see, and which ones each field was made from."""
+
+    shown: tuple[str, ...] = ()  # the columns that the config reads; EVERY_COLUMN stands for all
+    masked: tuple[str, ...] = ()  # columns and nested members, in lower case; EVERY_COLUMN stands for all
+    origins: dict[str, dict[str, tuple[str, ...]]] = {}  # by step and field; a field not listed is its own column
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    pipeline: str
+    description: str | None = None
+    run_id: str
+    trigger: Literal["manual", "scheduled", "backfill"] = "manual"
+    kind: Literal["plain", "cursor", "window", "full", "resend"] = "plain"
+    scope: str = ""  # runs with the same scope read the same query or pattern, with the same params
+    source: str = ""
+    target: str = ""
+    window: tuple[str | None, str | None] = (None, None)  # what was read: from, and up to but not including
+    files: dict[str, str] = {}  # each file that was read, with the digest of its content where that was taken
+    exposure: Exposure = Exposure()
+    started: datetime
+    finished: datetime | None = None
+    status: Literal["running", "success", "failed"] = "running"
+    failed_step: str | None = None
+    error: str | None = None
+    read: int = 0
+    loaded: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    added_columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
