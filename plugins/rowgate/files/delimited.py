@@ -1,0 +1,225 @@
+"""CSV and TSV."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator, Iterator, Sequence
+from itertools import chain
+
+from rowgate import limits
+from rowgate.data import Chunk, Column, Table, types
+from rowgate.data.series import choose
+from rowgate.errors import RowgateError
+from rowgate.files.dialect import Dialect
+from rowgate.files.file import File, Unparsed, line_range, make_chunk, spans
+from rowgate.files.header import REPEATED_HEADER, Row, count_wanted, find_header, fold, name_columns
+from rowgate.files.text import line_blocks, text_blocks
+from rowgate.lazy import pl
+
+_DELIMITERS = "\t;|,"  # on a tie, the one that is least likely to be part of a name
+_SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
+_NOT_SPACE = re.compile(r"\S")
+_MOST_CELLS = 16384  # of a spreadsheet's row, which an export may pad with empty ones
+
+
+def read(file: File) -> Iterator[Chunk]:
+    blocks = line_blocks(file, text_blocks(file))
+    head = _Head(file, blocks)
+    names = file.options.columns
+    row = next(head.rows(), None) if names else find_header(file, head.rows())
+    if row is None and not names:
+        raise file.error("the file is empty: it has no header line.")
+    if row and (not names or list(map(fold, row.cells)) == list(map(fold, names))):
+        head.pass_over(row)
+    cells = names or (row.cells if row else ())
+    columns = name_columns(file, cells, row.line if row and not names else None)
+    body = _Body(file, Dialect(row.delimiter if row else ","), cells, columns)
+    chunks = body.chunks(chain([head.text.encode()], blocks), head.line)
+    yield next(chunks, None) or body.no_rows()
+    yield from chunks
+
+
+class _Head:
+    """The start of the file, where each line is tried with each delimiter."""
+
+    def __init__(self, file: File, blocks: Iterator[bytes]) -> None:
+        self._file = file
+        self._blocks = blocks
+        self._ends: dict[int, int] = {}  # for a row's line, its end in the text
+        self.text = next(blocks, b"").decode()
+        self.line = 1
+        stated = file.options.delimiter
+        if sep := _SEP_LINE.match(self.text):
+            stated, self.text, self.line = stated or sep[1], self.text[sep.end() :], 2
+        self._dialects = [Dialect(delimiter) for delimiter in stated or _DELIMITERS]
+        self._usual = "\t" if file.options.format == "tsv" or ".tsv" in file.name.lower() else ","
+
+    def rows(self) -> Iterator[Row]:
+        start, line = 0, self.line
+        while True:
+            while not (found := _NOT_SPACE.search(self.text, start)):
+                if not self._extend():
+                    return
+            row_start = max(start, self.text.rfind("\n", start, found.start()) + 1)
+            line += self.text.count("\n", start, row_start)
+            readings = [reading for dialect in self._dialects if (reading := self._try(dialect, row_start, line))]
+            if not readings and not self._file.wanted:
+                raise _quote_error(self._file, self._dialects[-1], self.text[row_start:], line)
+            start = self.text.index("\n", row_start) + 1
+            if readings:
+                row, start = max(readings, key=lambda reading: self._rank(reading[0]))
+                self._ends[line] = start
+                if row.filled:
+                    yield row
+            line += self.text.count("\n", row_start, start)
+
+    def pass_over(self, row: Row) -> None:
+        end = self._ends[row.line]
+        self.line += self.text.count("\n", 0, end)
+        self.text = self.text[end:]
+
+    def _try(self, dialect: Dialect, start: int, line: int) -> tuple[Row, int] | None:
+        while not (record := dialect.record.match(self.text, start)):
+            if dialect.closing_quote(self.text[start:]) is not None or not self._extend():
+                return None
+        if record[0].count(dialect.delimiter) >= _MOST_CELLS and '"' not in record[0]:
+            raise self._file.too_wide(line)
+        return Row(line, dialect.cells(record[0][:-1]), dialect.delimiter), record.end()
+
+    def _rank(self, row: Row) -> tuple[int, ...]:
+        if names := self._file.options.columns:
+            fit = int(row.filled <= len(names) <= len(row.cells))
+        else:
+            fit = count_wanted(self._file, row.cells)
+        if len(row.cells) == 1:
+            return fit, False, row.delimiter == self._usual
+        # A space follows the comma in "Price, net", but seldom a delimiter.
+        return fit, True, sum(not cell.startswith(" ") for cell in row.cells[1:]), len(row.cells)
+
+    def _extend(self) -> bool:
+        if len(self.text) > limits.RECORD_BYTES:
+            raise self._file.too_large(self.line, "Look for a quote that is never closed.")
+        block = next(self._blocks, b"")
+        self.text += block.decode()
+        return bool(block)
+
+
+class _Body:
+    """The records below the header."""
+
+    def __init__(self, file: File, dialect: Dialect, header: Sequence[str], columns: dict[str, int]) -> None:
+        self._file = file
+        self._dialect = dialect
+        self._columns = columns
+        self._named = max(columns.values(), default=0) + 1
+        self._header = [cell.strip() for cell in header[: self._named]]
+        self._width = len(header)  # with the empty cells that may end a row
+        self._has_begun = False
+        self._reading = file.reading("semicolon" if dialect.delimiter == ";" else "cell")
+
+    def no_rows(self) -> Chunk:
+        empty = Column(pl.Series([], dtype=pl.String), type=types.TEXT)
+        return Chunk(Table(dict.fromkeys(self._columns, empty), 0), self._reading, line_range(1, 0))
+
+    def chunks(self, blocks: Iterator[bytes], line: int) -> Iterator[Chunk]:
+        rest = ""
+        for block in filter(None, blocks):
+            if not self._has_begun:
+                self._begin(rest + block.decode())
+            height = block.count(b"\n")
+            frame = None if rest else self._read_lines(block, height)
+            if frame is not None:
+                for span in spans(height, self._named):
+                    yield from self._chunk(frame[span], line_range(line + span.start, span.stop - span.start), {})
+                line += height
+                continue
+            records, rest = self._dialect.split(rest + block.decode())
+            for span in spans(len(records), self._width):
+                line = yield from self._mend(records[span], line)
+            if self._dialect.closing_quote(rest) is not None:
+                break
+            if len(rest) > limits.RECORD_BYTES:
+                raise self._file.too_large(line, "Look for a quote that is never closed.")
+        if rest:
+            raise _quote_error(self._file, self._dialect, rest, line)
+
+    def _begin(self, text: str) -> None:
+        """Some exports end every row with a delimiter, but not the header. The first row tells.
+
+        In any other file a spare empty cell is a fault: an unquoted delimiter has pushed the values to the right.
+        """
+        if record := self._dialect.record.match(text.lstrip("\n")):
+            self._has_begun = True
+            cells = self._dialect.cells(record[0][:-1])
+            if not "".join(cells[self._named :]).strip():
+                self._width = max(self._width, len(cells))
+
+    def _read_lines(self, block: bytes, height: int) -> pl.DataFrame | None:
+        if self._width > limits.COLUMNS:
+            return None
+        frame = self._dialect.read_lines(block, height, self._width)
+        if frame is None or any(spare.null_count() < height for spare in frame.get_columns()[self._named :]):
+            return None
+        return frame
+
+    def _mend(self, records: list[str], line: int) -> Generator[Chunk, None, int]:
+        """Reads records of which some are not regular, and returns the line after them."""
+        texts = pl.Series(records, dtype=pl.String)
+        heights = texts.str.count_matches("\n", literal=True).cast(pl.Int64) + 1
+        lines = heights.cum_sum() - heights + line
+        if (too_long := texts.str.len_bytes() > limits.RECORD_BYTES).any():
+            raise self._file.too_large(lines.filter(too_long)[0])
+        unparsed: dict[int, Unparsed] = {}
+        empty = self._dialect.regular_form([""] * self._named)
+        for position in (~self._dialect.are_regular(texts, self._named)).arg_true().to_list():
+            cells = self._dialect.cells(records[position])
+            if self._named <= len(cells) <= self._width and not "".join(cells[self._named :]).strip():
+                records[position] = self._dialect.regular_form(cells[: self._named])
+                continue
+            if "".join(cells).strip():
+                unparsed[position] = Unparsed(records[position], self._wrong_count(len(cells)))
+            records[position] = empty
+        frame = self._dialect.read("\n".join([*records, ""]).encode(), self._named)
+        yield from self._chunk(frame, lines, unparsed)
+        return line + int(heights.sum())
+
+    def _wrong_count(self, count: int) -> str:
+        problem = f"The row has {count} field{'s' * (count != 1)}, but the header names {self._named}."
+        return problem if count < self._named else f"{problem} Quote a value that holds the delimiter."
+
+    def _chunk(self, frame: pl.DataFrame, lines: pl.Series, unparsed: dict[int, Unparsed]) -> Iterator[Chunk]:
+        cells = frame.get_columns()[: self._named]
+        trimmed = [_null_if_empty(column.str.strip_chars()) for column in cells]
+        cells = trimmed if self._file.options.trim else list(map(_null_if_empty, cells))
+        for position in self._repeats_of_header(trimmed):
+            unparsed[position] = Unparsed(self._dialect.delimiter.join(self._header), REPEATED_HEADER)
+        table = Table({name: Column(cells[at], type=types.TEXT) for name, at in self._columns.items()}, len(frame))
+        if all(column.has_nulls() for column in trimmed):
+            kept = pl.DataFrame(trimmed).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+            kept = kept.scatter(list(unparsed), True) if unparsed else kept
+            unparsed = dict(zip((kept.cum_sum().gather(list(unparsed)) - 1).to_list(), unparsed.values(), strict=True))
+            table, lines = table.filter(kept), lines.filter(kept)
+        if len(table):
+            yield make_chunk(table, self._reading, lines, unparsed)
+
+    def _repeats_of_header(self, trimmed: Sequence[pl.Series]) -> list[int]:
+        """Files joined end to end leave their headers among the rows."""
+        positions = (trimmed[-1] == self._header[-1]).arg_true()
+        for column, name in zip(trimmed, self._header, strict=True):
+            if len(positions):
+                found = column.gather(positions).fill_null("").str.strip_chars('\ufeff"')
+                positions = positions.filter(found == name)
+        return positions.to_list()
+
+
+def _null_if_empty(column: pl.Series) -> pl.Series:
+    empty = column == ""
+    return choose(~empty, column).alias(column.name) if empty.any() else column
+
+
+def _quote_error(file: File, dialect: Dialect, rest: str, line: int) -> RowgateError:
+    if (closing := dialect.closing_quote(rest)) is None:
+        return file.error("a quote opens in this record and is never closed. Close it or remove it.", line)
+    last = line + rest.count("\n", 0, closing)
+    problem = "text follows a closing quote" + (f" on line {last}, so one may be missing here" if last > line else "")
+    return file.error(f'{problem}. Put the whole value in quotes, and write each quote inside it as "".', line)

@@ -1,0 +1,71 @@
+"""A file being read, and what every format has in common: its errors, its limits and the size of its chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO, Literal, NamedTuple
+
+from rowgate import limits
+from rowgate.config.pipeline import FileOptions
+from rowgate.data import Chunk, Reading, Table
+from rowgate.errors import RowgateError
+from rowgate.lazy import pl
+
+BLOCK_BYTES = 3 * limits.MB
+_CHUNK_CELLS = 1_000_000
+
+
+class Unparsed(NamedTuple):
+    """A record that becomes a rejected row. The message holds none of its data."""
+
+    raw: str
+    message: str
+
+
+@dataclass(frozen=True)
+class File:
+    stream: BinaryIO
+    name: str
+    options: FileOptions
+    wanted: Sequence[str] = ()
+    optional: Sequence[str] = ()
+
+    def reading(self, numbers: Literal["plain", "cell", "semicolon"], *, xml: bool = False) -> Reading:
+        return Reading(self.name, self.options.decimal or numbers, xml)
+
+    def error(self, problem: str, line: int | None = None) -> RowgateError:
+        return RowgateError(f"{self.name}:{line}: {problem}" if line else f"{self.name}: {problem}")
+
+    def too_large(self, line: int | None, advice: str = "Split it up or remove it.") -> RowgateError:
+        return self.error(f"a record is over the limit of {limits.RECORD_BYTES // limits.MB} MB. {advice}", line)
+
+    def too_deep(self, line: int | None) -> RowgateError:
+        return self.error(f"the nesting is over the limit of {limits.NESTING} levels. Flatten the data.", line)
+
+    def too_wide(self, line: int | None) -> RowgateError:
+        return self.error(f"the file is over the limit of {limits.COLUMNS:,} columns. Export fewer.", line)
+
+
+def chunk_rows(width: int) -> int:
+    """The most rows in a chunk of this many columns. Even an empty cell takes memory."""
+    return max(1, min(limits.batch_rows(), _CHUNK_CELLS // max(1, width)))
+
+
+def spans(height: int, width: int) -> Iterator[slice]:
+    """Equal parts of `height` rows, each small enough for a chunk."""
+    parts = -(-height // chunk_rows(width))
+    for part in range(parts):
+        yield slice(height * part // parts, height * (part + 1) // parts)
+
+
+def line_range(first: int, count: int) -> pl.Series:
+    return pl.int_range(first, first + count, dtype=pl.Int64, eager=True)
+
+
+def make_chunk(table: Table, reading: Reading, lines: pl.Series | None, unparsed: dict[int, Unparsed]) -> Chunk:
+    if not unparsed:
+        return Chunk(table, reading, lines)
+    raw, message = zip(*unparsed.values(), strict=True)
+    frame = pl.DataFrame({"index": pl.Series(list(unparsed), dtype=pl.UInt32), "raw": raw, "message": message})
+    return Chunk(table, reading, lines, frame.sort("index"))

@@ -1,0 +1,247 @@
+"""A position in JSON text of any length. It finds where values end, and msgspec decodes them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rowgate import limits
+from rowgate.data.series import repeat
+from rowgate.data.values import decoder
+from rowgate.errors import RowgateError
+from rowgate.files.file import File
+from rowgate.lazy import pl
+
+# Decimal raises an ArithmeticError for an exponent that it cannot hold.
+DECODE_ERRORS = (msgspec.DecodeError, ArithmeticError)
+
+_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_SPACE = re.compile(rb"[ \t\n]*+")
+_INDENT = re.compile(rb",?[ \t\n]*\n([ \t,]*\{)")
+_SCALAR = re.compile(_STRING + rb'|[^"\s,:\]}]++(?=[\s,:\]}"])', re.DOTALL)
+_TO_BRACKET = re.compile(rb'[^"\[\]{}]*+(?:%s[^"\[\]{}]*+)*+[\[\]{}]' % _STRING, re.DOTALL)
+_BRACES_TRIED = 2000
+
+
+class Values(NamedTuple):
+    """Consecutive values, and the line on which each starts."""
+
+    values: list[Any]
+    lines: Sequence[int] | pl.Series
+
+
+def describe(error: Exception) -> str:
+    """What the decoder found wrong. It quotes no data."""
+    if isinstance(error, ArithmeticError | msgspec.ValidationError):
+        return "a number is out of range"
+    if "truncated" in str(error):
+        return "it ends too soon"
+    return re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
+
+
+class Scanner:
+    def __init__(self, file: File, blocks: Iterator[bytes]) -> None:
+        self._file = file
+        self._blocks = blocks
+        self._text = b""
+        self._at = 0
+        self._may_guess = False
+        self._has_ended = False
+        self.line = 1
+
+    def peek(self) -> bytes:
+        """The next byte that is not space, or none at the end."""
+        while not (byte := self._peek_arrived()) and self._extend():
+            pass
+        return byte
+
+    def value(self) -> Any:
+        self.peek()
+        while (end := self._end_of_value()) is None:
+            if not self._extend():
+                raise self._cut_off()
+        return self._decode(end)
+
+    def members(self) -> Iterator[str]:
+        """The names in the object that starts here. After each, the caller reads or skips its value."""
+        self._expect(b"{")
+        is_first = True
+        while self.peek() != b"}":
+            if not is_first:
+                self._expect(b",")
+            if self.peek() != b'"':
+                raise self._malformed("expected a name in double quotes")
+            name, is_first = self.value(), False
+            self._expect(b":")
+            yield name
+        self._expect(b"}")
+
+    def elements(self) -> Iterator[Values]:
+        """The elements of the array that starts here, as they arrive."""
+        self._expect(b"[")
+        is_first = True
+        while self.peek() != b"]":
+            if not is_first:
+                self._expect(b",")
+            is_first = False
+            yield self._arrived(b",")
+        self._expect(b"]")
+
+    def documents(self) -> Iterator[Values]:
+        """The values from here to the end, with only space between them."""
+        while self.peek():
+            yield self._arrived(b"")
+
+    def skip(self, depth: int) -> None:
+        """Passes over a value of any size, checking that it is well formed."""
+        if depth > limits.NESTING:
+            raise self._file.too_deep(self.line)
+        if self.peek() == b"{":
+            for _ in self.members():
+                self.skip(depth + 1)
+        elif self.peek() == b"[":
+            for _ in self.elements():
+                pass
+        else:
+            self.value()
+
+    def _arrived(self, separator: bytes) -> Values:
+        """The next value, and those after it that need no waiting for."""
+        self.peek()
+        lines, values = [self.line], [self.value()]
+        if self._may_guess and (many := self._guess(separator)):
+            first = pl.Series(lines, dtype=pl.Int64)
+            return Values(values + many.values, pl.concat([first, pl.Series(many.lines, dtype=pl.Int64)]))
+        most = limits.batch_rows()
+        while len(values) < most:
+            at, line = self._at, self.line
+            if separator and self._peek_arrived() != separator:
+                break
+            self._at += len(separator)
+            if not self._peek_arrived() or (end := self._end_of_value()) is None:
+                self._at, self.line = at, line
+                break
+            lines.append(self.line)
+            values.append(self._decode(end))
+        return Values(values, lines)
+
+    def _guess(self, separator: bytes) -> Values | None:
+        """Many objects in one call, up to a brace that seems to end one. If they decode, it did."""
+        self._may_guess = False
+        text = self._text[self._at : self._balanced_brace()]
+        if not text or len(text) > limits.RECORD_BYTES:
+            return None
+        try:
+            values = decoder.decode(b"[0%s]" % text)[1:] if separator else decoder.decode_lines(text)
+        except (*DECODE_ERRORS, RecursionError):
+            return None
+        if (lines := self._starts(text, len(values))) is None:
+            return None
+        self._advance(self._at + len(text))
+        return Values(values, lines)
+
+    def _balanced_brace(self) -> int:
+        """The position after the last closing brace that leaves none open, were there none inside strings."""
+        text, end = self._text, len(self._text)
+        unclosed = text.count(b"{", self._at) - text.count(b"}", self._at)
+        for _ in range(_BRACES_TRIED):
+            if (brace := text.rfind(b"}", self._at, end)) < 0:
+                break
+            unclosed -= text.count(b"{", brace, end)
+            if unclosed == 0:
+                return brace + 1
+            unclosed, end = unclosed + 1, brace
+        return self._at
+
+    def _starts(self, text: bytes, count: int) -> pl.Series | None:
+        """The line of each of the objects in the text, if they share one or all start alike on their own."""
+        if b"\n" not in text:
+            return repeat(self.line, count, pl.Int64)
+        if not (indent := _INDENT.match(text)):
+            return None
+        lines = pl.Series([text]).cast(pl.String).str.split("\n").explode()
+        starts = lines.str.starts_with(indent[1].decode()).arg_true()
+        return starts.cast(pl.Int64) + self.line if len(starts) == count else None
+
+    def _end_of_value(self) -> int | None:
+        """Where the value that starts here ends, if all of it has arrived."""
+        text, end, depth = self._text, self._at, 0
+        if text[end : end + 1] not in b"[{":
+            if text[end] in b",:]}":
+                raise self._malformed("expected a value")
+            return scalar.end() if (scalar := _SCALAR.match(text, end)) else None
+        while found := _TO_BRACKET.match(text, end):
+            end = found.end()
+            depth += 1 if text[end - 1] in b"[{" else -1
+            if depth == 0:
+                return end
+            if depth > limits.NESTING:
+                self._check_start(end)
+                raise self._file.too_deep(self.line)
+        return None
+
+    def _decode(self, end: int) -> Any:
+        if end - self._at > limits.RECORD_BYTES:
+            raise self._too_large()
+        try:
+            value = decoder.decode(self._text[self._at : end])
+        except DECODE_ERRORS as error:
+            raise self._refused(error) from None
+        self._advance(end)
+        return value
+
+    def _check_start(self, end: int) -> None:
+        """A value that seems endless may only be malformed, which is the better thing to say."""
+        try:
+            msgspec.json.decode(self._text[self._at : end], type=msgspec.Raw)
+        except msgspec.DecodeError as error:
+            if "truncated" not in str(error):
+                raise self._refused(error) from None
+
+    def _peek_arrived(self) -> bytes:
+        if self._text[self._at : self._at + 1].isspace() and (space := _SPACE.match(self._text, self._at)):
+            self._advance(space.end())
+        return self._text[self._at : self._at + 1]
+
+    def _expect(self, byte: bytes) -> None:
+        if self.peek() != byte:
+            raise self._malformed(f"expected '{byte.decode()}'")
+        self._at += 1
+
+    def _advance(self, end: int) -> None:
+        self.line += self._text.count(b"\n", self._at, end)
+        self._at = end
+
+    def _extend(self) -> bool:
+        if len(self._text) - self._at > limits.RECORD_BYTES:
+            self._check_start(len(self._text))
+            raise self._too_large()
+        if self._has_ended:
+            return False
+        block = next(self._blocks, None)
+        self._has_ended = block is None
+        # A space at the very end shows that a number there is whole.
+        self._text, self._at = self._text[self._at :] + (b" " if block is None else block), 0
+        self._may_guess = True
+        return True
+
+    def _too_large(self) -> RowgateError:
+        return self._file.too_large(self.line, "If it holds the records, set `root` to their path.")
+
+    def _cut_off(self) -> RowgateError:
+        self._check_start(len(self._text))
+        return self._file.error("the JSON is cut off before its end. Fetch or write the file again.", self.line)
+
+    def _refused(self, error: Exception) -> RowgateError:
+        offset = re.search(r"\(byte (\d+)\)", str(error))
+        self._advance(self._at + (int(offset[1]) if offset else 0))
+        return self._not_json(describe(error))
+
+    def _malformed(self, problem: str) -> RowgateError:
+        return self._not_json(problem) if self.peek() else self._cut_off()
+
+    def _not_json(self, problem: str) -> RowgateError:
+        return self._file.error(f"not valid JSON: {problem}. Correct it, or check `format`.", self.line)

@@ -1,0 +1,73 @@
+"""A stream as blocks of checked UTF-8 whose lines end in a line feed."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import select
+import time
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from rowgate import limits
+from rowgate.files import file as sizes
+from rowgate.files.file import File
+
+_GATHER_SECONDS = 0.2
+_PAUSE_SECONDS = 0.02
+
+
+def text_blocks(file: File) -> Iterator[bytes]:
+    """The text, cut anywhere between two characters."""
+    encoding = file.options.encoding
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    problem = f"the text is not {encoding}. Set `encoding` to the file's own, such as cp1252 or utf-16."
+    line, at_start = 1, True
+    while True:
+        data = _read(file.stream)
+        try:
+            block = decoder.decode(data, final=not data).encode()
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(encoding, "replace")
+            raise file.error(problem, line + before.count("\n")) from None
+        except UnicodeError:
+            raise file.error(problem, line) from None
+        if (nul := block.find(0)) >= 0:
+            raise file.error(f"it holds a NUL, so {problem}", line + block.count(b"\n", 0, nul))
+        if block:
+            yield block.removeprefix(codecs.BOM_UTF8) if at_start else block
+            line, at_start = line + block.count(b"\n"), False
+        if not data:
+            return
+
+
+def line_blocks(file: File, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same text in whole lines, the last one ended too."""
+    line, rest = 1, b""
+    for block in blocks:
+        first_end = block.find(b"\n")
+        if len(rest) + (len(block) if first_end < 0 else first_end) > limits.RECORD_BYTES:
+            raise file.too_large(line)
+        if first_end < 0:
+            rest += block
+            continue
+        cut = block.rfind(b"\n") + 1
+        yield rest + memoryview(block)[:cut]
+        line, rest = line + block.count(b"\n"), block[cut:]
+    if rest:
+        yield rest + b"\n"
+
+
+def _read(stream: BinaryIO) -> bytes:
+    """A full block, or from a slow pipe what has arrived."""
+    if stream.seekable() or not isinstance(stream, io.BufferedReader):
+        return stream.read(sizes.BLOCK_BYTES)
+    data = bytearray(stream.read1(sizes.BLOCK_BYTES))
+    deadline = time.monotonic() + _GATHER_SECONDS
+    while 0 < len(data) < sizes.BLOCK_BYTES and time.monotonic() < deadline:
+        if not select.select([stream], [], [], _PAUSE_SECONDS)[0]:
+            break
+        if not (more := stream.read1(sizes.BLOCK_BYTES - len(data))):
+            break
+        data += more
+    return bytes(data)
