@@ -6,7 +6,8 @@ import json
 import os
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -40,14 +41,24 @@ class Airflow:
     url: str
     user: str
     password: str
-    token: str
-    home: Path
-    configs: Path  # the include/config folder
+    environment: dict[str, str] = field(repr=False)  # what its processes were started with
 
-    @staticmethod
-    def log_in(url: str, user: str, password: str, home: Path, configs: Path) -> Airflow:
-        answer = json.loads(fetch(f"{url}/auth/token", "POST", {"username": user, "password": password}))
-        return Airflow(url, user, password, answer["access_token"], home, configs)
+    @property
+    def home(self) -> Path:
+        return Path(self.environment["AIRFLOW_HOME"])
+
+    @property
+    def dags_folder(self) -> Path:
+        return Path(self.environment["AIRFLOW__CORE__DAGS_FOLDER"])
+
+    @property
+    def configs(self) -> Path:
+        return self.dags_folder.parent / "include/config"
+
+    @cached_property
+    def token(self) -> str:
+        login = {"username": self.user, "password": self.password}
+        return str(json.loads(fetch(f"{self.url}/auth/token", "POST", login))["access_token"])
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         url = f"{self.url}/api/v2/{path}?{urlencode(query)}"

@@ -60,7 +60,7 @@ def airflow_server(
             for command in _COMPONENTS
         )
         api_server.wait_until(lambda: listens(port))
-        yield Airflow.log_in(f"http://{HOST}:{port}", _USER, password, home, project / "include/config")
+        yield Airflow(f"http://{HOST}:{port}", _USER, password, environment)
 
 
 def _password(home: Path) -> str:

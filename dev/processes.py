@@ -25,6 +25,12 @@ class UnavailableError(Exception):
     """This machine has no way to provide a server. The text says what would give it one."""
 
 
+def stop_on_signals() -> None:
+    """Treat `kill` and a closed terminal as Ctrl-C, so that the servers are stopped."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+
+
 def free_port(preferred: int = 0) -> int:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -67,9 +73,9 @@ def from_conda_forge(package: str, program: str) -> Path | None:
     return path if (path := prefix / "bin" / program).exists() else None
 
 
-def run(command: Sequence[str | Path], **options: Any) -> str:
+def run(command: Sequence[str | Path], input: str = "", **options: Any) -> str:
     """Run a command to its end and give its output."""
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
+    done = subprocess.run(command, input=input, capture_output=True, text=True, **options)
     if done.returncode:
         raise RuntimeError(f"{Path(command[0]).name} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return str(done.stdout)

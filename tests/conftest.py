@@ -16,7 +16,9 @@ import apsw
 import pytest
 from typer.testing import CliRunner
 
+from dev.airflow_api import Airflow
 from dev.databases import Database, Kind, database_server
+from dev.examples import copy_project, example_airflow
 from dev.mail import Mailbox, mail_server
 from dev.processes import UnavailableError
 from dev.sharing import shared
@@ -67,6 +69,30 @@ def postgres(server_of: Callable[[Kind], Database]) -> Iterator[Database]:
 def smtp(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Mailbox]:
     with mail_server(tmp_path_factory.mktemp("mail")) as mailbox:
         yield mailbox
+
+
+@pytest.fixture(scope="session")
+def airflow_and_mail(
+    share: Callable[[str, Launch], Any], tmp_path_factory: pytest.TempPathFactory
+) -> tuple[Airflow, Mailbox]:
+    def launch() -> AbstractContextManager[tuple[Airflow, Mailbox]]:
+        home = copy_project(tmp_path_factory.mktemp("airflow"))
+        # Tests ask for a parse when they need one.
+        return example_airflow(home, home, {"AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600"})
+
+    return share("airflow", launch)
+
+
+@pytest.fixture(scope="session")
+def airflow(airflow_and_mail: tuple[Airflow, Mailbox]) -> Airflow:
+    """A running Airflow that all tests share: give your pipelines and connections names of their own."""
+    return airflow_and_mail[0]
+
+
+@pytest.fixture(scope="session")
+def airflow_mail(airflow_and_mail: tuple[Airflow, Mailbox]) -> Mailbox:
+    """What that Airflow has sent through smtp_default."""
+    return airflow_and_mail[1]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,24 @@
+"""`make airflow`: the UI and scheduler with this checkout's pipelines, until Ctrl-C."""
+
+import signal
+from contextlib import suppress
+
+from dev import LOCAL, ROOT
+from dev.examples import example_airflow, own_connections
+from dev.processes import stop_on_signals
+
+
+def main() -> None:
+    print("Starting Airflow…", flush=True)
+    with example_airflow(LOCAL / "airflow", ROOT, own_connections(), port=8080) as (airflow, mailbox):
+        print(f"\n  Address   {airflow.url}\n  User      {airflow.user}\n  Password  {airflow.password}\n")
+        print(f"A folder added to {airflow.configs} becomes a DAG within 30 seconds.")
+        print(f"Mail is caught in {mailbox.folder}, and logs are in {airflow.home}.")
+        print("Press Ctrl-C to stop.", flush=True)
+        signal.pause()
+
+
+if __name__ == "__main__":
+    stop_on_signals()
+    with suppress(KeyboardInterrupt):
+        main()
