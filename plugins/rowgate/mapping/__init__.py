@@ -2,6 +2,7 @@
 
 from rowgate.mapping.context import Clock, Use
 from rowgate.mapping.expression import Expression
+from rowgate.mapping.mapper import Mapper
 from rowgate.mapping.path import Path
 
-__all__ = ["Clock", "Expression", "Path", "Use"]
+__all__ = ["Clock", "Expression", "Mapper", "Path", "Use"]

@@ -1,13 +1,17 @@
 """What a mapping is given, and what it tells about the fields that it reads."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from rowgate.config import Place
 from rowgate.data import Column, Table
+from rowgate.lazy import pl
 
 Record = Table | Column  # a Column inside a nested mapping
+# Rejects rows, given as a mask or as positions, under a rule, with the end of a sentence about the field.
+Refuse = Callable[["pl.Series", str, str], None]
 
 
 class Use(NamedTuple):

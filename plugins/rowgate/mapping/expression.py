@@ -28,6 +28,7 @@ class Expression:
         self._library = RowByRow(place, parsed.repeatable)
         self.uses = [Use(name, place, members=members) for name, members in parsed.reads.items()]
         self.row_by_row = self._compiled is None
+        self.computes = parsed.computes
 
     def __call__(self, record: Record, reading: Reading) -> tuple[Column, pl.Series]:
         """The values, and a message for each row that failed. A message may quote the row."""

@@ -15,7 +15,7 @@ _RESULTS = {
     types.INTEGER: "count length toMillis millis time()",
     types.BOOLEAN: "= != < <= > >= and or in boolean not exists contains",
     types.TIMESTAMP: "utc() now()",
-    types.JSON: "merge sift split",
+    types.JSON: "merge sift",
 }
 _RESULT_OF = {name: type for type, names in _RESULTS.items() for name in names.split()}
 
@@ -29,6 +29,6 @@ def result_type(node: Node, record: Record) -> Type:
     if node.form == "condition":
         branches = [result_type(branch, record) for branch in node.arguments[1:] if branch != Node("literal")]
         return common_type(branches[0], branches[-1]) if branches else types.UNKNOWN
-    if node.form in ("list", "object"):
+    if node.form == "object":
         return types.JSON
     return _RESULT_OF.get(node.value, types.UNKNOWN) if node.form in ("operator", "call") else types.UNKNOWN

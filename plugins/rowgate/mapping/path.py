@@ -15,12 +15,12 @@ from rowgate.mapping.context import Record, Use
 
 Step = str | int | None  # a member, an element, or every element
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _WORD = r"(?:[\w@#-]|[^\x00-\x7f\s])+"
 _STEP = re.compile(
-    rf"\.(?P<word>{_WORD})|\.(?P<quoted>{_QUOTED})|\[ *(?:(?P<key>{_QUOTED})|(?P<index>-?[0-9]{{1,18}})|\*) *\]"
+    rf"\.(?P<word>{_WORD})|\.(?P<quoted>{QUOTED})|\[ *(?:(?P<key>{QUOTED})|(?P<index>-?[0-9]{{1,18}})|\*) *\]"
 )
-_TOKEN = re.compile(rf"""{_QUOTED}|`[^`]*`|(?<![\w.])[0-9]+\.[0-9]+|\.(?P<word>{_WORD})|(?P<every>\[ *\* *\])""")
+_TOKEN = re.compile(rf"""{QUOTED}|`[^`]*`|(?<![\w.])[0-9]+\.[0-9]+|\.(?P<word>{_WORD})|(?P<every>\[ *\* *\])""")
 _ADVICE = "Write a path such as $.name, $['first name'] or $.items[0].sku."
 
 
@@ -86,7 +86,7 @@ class Path:
         found, errors = self._library(program, as_json(record, self.uses))
         lists = self._outline.lists
         values = [MISSING if not one else one if lists or len(one) > 1 else one[0] for one in found.to_python()]
-        return Column.from_python(values), errors
+        return Column.from_python(values), "The path failed: " + errors + "."
 
 
 def as_json(record: Record, uses: Sequence[Use]) -> pl.Series:

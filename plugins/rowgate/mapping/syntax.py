@@ -11,6 +11,7 @@ from rowgate.errors import suggest
 from rowgate.mapping.interpreter import BARE_FUNCTIONS, Engine, children, descendants
 
 _OURS = [f"{name}()" for name in BARE_FUNCTIONS]
+_ARITHMETIC = ("+", "-", "*", "/", "sum", "average", "power")
 _DEEPEST = 60  # deeper forms are left to the library, which has the stack for them
 # With fewer arguments than these, a function reads the record itself.
 _RECORD_READERS = {"string": 1, "boolean": 1, "not": 1, "keys": 1, "spread": 1, "clone": 1}
@@ -28,7 +29,8 @@ class Node(NamedTuple):
 class Syntax(NamedTuple):
     tree: Node
     reads: dict[str | None, tuple[str, ...]]  # each field of the record, with the names read below it
-    repeatable: bool
+    repeatable: bool  # equal records give equal results
+    computes: bool  # it holds arithmetic
 
 
 @lru_cache(maxsize=4096)
@@ -47,8 +49,9 @@ def parse(text: str) -> Syntax:
     reads: dict[str | None, tuple[str, ...]] = {}
     _gather(tree, True, reads)
     repeatable = not any(n.type == "variable" and n.value in ("uuid()", "random", "shuffle", "eval") for n in nodes)
+    computes = any(n.type in ("binary", "variable") and n.value in _ARITHMETIC for n in nodes)
     shadows = bound & Jsonata.static_frame.bindings.keys()
-    return Syntax(Node("other") if shadows else _reduce(tree, 0), reads, repeatable)
+    return Syntax(Node("other") if shadows else _reduce(tree, 0), reads, repeatable, computes)
 
 
 def _binds(node: Any) -> list[str]:

@@ -1,0 +1,192 @@
+"""A mapping: each field is read, then reshaped, transformed, converted and given its default."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rowgate.config import Place
+from rowgate.config.language import MapField, Mapping, Transformer
+from rowgate.data import Column, Failures, Kind, Reading, Table, types
+from rowgate.data.series import join
+from rowgate.errors import Problems
+from rowgate.lazy import pl
+from rowgate.mapping.context import Clock, Record, Refuse, Use
+from rowgate.mapping.conversions import Conversion, join_lists, parse_structures
+from rowgate.mapping.declared import literal_type, type_with_default
+from rowgate.mapping.expression import Expression
+from rowgate.mapping.path import Path
+from rowgate.mapping.template import Template
+from rowgate.mapping.transformers import Hash, Transform, Transformers
+
+
+class Mapper:
+    """One instance serves one run. `place` is the section that holds `mapping` and `transformers`."""
+
+    def __init__(self, mapping: Mapping, transformers: dict[str, Transformer], place: Place, clock: Clock) -> None:
+        problems = Problems()
+        named = Transformers(transformers, place / "transformers", clock.zone, problems)
+        with problems.caught():
+            self._fields = _Fields(mapping, place / "mapping", named, clock)
+        problems.raise_any()
+        self.origins = {field.name: field.uses for field in self._fields.fields}
+        self.uses, self.hashed, self.row_by_row = self._fields.uses, self._fields.hashed, self._fields.row_by_row
+
+    def __call__(self, rows: Table, reading: Reading) -> tuple[Table, Failures]:
+        """A row for each of these, and the reasons to reject some."""
+        return self._fields(rows, reading)
+
+
+class _Fields:
+    """One level of a mapping."""
+
+    def __init__(self, mapping: Mapping, place: Place, transformers: Transformers, clock: Clock) -> None:
+        problems = Problems()
+        self.fields: list[_Field] = []
+        for name, config in mapping.items():
+            with problems.caught():
+                self.fields.append(_Field(name, config, place / name, transformers, clock))
+        problems.raise_any()
+        self.uses = [use for field in self.fields for use in field.uses]
+        self.hashed = [use for field in self.fields for use in field.hashed]
+        self.row_by_row = [name for field in self.fields for name in field.row_by_row]
+
+    def __call__(self, record: Record, reading: Reading) -> tuple[Table, Failures]:
+        failures = Failures()
+        return Table({field.name: field(record, reading, failures) for field in self.fields}, len(record)), failures
+
+
+class _Field:
+    def __init__(self, name: str, config: MapField, place: Place, transformers: Transformers, clock: Clock) -> None:
+        self.name = name
+        self._source: Path | Expression | Template | None = None
+        self._nested: _Fields | None = None
+        self._transforms: list[Transform] = []
+        self._conversion: Conversion | None = None
+        self._default: Any = config.default
+        problems = Problems()
+        with problems.caught():
+            self._source = _source(config, place, clock)
+        with problems.caught():
+            if config.mapping:
+                self._nested = _Fields(config.mapping, place / "mapping", transformers, clock)
+        with problems.caught():
+            if config.transformer is not None:
+                self._transforms = transformers.chain(config.transformer, place / "transformer")
+        with problems.caught():
+            if config.type is not None:
+                self._convert_to(config.type, place)
+        if config.mapping and (self._transforms or config.type not in (None, "object", "array", "string")):
+            problems.add(place.error(f"{name}: put `transformer` and `type` on the fields of its `mapping`."))
+        problems.raise_any()
+        self._describe()
+
+    def _convert_to(self, type: str, place: Place) -> None:
+        source = self._source
+        computed = isinstance(source, Expression) and source.computes
+        sequence = not isinstance(source, Path | Template) or (isinstance(source, Path) and source.searches)
+        self._conversion = Conversion(type, self.name, place / "type", computed=computed, sequence=sequence)
+        if self._default is not None:
+            self._default = self._conversion.default(self._default, place / "default")
+
+    def _describe(self) -> None:
+        source, nested = self._source, self._nested
+        self.uses = source.uses if source else []
+        self.hashed = self.uses if any(isinstance(transform, Hash) for transform in self._transforms) else []
+        self.row_by_row = [self.name] if source and source.row_by_row else []
+        if nested:
+            self.hashed = _below(self.uses, nested.hashed) if source and nested.hashed else nested.hashed
+            self.uses = _below(self.uses, nested.uses) if source else nested.uses
+            self.row_by_row += [f"{self.name}.{name}" for name in nested.row_by_row]
+
+    def __call__(self, record: Record, reading: Reading, failures: Failures) -> Column:
+        def refuse(rows: pl.Series, rule: str, problem: str) -> None:
+            failures.add(rows, self.name, rule, f"The {self.name} {problem}")
+
+        if self._source:
+            column, errors = self._source.evaluate(record, reading)
+            if errors is not None:
+                failures.add(errors.is_not_null(), self.name, "expression", errors.drop_nulls())
+            if self._nested:
+                column = self._reshape(self._nested, column, reading, failures, refuse)
+        elif self._nested:
+            table, found = self._nested(record, reading)
+            self._lift(found, failures, pl.int_range(len(record), eager=True))
+            column = _objects(table)
+        else:
+            column = Column.constant(None, len(record), literal_type(self._default))
+        for transform in self._transforms:
+            column = _transform(transform, column, refuse)
+        if self._conversion:
+            column = self._conversion(column, reading, refuse)
+        elif not self._nested:
+            column = join_lists(column)
+        if self._default is None:
+            return column
+        declared = column.type if self._conversion else type_with_default(column.type, self._default)
+        return column.replace(column.empty, Column.constant(self._default, len(column))).typed(declared)
+
+    def _reshape(self, nested: _Fields, column: Column, reading: Reading, failures: Failures, refuse: Refuse) -> Column:
+        """The nested mapping of each object, or of each element of a list."""
+        # A plain value has no fields, but in XML an element that lacks its children is still that element.
+        takes_any = reading.xml or any(use.name is None for use in nested.uses)
+
+        def reshape(values: Column, rows: pl.Series, in_list: bool) -> Column:
+            fits = ~values.absent if takes_any else values.is_(Kind.OBJECT)
+            refuse(rows.filter(~fits & ~values.empty).unique().sort(), "type", _NOT_OBJECTS[in_list])
+            table, found = nested(values if fits.all() else values.filter(fits), reading)
+            if found:
+                positions = (pl.int_range(len(rows), eager=True) - rows.search_sorted(rows)) if in_list else None
+                self._lift(found, failures, rows.filter(fits), None if positions is None else positions.filter(fits))
+            return _objects(table) if fits.all() else _objects(table).spread(fits)
+
+        if self._conversion and self._conversion.name != "string":
+            column = self._conversion(column, reading, refuse)
+        elif not takes_any:
+            column = parse_structures(column)
+        lists = column.is_(Kind.ARRAY)
+        single = column.replace(lists, Column.constant(None, len(column)))
+        result = reshape(single, pl.int_range(len(column), eager=True), in_list=False)
+        if not lists.any():
+            return result
+        elements, rows = column.elements()
+        return result.replace(lists, reshape(elements, rows, in_list=True).gather_arrays(rows, len(column)))
+
+    def _lift(self, found: Failures, failures: Failures, rows: pl.Series, positions: pl.Series | None = None) -> None:
+        """Adds the failures of nested values to those of the rows that hold them."""
+        if found:
+            index, field, rule, message = found.frame()
+            position = () if positions is None else (positions.gather(index),)
+            failures.add(rows.gather(index), join(self.name, *position, field, separator="."), rule, message)
+
+
+_NOT_OBJECTS = {False: "must be an object.", True: "must hold only objects."}
+
+
+def _source(config: MapField, place: Place, clock: Clock) -> Path | Expression | Template | None:
+    if config.expr is not None:
+        return Expression(config.expr, place / "expr", clock)
+    if config.text is not None:
+        return Template(config.text, place / "text")
+    is_record = config.path == "$" and config.mapping and config.type != "array"
+    return None if config.path is None or is_record else Path(config.path, place / "path")
+
+
+def _below(outer: list[Use], inner: list[Use]) -> list[Use]:
+    """The uses of a value, with what a nested mapping reads from it."""
+    names = [name for use in inner for name in (use.name, *use.members) if name is not None]
+    return [use._replace(members=tuple(dict.fromkeys((*use.members, *names)))) for use in outer]
+
+
+def _objects(table: Table) -> Column:
+    return Column.of(Kind.OBJECT, table.to_json(nulls=False), types.JSON)
+
+
+def _transform(transform: Transform, column: Column, refuse: Refuse) -> Column:
+    """The transformer on each value, or on each element of a list."""
+    lists = column.is_(Kind.ARRAY)
+    if not lists.any():
+        return transform(column, refuse)
+    elements, rows = column.elements()
+    changed = transform(elements, lambda mask, *reason: refuse(rows.filter(mask).unique().sort(), *reason))
+    plain = transform(column.replace(lists, Column.constant(None, len(column))), refuse)
+    return plain.replace(lists, changed.gather_arrays(rows, len(column)))

@@ -1,0 +1,35 @@
+"""A `text` template: paths in the midst of plain text."""
+
+from __future__ import annotations
+
+from rowgate.config import Place
+from rowgate.data import Column, Reading, types
+from rowgate.data.series import join, repeat
+from rowgate.lazy import pl
+from rowgate.mapping.context import Record
+from rowgate.mapping.conversions import join_lists
+from rowgate.mapping.path import QUOTED, Path
+
+# A name ends at the first sign that is not part of a word, so "$.year-$.month" holds two paths.
+_PATH = rf"""(\$(?:\.\w+|\[(?: *(?:{QUOTED}) *|[-0-9:,* ]+|\?(?:{QUOTED}|[^\]'"])+)\])+)"""
+
+
+class Template:
+    def __init__(self, text: str, place: Place) -> None:
+        import regex  # unlike `re`, it knows that an accent or a vowel sign is part of a word
+
+        pieces = regex.split(_PATH, text)
+        self._parts = [Path(piece, place) if n % 2 else piece for n, piece in enumerate(pieces)]
+        paths = [part for part in self._parts if isinstance(part, Path)]
+        self.uses = [use for path in paths for use in path.uses]
+        self.row_by_row = any(path.row_by_row for path in paths)
+
+    def evaluate(self, record: Record, reading: Reading) -> tuple[Column, pl.Series | None]:
+        texts: list[pl.Series | str] = []
+        errors = None
+        for part in self._parts[1:]:
+            if isinstance(part, Path):
+                values, failed = part.evaluate(record, reading)
+                errors = failed if errors is None else errors if failed is None else errors.fill_null(failed)
+            texts.append(join_lists(values).text if isinstance(part, Path) else part)
+        return Column(join(repeat(self._parts[0], len(record)), *texts, skip_nulls=True), type=types.TEXT), errors
