@@ -70,8 +70,7 @@ class NumberReader:
             ambiguous = ambiguous.scatter(unusual.arg_true(), unsure)
         if column.kinds is not None:
             digits = choose(column.is_(Kind.NUMBER), column.values, digits)
-        whole = _as_integers(digits)
-        return Column.of(Kind.NUMBER, digits, types.NUMBER) if whole is None else whole, ambiguous
+        return exact_numbers(digits), ambiguous
 
     def _read(self, text: pl.Series, reading: Reading) -> tuple[pl.Series, pl.Series]:
         style = reading.numbers
@@ -102,6 +101,12 @@ class NumberReader:
                 f"{file or 'the input'}: {self._field} holds decimal commas and also numbers written like 1.234, "
                 f"whose point could mark either decimals or thousands. {_STATE_THE_MARK}"
             )
+
+
+def exact_numbers(digits: pl.Series) -> Column:
+    """The numbers that JSON spells this way."""
+    whole = _as_integers(digits)
+    return Column.of(Kind.NUMBER, digits, types.NUMBER) if whole is None else whole
 
 
 def _is_ready(text: pl.Series, reading: Reading) -> pl.Series:

@@ -1,0 +1,133 @@
+"""What follows the colon of a rule. Each reader raises ValueError for an argument that it cannot use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from rowgate.config import Place
+from rowgate.mapping import Expression
+from rowgate.rules.dates import read_date
+from rowgate.rules.exact import spell
+from rowgate.rules.patterns import Pattern
+from rowgate.rules.subject import Reference
+from rowgate.rules.unique import Seen
+
+SPOKEN = {"_": " ", "[": " ", "]": ""}
+_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?"
+
+
+@dataclass(frozen=True)
+class Context:
+    """The field whose rule is being read."""
+
+    name: str
+    place: Place
+    zone: ZoneInfo
+    refer: Callable[[str], Reference]
+
+
+class Argument(NamedTuple):
+    value: Any = None  # what the rule's test is given
+    words: dict[str, str] = {}  # noqa: RUF012 - never changed. What fills the placeholders of its message.
+
+
+class Form(NamedTuple):
+    example: str  # empty if the rule takes no argument
+    read: Callable[[str, Context], Argument]
+
+
+class Choices(NamedTuple):
+    texts: list[str]
+    numbers: list[str]  # those that are numbers, in their canonical spelling
+
+
+class Check(NamedTuple):
+    expression: Expression
+    references: dict[str, Reference]
+
+
+def spoken(name: str) -> str:
+    """A field's name as a message gives it."""
+    return name.translate(str.maketrans(SPOKEN))
+
+
+def _parts(text: str, count: int | None = None) -> list[str]:
+    parts = [part.strip() for part in text.split(",")]
+    if count not in (None, len(parts)):
+        raise ValueError(f"it takes {'one argument' if count == 1 else 'two arguments'}")
+    return parts
+
+
+def _numbers(count: int, *, whole: bool = False) -> Callable[[str, Context], Argument]:
+    def read(text: str, _: Context) -> Argument:
+        parts = _parts(text, count)
+        for part in parts:
+            if not re.fullmatch("[0-9]{1,9}" if whole else _NUMBER, part):
+                raise ValueError(f'"{part}" is not a {"whole " if whole else ""}number')
+        low, high = Decimal(parts[0]), Decimal(parts[-1])
+        if low > high:
+            raise ValueError("the smaller number comes first")
+        return Argument((low, high), {"min": parts[0], "max": parts[-1]})
+
+    return read
+
+
+def _choices(parts: list[str]) -> Choices:
+    return Choices(parts, [spell(Decimal(part)) for part in parts if re.fullmatch(_NUMBER, part)])
+
+
+def _field(text: str, context: Context) -> Argument:
+    (name,) = _parts(text, 1)
+    return Argument([context.refer(name)], dict.fromkeys(("field", "same"), spoken(name)))
+
+
+def _fields(text: str, context: Context) -> Argument:
+    names = _parts(text)
+    return Argument([context.refer(name) for name in names], {"fields": ", ".join(map(spoken, names))})
+
+
+def _condition(text: str, context: Context) -> Argument:
+    name, *values = _parts(text)
+    if not values:
+        raise ValueError("it takes a field and a value")
+    return Argument((context.refer(name), _choices(values)), {"other": spoken(name), "value": " or ".join(values)})
+
+
+def _date_or_field(text: str, context: Context) -> Argument:
+    words = dict.fromkeys(("after", "after_or_equal", "before", "before_or_equal"), spoken(text))
+    if iso := read_date(text):
+        return Argument((iso, context.zone), words)
+    if re.match(r"[0-9]+([-/., ]|$)", text):
+        raise ValueError(f'"{text}" is not a real date in a clear spelling')
+    return Argument((context.refer(*_parts(text, 1)), context.zone), words)
+
+
+def _pattern(text: str, context: Context) -> Argument:
+    return Argument(Pattern(text, f"{context.place}: {context.name}"))
+
+
+def _date_format(text: str, context: Context) -> Argument:
+    from rowgate.mapping.moment import MomentFormat
+
+    return Argument(MomentFormat(text, context.place))
+
+
+NOTHING = Form("", lambda *_: Argument())
+CONFIRMATION = Form("", lambda _, context: Argument([context.refer(f"{context.name}_confirmation")]))
+SEEN = Form("", lambda *_: Argument(Seen()))
+NUMBER = Form("18", _numbers(1))
+RANGE = Form("1,99", _numbers(2))
+COUNT = Form("5", _numbers(1, whole=True))
+COUNTS = Form("4,6", _numbers(2, whole=True))
+CHOICES = Form("red,green", lambda text, _: Argument(_choices(_parts(text))))
+FIELD = Form("other", _field)
+FIELDS = Form("one,other", _fields)
+CONDITION = Form("other,value", _condition)
+DATE_OR_FIELD = Form("2026-01-31", _date_or_field)
+PATTERN = Form("/^[a-z]+$/i", _pattern)
+DATE_FORMAT = Form("DD/MM/YYYY", _date_format)

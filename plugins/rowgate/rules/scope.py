@@ -1,0 +1,154 @@
+"""The fields of one mapping, applied to one batch: to its rows, or to the objects nested in them."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import NamedTuple
+
+from rowgate.data import Column, Failures, Kind, Reading, Table, types
+from rowgate.data.numbers import NumberReader
+from rowgate.data.series import choose, join, repeat
+from rowgate.lazy import pl
+from rowgate.mapping.context import Record
+from rowgate.rules.arguments import SPOKEN, spoken
+from rowgate.rules.catalogue import SHAPES
+from rowgate.rules.fields import Field, takes_any_shape
+from rowgate.rules.subject import Reader, Reference, Subject
+
+
+class _Origin(NamedTuple):
+    """Where each nested value is in the scope around it."""
+
+    scope: Scope
+    field: str
+    rows: pl.Series
+    indexes: pl.Series | None  # in its list
+
+    def filter(self, mask: pl.Series) -> _Origin:
+        indexes = None if self.indexes is None else self.indexes.filter(mask)
+        return self._replace(rows=self.rows.filter(mask), indexes=indexes)
+
+    def locate(self, at: pl.Series, *names: str | pl.Series) -> tuple[pl.Series, str | pl.Series]:
+        index = () if self.indexes is None else (self.indexes.gather(at).cast(pl.String),)
+        return self.scope.locate(self.rows.gather(at), self.field, *index, *names)
+
+
+class _Nest(NamedTuple):
+    """The values below a field that has a mapping: its own, or the elements of its lists."""
+
+    values: Column
+    origin: _Origin
+    entered: pl.Series  # the values that the mapping applies to
+    scope: Scope  # of those
+
+
+class Scope:
+    def __init__(
+        self, fields: dict[str, Field], record: Record, reading: Reading, origin: _Origin | None = None
+    ) -> None:
+        self.record, self.reading = record, reading
+        self._fields, self._origin = fields, origin
+        self._subjects = {name: Subject(self._read(field), field.reader, self) for name, field in fields.items()}
+        self._nests = {
+            name: self._nest(field, field.nested) for name, field in fields.items() if field.nested is not None
+        }
+
+    def table(self, *, convert: bool) -> Table:
+        return Table({name: self._value(name, convert) for name in self._fields}, len(self.record))
+
+    def judge(self, failures: Failures) -> None:
+        for name, field in self._fields.items():
+            self._judge_field(field, failures)
+            if nest := self._nests.get(name):
+                if field.is_list and not nest.entered.all():
+                    rows, key = nest.origin.locate((~nest.entered).arg_true())
+                    failures.add(rows, key, "type", _worded(SHAPES["object"].message, key))
+                nest.scope.judge(failures)
+
+    def find(self, reference: Reference) -> Subject:
+        """Another field, row for row with this scope."""
+        up, name, members = reference
+        if up and self._origin is not None:
+            outer = self._origin.scope.find(reference._replace(up=up - 1))
+            return Subject(outer.column.take(self._origin.rows), outer.reader, self)
+        if name in self._fields and name not in self._nests and not members:
+            return self._subjects[name]
+        column = self._value(name, convert=True) if name in self._fields else self.record.field(name)
+        return Subject(reduce(Column.field, members, column), Reader(NumberReader(name)), self)
+
+    def locate(self, at: pl.Series, *names: str | pl.Series) -> tuple[pl.Series, str | pl.Series]:
+        """The batch's rows and the error keys, such as `contacts.0.email`, of these positions."""
+        if self._origin is not None:
+            return self._origin.locate(at, *names)
+        texts = [name for name in names if isinstance(name, str)]
+        return at, ".".join(texts) if len(texts) == len(names) else join(*names, separator=".")
+
+    def _read(self, field: Field) -> Column:
+        if field.groups:
+            return Column.constant({}, len(self.record))  # its mapping reads the record, which need not become JSON
+        column = field.path(self.record, self.reading)
+        if field.is_list and self.reading.xml:
+            lone = ~column.absent & ~column.is_(Kind.ARRAY)
+            return column.replace(lone, Column.of(Kind.ARRAY, join("[", column.json, "]"))).typed(types.JSON)
+        return column
+
+    def _nest(self, field: Field, nested: dict[str, Field]) -> _Nest:
+        subject = self._subjects[field.name]
+        if field.is_list:
+            values, rows = subject.column.elements()
+            indexes = _positions(len(rows)) - rows.search_sorted(rows)
+            origin, empty = _Origin(self, field.name, rows, indexes), values.absent
+        else:
+            values, origin = subject.column, _Origin(self, field.name, _positions(len(self.record)), None)
+            empty = subject.blank
+        # An object that is not there still lacks its required fields, unless it is only there sometimes.
+        skips_empty = field.reader.has("sometimes") and not field.is_list
+        fits = repeat(True, len(values)) if takes_any_shape(nested) else values.is_(Kind.OBJECT)
+        entered = fits & ~empty if skips_empty else fits | empty
+        record = self.record if field.groups else values.filter(entered)
+        return _Nest(values, origin, entered, Scope(nested, record, self.reading, origin.filter(entered)))
+
+    def _value(self, name: str, convert: bool) -> Column:
+        subject = self._subjects[name]
+        if name not in self._nests:
+            return subject.converted if convert else subject.column
+        values, origin, entered, scope = self._nests[name]
+        objects = scope.table(convert=convert).whole
+        values = values.replace(entered & ~values.empty, objects if entered.all() else objects.spread(entered))
+        if self._fields[name].is_list:
+            lists = values.gather_arrays(origin.rows, len(self.record))
+            values = subject.column.replace(subject.column.is_(Kind.ARRAY), lists)
+        return values.typed(types.JSON)
+
+    def _judge_field(self, field: Field, failures: Failures) -> None:
+        subject = self._subjects[field.name]
+        reported = repeat(False, len(self.record))
+        for name, rule, argument, message, special_message in field.constraints:
+            passed, special = rule.test(subject, argument)
+            if passed.all(ignore_nulls=False):
+                continue
+            failed = ~passed.fill_null(False)
+            if not rule.is_presence:
+                failed &= ~subject.blank
+            elif field.reader.has("sometimes"):
+                failed &= ~subject.column.is_(Kind.MISSING)
+            if field.has_one_message:  # which a row needs only once
+                failed, reported = failed & ~reported, failed | reported
+            if failed.any():
+                rows, key = self.locate(failed.arg_true(), field.name)
+                text = _worded(message, key)
+                if special is not None and (special := special.filter(failed)).any():
+                    text = choose(special, _worded(special_message, key), text)
+                failures.add(rows, key, name, text)
+
+
+def _positions(length: int) -> pl.Series:
+    return pl.int_range(length, dtype=pl.UInt32, eager=True)
+
+
+def _worded(message: str, key: str | pl.Series) -> str | pl.Series:
+    if isinstance(key, str):
+        return message.replace(":attribute", spoken(key))
+    first, *rest = message.split(":attribute")
+    name = key.str.replace_many(SPOKEN)
+    return join(first, *(part for text in rest for part in (name, text))) if rest else message

@@ -1,0 +1,131 @@
+"""One field's values in one batch, and the readings of them that its rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from rowgate.data import Column, Kind, Type, types
+from rowgate.data.booleans import read_booleans
+from rowgate.data.numbers import NumberReader, exact_numbers
+from rowgate.data.series import choose, matches, repeat
+from rowgate.lazy import pl
+from rowgate.rules.dates import read_dates
+from rowgate.rules.exact import canonical
+
+if TYPE_CHECKING:
+    from rowgate.mapping.moment import MomentFormat
+    from rowgate.rules.scope import Scope
+
+
+class Reference(NamedTuple):
+    """Another field that a rule reads."""
+
+    up: int  # how many nested mappings further out it is
+    name: str
+    members: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How one field's values are read through a run, which its rules decide."""
+
+    numbers: NumberReader
+    rules: Collection[str] = ()
+    date_format: MomentFormat | None = None
+
+    def has(self, *rules: str) -> bool:
+        return any(rule in self.rules for rule in rules)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Each reading is null where a value cannot be read that way, and is made only if a rule asks for it."""
+
+    column: Column
+    reader: Reader
+    scope: Scope
+
+    @cached_property
+    def blank(self) -> pl.Series:
+        """Missing, null, or text with nothing but space."""
+        if not self.column.is_(Kind.TEXT).any():
+            return self.column.absent
+        text = self.column.text_of(Kind.TEXT)
+        may_be_space = ((text < "!") | (text > "\x7f")).any()
+        return self.column.absent | matches(text, r"^[\s\ufeff]*$") if may_be_space else self.column.absent
+
+    @cached_property
+    def filled(self) -> pl.Series:
+        return ~(self.blank | (self.column.text_of(Kind.ARRAY) == "[]").fill_null(False))
+
+    @cached_property
+    def text(self) -> pl.Series:
+        """The text of each plain value."""
+        return self.column.text_of(Kind.TEXT, Kind.NUMBER, Kind.BOOLEAN)
+
+    @cached_property
+    def numbers(self) -> tuple[Column, pl.Series]:
+        return self.reader.numbers(self.column, self.scope.reading)
+
+    @cached_property
+    def integers(self) -> Column:
+        if self.column.values.dtype == pl.Int64:
+            return self.column
+        numbers = self.numbers[0]
+        # In text, `007`, `+5` and `5.0` say something that the integer would lose.
+        as_written = self.column.is_(Kind.NUMBER) | matches(self.text, r"^(0|[-−]?[1-9](.*[0-9])?)$")
+        if numbers.values.dtype == pl.Int64:
+            return Column(numbers.values if (as_written | numbers.absent).all() else choose(as_written, numbers.values))
+        digits = choose(self.column.is_(Kind.NUMBER), canonical(self.column), numbers.text)
+        return exact_numbers(choose(as_written & matches(digits, "^-?[0-9]+$"), digits))
+
+    @cached_property
+    def booleans(self) -> pl.Series:
+        return read_booleans(self.column)
+
+    @cached_property
+    def dates(self) -> tuple[pl.Series, pl.Series]:
+        """ISO 8601 text, and the mask of the spellings that have more than one reading."""
+        if self.reader.date_format is None or self.column.type.is_time:
+            return read_dates(self.column.text_of(Kind.TEXT))
+        return self.reader.date_format.parse(self.text), repeat(False, len(self.column))
+
+    @cached_property
+    def sizes(self) -> tuple[Column, pl.Series]:
+        """What min, max, between and size compare, and the mask of those that are lengths."""
+        column = self.column
+        if self.reader.has("integer", "numeric"):
+            return self.numbers[0], repeat(False, len(column))
+        lengths = column.text_of(Kind.TEXT).str.len_chars().cast(pl.Int64)
+        if (has_parts := column.is_(Kind.ARRAY, Kind.BYTES)).any():
+            lengths = lengths.scatter(has_parts.arg_true(), list(map(len, column.filter(has_parts).to_python(float))))
+        is_number = column.is_(Kind.NUMBER)
+        return Column(lengths).replace(is_number, column), ~is_number
+
+    @cached_property
+    def converted(self) -> Column:
+        """The values as the type that the field's rules give them."""
+        own, has = self.column.type, self.reader.has
+        if has("date", "date_format"):
+            values, type = Column(self.dates[0]), own if own.is_time else types.TEXT
+        elif has("boolean"):
+            values, type = Column(self.booleans), types.BOOLEAN
+        elif has("integer"):
+            values, type = self.integers, own if _is_whole(own) else types.INTEGER
+        elif has("numeric"):
+            values, type = self.numbers[0], own if own.is_number else types.NUMBER
+        else:
+            return self.column
+        return values.replace(self.column.is_(Kind.MISSING), self.column).typed(type)
+
+    @cached_property
+    def identity(self) -> pl.Series:
+        """A text that is the same for values that would be stored the same."""
+        return canonical(self.converted)
+
+
+def _is_whole(type: Type) -> bool:
+    return type in (types.INTEGER, types.UNSIGNED) or (type.name == "decimal" and not type.scale)
