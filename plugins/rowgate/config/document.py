@@ -17,6 +17,7 @@ from rowgate.errors import ConfigError
 Keys = tuple[str | int, ...]
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?")
+_BLANK_WITH_TAB = re.compile(r"^ *\t[ \t]*$", re.MULTILINE)  # it looks empty, but YAML refuses it
 _TOO_LARGE = f"the config is over the limit of {limits.CONFIG_BYTES // limits.MB} MB, aliases expanded. Split it up."
 _TOO_DEEP = f"the nesting is over the limit of {limits.NESTING} levels."
 
@@ -65,13 +66,15 @@ class Document:
 
     @staticmethod
     def parse(text: str, file: str) -> Document:
-        builder = _Builder(text, file)
+        builder = _Builder(_BLANK_WITH_TAB.sub("", text), file)
         try:
             return Document(builder.document(), Place(file, builder.lines))
         except yaml.MarkedYAMLError as error:
             raise _syntax_error(error, text, file) from None
         except yaml.YAMLError:
-            raise ConfigError(f"{file}: it holds a control character. Save it as plain UTF-8 text.") from None
+            found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+            line = text.count("\n", 0, found.start() if found else 0) + 1
+            raise ConfigError(f"{file}:{line}: it holds a control character. Save it as plain UTF-8 text.") from None
 
 
 def read_text(path: Path, label: str) -> str:
@@ -87,11 +90,12 @@ def read_text(path: Path, label: str) -> str:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> ConfigError:
-    mark = error.context_mark if "scanning a" in (error.context or "") else error.problem_mark
+    # An unclosed quote or bracket is noticed some lines after it.
+    mark = error.context_mark if re.search("scanning a|a flow", error.context or "") else error.problem_mark
     number = mark.line if mark else 0
     lines = text.split("\n")
     for candidate in (number, error.problem_mark.line if error.problem_mark else number):
-        if candidate < len(lines) and re.match(r" *\t", lines[candidate]):
+        if candidate < len(lines) and re.match(r" *\t\s*\S", lines[candidate]):
             return ConfigError(f"{file}:{candidate + 1}: this line is indented with a tab. Indent it with spaces.")
     advice = "Check the indentation, and put quotes around a value that holds `: `, ` #`, a bracket or a leading `@`."
     return ConfigError(f"{file}:{number + 1}: not valid YAML: {error.problem}. {advice}")
@@ -148,6 +152,8 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be plain text. Put a value that holds `{` or `[` in quotes.")
             key = event.value
+            if key.startswith("\N{NO-BREAK SPACE}") and not event.style:  # as in text copied from a web page
+                raise self._error(event, "this line is indented with a no-break space. Indent it with plain spaces.")
             self._count(event, len(key), len(keys))
             if key in own:
                 first = self.lines[(*keys, key)]

@@ -12,7 +12,7 @@ from rowgate.data.series import choose
 from rowgate.errors import RowgateError
 from rowgate.files.dialect import Dialect
 from rowgate.files.file import File, Unparsed, line_range, make_chunk, spans
-from rowgate.files.header import REPEATED_HEADER, Row, count_wanted, find_header, fold, name_columns
+from rowgate.files.header import REPEATED_HEADER, Row, count_wanted, locate_table
 from rowgate.files.text import line_blocks, text_blocks
 from rowgate.lazy import pl
 
@@ -25,15 +25,10 @@ _MOST_CELLS = 16384  # of a spreadsheet's row, which an export may pad with empt
 def read(file: File) -> Iterator[Chunk]:
     blocks = line_blocks(file, text_blocks(file))
     head = _Head(file, blocks)
-    names = file.options.columns
-    row = next(head.rows(), None) if names else find_header(file, head.rows())
-    if row is None and not names:
-        raise file.error("the file is empty: it has no header line.")
-    if row and (not names or list(map(fold, row.cells)) == list(map(fold, names))):
-        head.pass_over(row)
-    cells = names or (row.cells if row else ())
-    columns = name_columns(file, cells, row.line if row and not names else None)
-    body = _Body(file, Dialect(row.delimiter if row else ","), cells, columns)
+    header, columns = locate_table(file, head.rows())
+    if header.line:
+        head.pass_over(header)
+    body = _Body(file, Dialect(header.delimiter), header.cells, columns)
     chunks = body.chunks(chain([head.text.encode()], blocks), head.line)
     yield next(chunks, None) or body.no_rows()
     yield from chunks

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import gzip
+import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -33,6 +37,17 @@ class File:
 
     def reading(self, numbers: Literal["plain", "cell", "semicolon"], *, xml: bool = False) -> Reading:
         return Reading(self.name, self.options.decimal or numbers, xml)
+
+    @contextmanager
+    def seekable(self) -> Iterator[BinaryIO]:
+        """The stream, or a temporary copy of it, for a format whose index is at its end."""
+        if self.stream.seekable() and not isinstance(self.stream, gzip.GzipFile):
+            yield self.stream
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(self.stream, copy)
+            copy.seek(0)
+            yield copy
 
     def error(self, problem: str, line: int | None = None) -> RowgateError:
         return RowgateError(f"{self.name}:{line}: {problem}" if line else f"{self.name}: {problem}")

@@ -40,7 +40,18 @@ def count_wanted(file: File, cells: Sequence[str]) -> int:
     return sum(fold(name) in held for name in file.wanted)
 
 
-def find_header(file: File, rows: Iterable[Row]) -> Row | None:
+def locate_table(file: File, rows: Iterator[Row]) -> tuple[Row, dict[str, int]]:
+    """The header and its columns. With stated `columns` and no header in the file, its line is 0."""
+    if names := file.options.columns:
+        first = next(rows, Row(0, (), ","))
+        is_header = list(map(fold, first.cells)) == list(map(fold, names))
+        return Row(first.line if is_header else 0, names, first.delimiter), name_columns(file, names)
+    if header := _find_header(file, rows):
+        return header, name_columns(file, header.cells, header.line)
+    raise file.error("it is empty: there is no header row.")
+
+
+def _find_header(file: File, rows: Iterable[Row]) -> Row | None:
     """The first row that holds the wanted columns, else the likeliest header. None if the file is empty."""
     if not file.wanted:
         return _below_titles(file, list(islice(rows, _TITLE_ROWS)))

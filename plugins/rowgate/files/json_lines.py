@@ -47,7 +47,7 @@ def _one_by_one(file: File, block: bytes, first_line: int) -> Values:
     values: list[Any] = []
     lines = []
     for line, text in enumerate(block.split(b"\n"), first_line):
-        if text := text.removeprefix(codecs.BOM_UTF8).strip():  # joined files keep their byte-order marks
+        if (text := text.removeprefix(codecs.BOM_UTF8)).strip():  # joined files keep their byte-order marks
             lines.append(line)
             try:
                 values.append(decoder.decode(text))

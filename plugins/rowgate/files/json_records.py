@@ -25,7 +25,7 @@ class JsonInput:
     """
 
     def __init__(self, stream: BinaryIO, name: str, root: str | None = None) -> None:
-        file = File(stream, name, FileOptions(root=root))
+        file = File(stream, name, FileOptions.model_validate({"root": root}))
         self._document = Document(file, text_blocks(file))
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -68,8 +68,7 @@ class Document:
             is_only = self.shape == "empty" and len(found.values) == 1
             self.shape, first = ("object", found.values[0]) if is_only else ("lines", None)
             yield found
-        if self._root.path is None:
-            refuse_wrapper(self._file, first, "$")
+        refuse_wrapper(self._file, first, "$")
 
     def _follow(self, reached: int) -> Iterator[Values]:
         scanner, steps = self._scanner, self._root.steps
@@ -78,7 +77,8 @@ class Document:
             return
         if scanner.peek() != b"{":
             raise self._root.not_found(self._file)
-        others, is_found = [], False
+        others: list[str] = []
+        is_found = False
         for name in scanner.members():
             if name == steps[reached]:
                 is_found = True

@@ -45,7 +45,7 @@ class Root:
 
     def _parse_rest(self) -> Any:
         from jsonpath_ng.exceptions import JSONPathError
-        from jsonpath_ng.ext import parse
+        from jsonpath_ng.ext.parser import parse
 
         try:
             return parse(f"${self.rest}")
@@ -53,18 +53,23 @@ class Root:
             raise ConfigError(f"`root` {self.path} is not a JSONPath. Write one such as $.orders[*].") from None
 
 
-def refuse_wrapper(file: File, only_record: Any, path: str) -> None:
+def refuse_wrapper(file: File, only_record: Any, path: str, *, xml: bool = False) -> None:
     """A file's only record may be a wrapper, with the fields that the config reads in a list inside it."""
-    if isinstance(only_record, dict) and (missing := set(file.wanted) - set(only_record)):
-        for name, member in only_record.items():
-            # A member that the config reads belongs to the record.
-            if name not in file.wanted and (inner := next(_holders(member, missing, f"{path}.{name}"), None)):
-                raise file.error(f"the records seem to be further in. Set `root: {inner}`.")
+    if not isinstance(only_record, dict):
+        return
+    missing = set(file.wanted) - set(only_record)
+    if file.options.root and len(missing) < len(file.wanted):
+        return
+    for name, member in only_record.items():
+        # A member that the config reads belongs to the record.
+        if name not in file.wanted and (inner := next(_holders(member, missing, f"{path}.{name}", xml), None)):
+            raise file.error(f"the records seem to be further in. Set `root: {inner}`.")
 
 
-def _holders(value: Any, names: set[str], path: str) -> Iterator[str]:
-    if isinstance(value, list) and any(isinstance(one, dict) and not names.isdisjoint(one) for one in value):
+def _holders(value: Any, names: set[str], path: str, xml: bool) -> Iterator[str]:
+    records = value if isinstance(value, list) else [value] if xml else []
+    if any(isinstance(record, dict) and not names.isdisjoint(record) for record in records):
         yield path
     elif isinstance(value, dict):
         for name, member in value.items():
-            yield from _holders(member, names, f"{path}.{name}")
+            yield from _holders(member, names, f"{path}.{name}", xml)

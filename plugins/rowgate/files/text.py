@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from rowgate import limits
-from rowgate.files import file as sizes
-from rowgate.files.file import File
+from rowgate.files.file import BLOCK_BYTES, File
 
 _GATHER_SECONDS = 0.2
 _PAUSE_SECONDS = 0.02
@@ -24,7 +23,7 @@ def text_blocks(file: File) -> Iterator[bytes]:
     problem = f"the text is not {encoding}. Set `encoding` to the file's own, such as cp1252 or utf-16."
     line, at_start = 1, True
     while True:
-        data = _read(file.stream)
+        data = read_block(file.stream)
         try:
             block = decoder.decode(data, final=not data).encode()
         except UnicodeDecodeError as error:
@@ -58,16 +57,16 @@ def line_blocks(file: File, blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield rest + b"\n"
 
 
-def _read(stream: BinaryIO) -> bytes:
+def read_block(stream: BinaryIO) -> bytes:
     """A full block, or from a slow pipe what has arrived."""
     if stream.seekable() or not isinstance(stream, io.BufferedReader):
-        return stream.read(sizes.BLOCK_BYTES)
-    data = bytearray(stream.read1(sizes.BLOCK_BYTES))
+        return stream.read(BLOCK_BYTES)
+    data = bytearray(stream.read1(BLOCK_BYTES))
     deadline = time.monotonic() + _GATHER_SECONDS
-    while 0 < len(data) < sizes.BLOCK_BYTES and time.monotonic() < deadline:
+    while 0 < len(data) < BLOCK_BYTES and time.monotonic() < deadline:
         if not select.select([stream], [], [], _PAUSE_SECONDS)[0]:
             break
-        if not (more := stream.read1(sizes.BLOCK_BYTES - len(data))):
+        if not (more := stream.read1(BLOCK_BYTES - len(data))):
             break
         data += more
     return bytes(data)
