@@ -15,7 +15,7 @@ import msgspec
 from rowgate.data import types
 from rowgate.data.series import choose, join, json_string, repeat
 from rowgate.data.types import Type
-from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder
+from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder, encoder
 from rowgate.lazy import pl
 
 _NATIVE_KINDS = {
@@ -60,8 +60,12 @@ class Column:
             with suppress(OverflowError, TypeError):  # an integer past 64 bits
                 return Column(pl.Series(values, dtype=getattr(pl, dtype)), type=type)
         each = list(map(_class_of, values))
+        kinds = pl.Series(list(map(KINDS.get, each)), dtype=pl.UInt8)
+        if classes <= {int, Decimal, bool, dict, list}:  # their text is their JSON, which one call writes
+            json = pl.Series(encoder.encode_lines(values).decode().split("\n")[:-1], dtype=pl.String)
+            return Column(choose(kinds != Kind.NULL.value, json), kinds, type)
         texts = [TEXTS[cls](value) for cls, value in zip(each, values, strict=True)]
-        return Column(pl.Series(texts, dtype=pl.String), pl.Series(list(map(KINDS.get, each)), dtype=pl.UInt8), type)
+        return Column(pl.Series(texts, dtype=pl.String), kinds, type)
 
     @staticmethod
     def from_json(text: pl.Series, type: Type = types.JSON) -> Column:

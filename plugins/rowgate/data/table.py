@@ -23,8 +23,8 @@ class Table:
     height: int
 
     @staticmethod
-    def from_records(records: Sequence[dict[str, Any]]) -> Table:
-        names = dict.fromkeys(chain.from_iterable(records))
+    def from_records(records: Sequence[dict[str, Any]], names: Iterable[str] | None = None) -> Table:
+        names = dict.fromkeys(chain.from_iterable(records)) if names is None else names
         return Table({name: Column.from_python(pluck(records, name)) for name in names}, len(records))
 
     def __len__(self) -> int:
