@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -13,7 +12,7 @@ from rowgate.data import Chunk
 from rowgate.data.values import decoder
 from rowgate.files.file import File, Unparsed, line_range
 from rowgate.files.json_records import Document
-from rowgate.files.json_scanner import DECODE_ERRORS, Values, describe
+from rowgate.files.json_scanner import DECODE_ERRORS, Values, decode_many, describe
 from rowgate.files.records import Records
 from rowgate.files.text import line_blocks, text_blocks
 
@@ -36,11 +35,8 @@ def read(file: File) -> Iterator[Chunk]:
 
 def _all_at_once(block: bytes, height: int, line: int) -> Values | None:
     # The decoder lets a value span lines, but no value can hold "}{".
-    if block.count(b"}\n{") == height - 1:
-        with suppress(*DECODE_ERRORS, RecursionError):
-            if len(values := decoder.decode_lines(block)) == height:
-                return Values(values, line_range(line, height))
-    return None
+    values = decode_many(decoder.decode_lines, block) if block.count(b"}\n{") == height - 1 else None
+    return Values(values, line_range(line, height)) if values and len(values) == height else None
 
 
 def _one_by_one(file: File, block: bytes, first_line: int) -> Values:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -33,6 +34,19 @@ class Values(NamedTuple):
     lines: Sequence[int] | pl.Series
 
 
+def decode_many(decode: Callable[[bytes], list[Any]], text: bytes) -> list[Any] | None:
+    """The values in a block, or None if it does not decode."""
+    was_collecting = gc.isenabled()
+    gc.disable()  # JSON holds no cycles, and looking for them would double the time
+    try:
+        return decode(text)
+    except (*DECODE_ERRORS, RecursionError):
+        return None
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 def describe(error: Exception) -> str:
     """What the decoder found wrong. It quotes no data."""
     if isinstance(error, ArithmeticError | msgspec.ValidationError):
@@ -40,6 +54,11 @@ def describe(error: Exception) -> str:
     if "truncated" in str(error):
         return "it ends too soon"
     return re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
+
+
+def _decode_after_commas(text: bytes) -> list[Any]:
+    values: list[Any] = decoder.decode(b"[0%s]" % text)
+    return values[1:]
 
 
 class Scanner:
@@ -134,11 +153,8 @@ class Scanner:
         text = self._text[self._at : self._balanced_brace()]
         if not text or len(text) > limits.RECORD_BYTES:
             return None
-        try:
-            values = decoder.decode(b"[0%s]" % text)[1:] if separator else decoder.decode_lines(text)
-        except (*DECODE_ERRORS, RecursionError):
-            return None
-        if (lines := self._starts(text, len(values))) is None:
+        values = decode_many(_decode_after_commas if separator else decoder.decode_lines, text)
+        if values is None or (lines := self._starts(text, len(values))) is None:
             return None
         self._advance(self._at + len(text))
         return Values(values, lines)

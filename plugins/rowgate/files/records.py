@@ -7,8 +7,7 @@ from itertools import accumulate, chain
 from typing import Any
 
 from rowgate import limits
-from rowgate.data import Chunk, Column, Kind, Reading, Table
-from rowgate.data.column import pluck
+from rowgate.data import Chunk, Kind, Reading, Table
 from rowgate.data.values import to_json
 from rowgate.files.file import File, Unparsed, make_chunk, spans
 from rowgate.lazy import pl
@@ -39,7 +38,7 @@ class Records:
             raise self._file.too_wide(None)
         for span in spans(len(values), len(names)):
             records = values[span]
-            table = Table({name: Column.from_python(pluck(records, name)) for name in names}, len(records))
+            table = Table.from_records(records, names)
             for column in table.columns.values():
                 if column.kinds is not None:
                     self._check_nesting(column.text_of(Kind.OBJECT, Kind.ARRAY), lines[span], above=1)
