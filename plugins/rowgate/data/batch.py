@@ -19,6 +19,7 @@ class Reading(NamedTuple):
     # cells of a file that states no `decimal`; "." and "," are its stated decimal mark.
     numbers: Literal["plain", "cell", "semicolon", ".", ","] = "plain"
     xml: bool = False
+    workbook: bool = False  # its date cells are ISO text, and may share a column with dates typed as text
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from rowgate.lazy import pl
 
 
 def read(file: File) -> Iterator[Chunk]:
-    with file.seekable() as stream:
+    with file.seekable(limits.WORKBOOK_BYTES) as stream:
         sheets = Sheets(file, stream)
         rows = _within_limit(file, sheets.rows(_choose_sheet(file, sheets)))
         head = list(islice(rows, SEARCHED_ROWS))
@@ -98,7 +98,8 @@ class _Body:
             records.append(record + [None] * (len(self._header) - len(record)))
         columns = {name: Column.from_python([record[at] for record in records]) for name, at in self._columns.items()}
         lines = pl.Series([row.number for row in rows], dtype=pl.Int64)
-        return make_chunk(Table(columns, len(rows)), self._file.reading("cell"), lines, unparsed)
+        reading = self._file.reading("cell")._replace(workbook=True)
+        return make_chunk(Table(columns, len(rows)), reading, lines, unparsed)
 
     def _clean(self, value: Any) -> Any:
         if isinstance(value, str):

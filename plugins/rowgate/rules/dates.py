@@ -101,9 +101,11 @@ def _real_day(year: int, month: int, day: int) -> str | None:
 
 @lru_cache(maxsize=131072)
 def _iso_time(text: str) -> str | None:
+    if re.fullmatch(f"({_ISO_TIME})?", text):
+        return text
     match = re.fullmatch(_TIME, " ".join(text.lower().split()), re.ASCII)
     if match is None:
-        return None if text else ""
+        return None
     hour = int(match["hour"])
     if hour > (12 if match["half"] else 23):
         return None

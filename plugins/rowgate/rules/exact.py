@@ -8,7 +8,7 @@ from rowgate.data import Column, Kind
 from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
 
-_WIDEST = 1000
+_WIDEST = 400  # past any double, and short enough to write out
 
 
 def compare(numbers: Column, bound: Decimal) -> pl.Series:

@@ -49,13 +49,6 @@ class Field:
         arguments = (c.argument.expression if c.rule is CHECK else c.argument for c in self.constraints)
         return any(getattr(part, "row_by_row", False) for part in (self.path, *arguments))
 
-    @property
-    def consumes(self) -> list[str]:
-        """The columns that it reads in full. Of one that its path only reaches into, there is more to pass on."""
-        if self.groups:
-            return [name for field in (self.nested or {}).values() for name in field.consumes]
-        return [use.name for use in self.path.uses if use.name is not None and not use.members]
-
 
 class _Level(NamedTuple):
     """The names in one mapping, and the start that they have in full, such as `contacts.*.`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from functools import reduce
 from typing import NamedTuple
 
@@ -48,7 +49,9 @@ class Scope:
     ) -> None:
         self.record, self.reading = record, reading
         self._fields, self._origin = fields, origin
-        self._subjects = {name: Subject(self._read(field), field.reader, self) for name, field in fields.items()}
+        # Its parts point back weakly: a cycle would keep each batch in memory until the collector next ran.
+        self._weak: Scope = weakref.proxy(self)
+        self._subjects = {name: Subject(self._read(field), field.reader, self._weak) for name, field in fields.items()}
         self._nests = {
             name: self._nest(field, field.nested) for name, field in fields.items() if field.nested is not None
         }
@@ -97,9 +100,9 @@ class Scope:
         if field.is_list:
             values, rows = subject.column.elements()
             indexes = _positions(len(rows)) - rows.search_sorted(rows)
-            origin, empty = _Origin(self, field.name, rows, indexes), values.absent
+            origin, empty = _Origin(self._weak, field.name, rows, indexes), values.absent
         else:
-            values, origin = subject.column, _Origin(self, field.name, _positions(len(self.record)), None)
+            values, origin = subject.column, _Origin(self._weak, field.name, _positions(len(self.record)), None)
             empty = subject.blank
         # An object that is not there still lacks its required fields, unless it is only there sometimes.
         skips_empty = field.reader.has("sometimes") and not field.is_list

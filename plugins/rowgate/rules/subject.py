@@ -89,9 +89,13 @@ class Subject:
     @cached_property
     def dates(self) -> tuple[pl.Series, pl.Series]:
         """ISO 8601 text, and the mask of the spellings that have more than one reading."""
-        if self.reader.date_format is None or self.column.type.is_time:
-            return read_dates(self.column.text_of(Kind.TEXT))
-        return self.reader.date_format.parse(self.text), repeat(False, len(self.column))
+        text = self.column.text_of(Kind.TEXT)
+        if self.reader.date_format is None:
+            return read_dates(text)
+        iso = self.reader.date_format.parse(self.text)
+        if self.column.type.is_time or self.scope.reading.workbook:  # a real date was never written in any format
+            iso = iso.fill_null(choose(read_dates(text)[0] == text, text))
+        return iso, repeat(False, len(self.column))
 
     @cached_property
     def sizes(self) -> tuple[Column, pl.Series]:

@@ -32,7 +32,7 @@ class Validator:
         self._passes_others, self._convert = others == "pass", convert
         self.uses = [use for field in self._fields.values() for use in field.uses]
         self.origins = {name: field.origins for name, field in self._fields.items()}
-        self.consumed = {name for field in self._fields.values() for name in field.consumes}
+        self._ruled = {*self._fields, *(use.name for uses in self.origins.values() for use in uses)}
 
         fields = list(every_field(self._fields))
         self.row_by_row = [field.label for field in fields if field.is_row_by_row]
@@ -49,7 +49,7 @@ class Validator:
         scope.judge(failures)
         table = scope.table(convert=self._convert)
         if self._passes_others:
-            others = (name for name in rows.columns if name not in self._fields and name not in self.consumed)
+            others = (name for name in rows.columns if name not in self._ruled)
             table = table.with_columns(rows.select(others).columns)
         return table, failures
 
