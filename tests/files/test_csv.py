@@ -107,6 +107,10 @@ def test_quote_damage_fails_at_its_line(step):
     )
 
 
+def test_an_unclosed_quote_in_the_header_does_not_make_one_column():
+    assert refusal("a.csv", 'a,"b\n1,2\n').startswith("a.csv:1: a quote opens")
+
+
 def test_how_numbers_are_written():
     assert read("a.csv", "a;b\n1;2\n").chunks[0].reading.numbers == "semicolon"
     assert read("a.csv", "a,b\n1,2\n").chunks[0].reading.numbers == "cell"

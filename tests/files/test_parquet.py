@@ -62,6 +62,12 @@ def test_types(value, stored, json, declared):
     assert (len(empty.table), empty.table.columns["v"].type) == (0, declared)
 
 
+def test_a_far_date_in_sparks_timestamps():
+    table = pa.table({"v": [datetime(9999, 12, 31)]})
+    pq.write_table(table, data := io.BytesIO(), use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read("a.parquet", data.getvalue()).rows == [{"v": "9999-12-31T00:00:00"}]
+
+
 def test_the_schema_is_matched_like_a_header():
     data = parquet(ID=[1], nmae=["a"])
     assert read("a.parquet", data, ["id"]).rows == [{"id": 1, "nmae": "a"}]

@@ -36,7 +36,7 @@ def survey(file: File, stream: BinaryIO) -> Survey:
     with ZipFile(stream) as archive:
         # zipfile never unpacks more than the size that a part declares.
         if sum(part.file_size for part in archive.infolist()) > limits.WORKBOOK_BYTES:
-            raise file.error("unpacked, the workbook is over the limit of 1 GB. Save the sheet as CSV.")
+            raise file.too_large_unpacked()
         for name in archive.namelist():
             if not _NEVER_OPENED.match(name):
                 with archive.open(name) as part:

@@ -12,6 +12,7 @@ from rowgate.data.series import choose
 from rowgate.errors import RowgateError
 from rowgate.files.dialect import Dialect
 from rowgate.files.file import File, Unparsed, line_range, make_chunk, spans
+from rowgate.files.formats import format_of
 from rowgate.files.header import REPEATED_HEADER, Row, count_wanted, locate_table
 from rowgate.files.text import line_blocks, text_blocks
 from rowgate.lazy import pl
@@ -47,13 +48,16 @@ class _Head:
         if sep := _SEP_LINE.match(self.text):
             stated, self.text, self.line = stated or sep[1], self.text[sep.end() :], 2
         self._dialects = [Dialect(delimiter) for delimiter in stated or _DELIMITERS]
-        self._usual = "\t" if file.options.format == "tsv" or ".tsv" in file.name.lower() else ","
+        # What a header of one cell is taken to use.
+        self._usual = stated or ("\t" if format_of(file.name, file.options) == "tsv" else ",")
 
     def rows(self) -> Iterator[Row]:
         start, line = 0, self.line
         while True:
             while not (found := _NOT_SPACE.search(self.text, start)):
                 if not self._extend():
+                    if len(self.text) > limits.RECORD_BYTES:
+                        raise self._file.too_large(line, "Remove the empty rows above the header.")
                     return
             row_start = max(start, self.text.rfind("\n", start, found.start()) + 1)
             line += self.text.count("\n", start, row_start)
@@ -79,22 +83,21 @@ class _Head:
                 return None
         if record[0].count(dialect.delimiter) >= _MOST_CELLS and '"' not in record[0]:
             raise self._file.too_wide(line)
-        return Row(line, dialect.cells(record[0][:-1]), dialect.delimiter), record.end()
+        cells = dialect.cells(record[0][:-1])
+        if len(cells) == 1 and dialect.delimiter != self._usual:
+            return None
+        return Row(line, cells, dialect.delimiter), record.end()
 
     def _rank(self, row: Row) -> tuple[int, ...]:
         if names := self._file.options.columns:
             fit = int(row.filled <= len(names) <= len(row.cells))
         else:
             fit = count_wanted(self._file, row.cells)
-        if len(row.cells) == 1:
-            return fit, False, row.delimiter == self._usual
         # A space follows the comma in "Price, net", but seldom a delimiter.
-        return fit, True, sum(not cell.startswith(" ") for cell in row.cells[1:]), len(row.cells)
+        return fit, sum(not cell.startswith(" ") for cell in row.cells[1:]), len(row.cells)
 
     def _extend(self) -> bool:
-        if len(self.text) > limits.RECORD_BYTES:
-            raise self._file.too_large(self.line, "Look for a quote that is never closed.")
-        block = next(self._blocks, b"")
+        block = next(self._blocks, b"") if len(self.text) <= limits.RECORD_BYTES else b""
         self.text += block.decode()
         return bool(block)
 
@@ -143,7 +146,8 @@ class _Body:
 
         In any other file a spare empty cell is a fault: an unquoted delimiter has pushed the values to the right.
         """
-        if record := self._dialect.record.match(text.lstrip("\n")):
+        filled = re.search(f"[^\\s{re.escape(self._dialect.delimiter)}]", text)
+        if filled and (record := self._dialect.record.match(text, text.rfind("\n", 0, filled.start()) + 1)):
             self._has_begun = True
             cells = self._dialect.cells(record[0][:-1])
             if not "".join(cells[self._named :]).strip():
@@ -153,7 +157,11 @@ class _Body:
         if self._width > limits.COLUMNS:
             return None
         frame = self._dialect.read_lines(block, height, self._width)
-        if frame is None or any(spare.null_count() < height for spare in frame.get_columns()[self._named :]):
+        if (
+            frame is None
+            or len(frame) != height
+            or any(spare.null_count() < height for spare in frame.get_columns()[self._named :])
+        ):
             return None
         return frame
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gzip
-import shutil
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -39,13 +39,16 @@ class File:
         return Reading(self.name, self.options.decimal or numbers, xml)
 
     @contextmanager
-    def seekable(self) -> Iterator[BinaryIO]:
+    def seekable(self, most_bytes: float = math.inf) -> Iterator[BinaryIO]:
         """The stream, or a temporary copy of it, for a format whose index is at its end."""
         if self.stream.seekable() and not isinstance(self.stream, gzip.GzipFile):
             yield self.stream
             return
         with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(self.stream, copy)
+            while block := self.stream.read(BLOCK_BYTES):
+                copy.write(block)
+                if copy.tell() > most_bytes:
+                    raise self.too_large_unpacked()
             copy.seek(0)
             yield copy
 
@@ -54,6 +57,9 @@ class File:
 
     def too_large(self, line: int | None, advice: str = "Split it up or remove it.") -> RowgateError:
         return self.error(f"a record is over the limit of {limits.RECORD_BYTES // limits.MB} MB. {advice}", line)
+
+    def too_large_unpacked(self) -> RowgateError:
+        return self.error("unpacked, the workbook is over the limit of 1 GB. Save the sheet as CSV.")
 
     def too_deep(self, line: int | None) -> RowgateError:
         return self.error(f"the nesting is over the limit of {limits.NESTING} levels. Flatten the data.", line)

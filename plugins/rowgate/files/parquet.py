@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 from rowgate import limits
 from rowgate.data import Chunk, Column, Kind, Table, types
 from rowgate.data.series import join, json_string
+from rowgate.data.values import decoder
 from rowgate.files.cells import clock_text
 from rowgate.files.file import BLOCK_BYTES, File, chunk_rows
 from rowgate.files.header import name_columns
@@ -22,10 +24,12 @@ _PROBED_ROWS = 16
 def read(file: File) -> Iterator[Chunk]:
     with file.seekable() as stream:
         try:
-            yield from _chunks(file, pq.ParquetFile(stream, buffer_size=64 * 1024, pre_buffer=False))
+            # In nanoseconds, the year 9999 in one of Spark's timestamps would wrap around.
+            parquet = pq.ParquetFile(stream, buffer_size=64 * 1024, pre_buffer=False, coerce_int96_timestamp_unit="us")
+            yield from _chunks(file, parquet)
         except MemoryError:
             raise file.too_large(None) from None
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeError, msgspec.DecodeError) as error:
             if isinstance(error, OSError) and (type(error) is not OSError or error.errno):
                 raise  # the store failed, not the file
             if "nested" in str(error):
@@ -78,7 +82,7 @@ def _column(array: pa.Array) -> Column:
     if isinstance(type, pa.UuidType):
         return Column.from_python([value and str(value) for value in array.to_pylist()], types.TEXT)
     if isinstance(type, pa.JsonType):
-        return Column.from_json(pl.Series(array.storage))
+        return Column.from_python([text and decoder.decode(text) for text in array.to_pylist()], types.JSON)
     if isinstance(type, pa.BaseExtensionType):
         return _column(array.storage)
     if is_.is_dictionary(type):
