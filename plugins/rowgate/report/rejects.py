@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO
 
 from rowgate import storage
-from rowgate.data import Batch
+from rowgate.data import Batch, Chunk
 from rowgate.data.series import choose, join, json_string
-from rowgate.data.values import to_json
+from rowgate.data.values import decoder, to_json
 from rowgate.lazy import pl
-from rowgate.staging import RunFolder
+from rowgate.report.findings import FINDINGS, FINGERPRINTS
+from rowgate.report.masking import mask_message, mask_record
+from rowgate.report.tally import Tally
+from rowgate.staging import Exposure, RunFolder, Summary
 
 
 class RejectLog:
     """Takes every batch of a run, in order, once its last step is done with it."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, fingerprints: BinaryIO | None, tally: Tally) -> None:
         self._file = file
+        self._fingerprints = fingerprints
+        self._tally = tally
         self._source_file: str | None = None
         self._rows_before = 0
 
@@ -26,35 +32,69 @@ class RejectLog:
         if batch.reading.file != self._source_file:
             self._source_file, self._rows_before = batch.reading.file, 0
         if batch.failures is not None:
-            lines = reject_lines(batch, self._rows_before)
+            chunk = batch.chunk()
+            rows = _rejected_rows(chunk, batch.failures)
+            lines = _lines(chunk, rows, self._rows_before)
             self._file.write(lines.str.join("\n").item().encode() + b"\n")
+            self._tally.add(chunk, batch.failures, rows["index"], lines)
+            if self._fingerprints:
+                # polars may hash differently after an upgrade, which costs one repeated mail.
+                hashes = join(rows["item"], rows["errors"]).hash().to_list()
+                self._fingerprints.write(struct.pack(f"<{len(hashes)}Q", *hashes))
         self._rows_before += batch.size
 
 
 @contextmanager
-def logging_rejects(folder: RunFolder) -> Iterator[RejectLog]:
-    """The log is durable once this ends."""
-    with storage.publishing(folder.rejects) as file:
-        yield RejectLog(file)
+def logging_rejects(folder: RunFolder, summary: Summary) -> Iterator[RejectLog]:
+    """The log and its findings are durable once this ends."""
+    tally, moves_cursor = Tally(summary.exposure), summary.kind in ("cursor", "full")
+    with ExitStack() as files:
+        file = files.enter_context(storage.publishing(folder.rejects))
+        fingerprints = files.enter_context(storage.publishing(folder.path / FINGERPRINTS)) if moves_cursor else None
+        yield RejectLog(file, fingerprints, tally)
+    folder.save(FINDINGS, tally.findings())
 
 
 def reject_lines(batch: Batch, rows_before: int) -> pl.Series:
     """The JSON of each rejected row of a batch that has some."""
     assert batch.failures is not None
-    chunk, rows = batch.chunk(), _errors_by_row(batch.failures)
-    index = rows["index"]
-    item, place = chunk.table.take(index).to_json(), list[pl.Series | str]()
+    chunk = batch.chunk()
+    return _lines(chunk, _rejected_rows(chunk, batch.failures), rows_before)
+
+
+def masked_rejects(batch: Batch, rows_before: int, exposure: Exposure, limit: int) -> list[dict[str, Any]]:
+    """A batch's first rejected rows as the log has them, less what people may not see."""
+    if batch.failures is None or limit <= 0:
+        return []
+    failures = batch.failures.filter(pl.col("index").rank("dense") <= limit)
+    messages = [mask_message(rule, message, exposure) for rule, message in failures.select("rule", "message").rows()]
+    chunk = batch.chunk()
+    rows = _rejected_rows(chunk, failures.with_columns(message=pl.Series(messages)))
+    records = map(decoder.decode, _lines(chunk, rows, rows_before))
+    return [record | {"item": mask_record(record["item"], exposure)} for record in records]
+
+
+def _rejected_rows(chunk: Chunk, failures: pl.DataFrame) -> pl.DataFrame:
+    """index, step, and the JSON of the errors and of the item."""
+    rows = _errors_by_row(failures)
+    item = chunk.table.take(rows["index"]).to_json()
     if chunk.unparsed is not None:
-        raw = rows.join(chunk.unparsed, on="index", how="left", maintain_order="left")["raw"]
+        raws = chunk.unparsed.select("index", "raw").unique("index")
+        raw = rows.join(raws, on="index", how="left", maintain_order="left")["raw"]
         item = choose(raw.is_null(), item, join('{"_raw":', json_string(raw), "}"))
-    if batch.reading.file is not None:
-        place += [f',"file":{to_json(batch.reading.file)}']
+    return rows.with_columns(item=item)
+
+
+def _lines(chunk: Chunk, rows: pl.DataFrame, rows_before: int) -> pl.Series:
+    index = rows["index"]
+    place: list[pl.Series | str] = ['{"row":', (index.cast(pl.Int64) + rows_before + 1).cast(pl.String)]
+    if chunk.reading.file is not None:
+        place += [f',"file":{to_json(chunk.reading.file)}']
     if chunk.lines is not None:
         place += [',"line":', chunk.lines.gather(index).cast(pl.String)]
-    number = (index.cast(pl.Int64) + rows_before + 1).cast(pl.String)
-    return join(
-        '{"row":', number, *place, ',"step":"', rows["step"], '","item":', item, ',"errors":{', rows["errors"], "}}"
-    )
+    if chunk.references is not None:
+        place += [',"reference":', json_string(chunk.references.gather(index))]
+    return join(*place, ',"step":"', rows["step"], '","item":', rows["item"], ',"errors":{', rows["errors"], "}}")
 
 
 def _errors_by_row(failures: pl.DataFrame) -> pl.DataFrame:

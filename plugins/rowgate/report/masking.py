@@ -1,0 +1,86 @@
+"""What people may see of a row: the columns that the config reads, less the values that it masks."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from rowgate.staging import Exposure
+from rowgate.staging.summary import EVERY_COLUMN
+
+HIDDEN = "•••"
+
+_POSITION = re.compile(r"\.\d+(?=\.|$)")
+_REFUSALS = {
+    "database unique": "another row already has this value",
+    "database not null": "a value that it needs is empty",
+    "database check": "a value fails one of the table's checks",
+    "database foreign key": "it refers to a row that does not exist",
+}
+# A value may hold quotes itself, so it is taken to run to the last one, or to the end of a text that was cut.
+_QUOTED = re.compile(
+    r"""(?P<name>\b(?:column|connection|constraint|key|mean|pipeline|relation|table)\ (?P<mark>['"])[\w. -]+(?P=mark))
+    | (?<!\w)(?P<quote>['"])(?:.*(?P=quote)|.*)
+    | (?:(?<==)|(?<=contains\ ))\((?:.*\)|.*)""",
+    re.DOTALL | re.IGNORECASE | re.VERBOSE,
+)
+
+
+def is_shown(column: str, exposure: Exposure) -> bool:
+    return column in exposure.shown or EVERY_COLUMN in exposure.shown
+
+
+def is_masked(name: str, exposure: Exposure) -> bool:
+    return name.lower() in exposure.masked or EVERY_COLUMN in exposure.masked
+
+
+def without_positions(step: str, field: str, exposure: Exposure) -> str:
+    """`contacts.*.email` for `contacts.0.email`. A column that is really named `Q.1` keeps its name."""
+    is_a_name = field in exposure.origins.get(step, {}) or field in exposure.shown
+    return field if is_a_name else _POSITION.sub(".*", field)
+
+
+def origins(step: str, field: str, exposure: Exposure) -> tuple[str, ...]:
+    """The source's columns from which a step's field was made."""
+    known, outermost = exposure.origins.get(step, {}), field.partition(".")[0]
+    for name in (field, without_positions(step, field, exposure), outermost):
+        if name in known:
+            return known[name]
+    return field, outermost
+
+
+def mask_value(name: str, value: Any, exposure: Exposure) -> Any:
+    """The value of a column or member, with masked members hidden at any depth. That it is empty is no secret."""
+    if not exposure.masked or value is None or value == "":
+        return value
+    if is_masked(name, exposure):
+        return HIDDEN
+    if isinstance(value, dict):
+        return {member: mask_value(member, inner, exposure) for member, inner in value.items()}
+    return [mask_value(name, element, exposure) for element in value] if isinstance(value, list) else value
+
+
+def mask_record(record: Mapping[str, Any], exposure: Exposure, step: str | None = None) -> dict[str, Any]:
+    """A record as it was read, or as `step` made it, in the form that people may see."""
+    if step is None:
+        if record.keys() == {"_raw"}:
+            return {"_raw": HIDDEN} if exposure.masked else dict(record)
+        return {name: mask_value(name, value, exposure) for name, value in record.items() if is_shown(name, exposure)}
+
+    def masked_name(field: str) -> str:
+        return next((column for column in origins(step, field, exposure) if is_masked(column, exposure)), field)
+
+    return {field: mask_value(masked_name(field), value, exposure) for field, value in record.items()}
+
+
+def mask_message(rule: str, message: str, exposure: Exposure) -> str:
+    """A failure's message. Those of expressions and databases may quote the row, so any mask replaces them."""
+    if exposure.masked and rule == "expression":
+        return "A formula in the config cannot be worked out from this row's values."
+    if exposure.masked and rule.startswith("database"):
+        return f"The database refused the row: {_REFUSALS.get(rule, 'a value does not suit the table')}."
+    return message
+
+
+def scrub(text: str, exposure: Exposure) -> str:
+    """A run's error. With any mask, it loses the values that a database quoted."""
+    return _QUOTED.sub(lambda found: found["name"] or HIDDEN, text) if exposure.masked else text

@@ -1,0 +1,81 @@
+"""The report as one HTML page that needs no script, font or picture, and as the two bodies of a mail."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from rowgate.report.cells import clip, visible
+from rowgate.report.findings import RAW, WHOLE_RECORD, Problem, Sample
+from rowgate.report.story import TREND_RUNS, Story, moment, rows, share
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_STYLE = (_TEMPLATES / "page.css").read_text(encoding="utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+CONTENT_POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
+
+
+class Topic(NamedTuple):
+    """A problem, ready to be laid out."""
+
+    field: str
+    rule: str
+    step: str
+    message: str
+    rows: int
+    width: int  # of its bar, in percent of the longest
+    is_new: bool
+    columns: dict[str, str]  # of its samples, with their headings
+    samples: list[Sample]
+
+
+def render_page(story: Story, download: str | None) -> str:
+    """`download` is the address of the workbook."""
+    trend = [(run, run.rejected / max(run.read, 1)) for run in story.trend]
+    return render("page.html", story, download=download, trend=trend, style=_STYLE, policy=CONTENT_POLICY)
+
+
+def render(template: str, story: Story, **values: Any) -> str:
+    topics = [_topic(story, problem) for problem in story.findings.problems]
+    return _environment().get_template(template).render(story=story, run=story.summary, topics=topics, **values)
+
+
+def _topic(story: Story, problem: Problem) -> Topic:
+    step, field, rule = problem.cause
+    names = [name for sample in problem.samples for name in sample.cells]
+    return Topic(
+        field="Whole row" if field == WHOLE_RECORD else field,
+        rule=rule,
+        step=step,
+        message=problem.samples[0].message,
+        rows=problem.rows,
+        width=max(1, round(100 * problem.rows / story.findings.problems[0].rows)),
+        is_new=story.is_new(problem),
+        columns={name: "Text as read" if name == RAW else clip(visible(name), 60) for name in names},
+        samples=problem.samples,
+    )
+
+
+def _place(sample: Sample, story: Story) -> str:
+    """Where a person finds the row: its line in a file, or else its number."""
+    place = f"Line {sample.line:,}" if sample.line and sample.line != 1 else f"Row {sample.row:,}"
+    return f"{place} of {visible(sample.file)}" if sample.file and len(story.summary.files) > 1 else place
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,  # each template is used once
+    )
+    environment.filters.update(number="{:,}".format, rows=rows, share=share, moment=moment, place=_place)
+    environment.filters.update(clip=clip, visible=visible)
+    environment.globals["TREND_RUNS"] = TREND_RUNS
+    return environment
