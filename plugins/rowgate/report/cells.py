@@ -20,6 +20,11 @@ def visible(text: str) -> str:
     return _UNSHOWABLE.sub("\ufffd", text.replace("\r\n", "\n").translate(_PICTURES))
 
 
+def without_pictures(text: str, original: str) -> str:
+    """An edited text, with the controls that its original had in place of their pictures."""
+    return text.translate({picture: code for code, picture in _PICTURES.items() if chr(code) in original})
+
+
 def clip(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 

@@ -1,0 +1,109 @@
+"""What a cell of a workbook that came back means: its original if nobody touched it, else what was typed."""
+
+import base64
+import re
+from datetime import UTC, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from rowgate import limits
+from rowgate.data import MISSING, Reading, Type, types
+from rowgate.data.values import decoder
+from rowgate.files.cells import Faulty
+from rowgate.report.cells import without_pictures
+from rowgate.report.originals import CUT, JOINER, shown_text
+
+_DIGITS = re.compile(r"[-+]?[0-9]{1,1000}")
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_EXACT_BELOW = 10**15
+
+
+class BadCellError(Exception):
+    """Its text goes on from "the … cell", and holds no value."""
+
+
+def is_untouched(cell: Any, json: str | None) -> bool:
+    return not isinstance(cell, Faulty) and _as_text(cell) == shown_text(json)
+
+
+def original_value(json: str | None, *, is_binary: bool) -> Any:
+    value = MISSING if json is None else decoder.decode(json)
+    return base64.b64decode(str(value)) if is_binary else value
+
+
+def typed_value(cell: Any, type: Type, original: Any, reading: Reading) -> Any:
+    """An edited cell, read by its column's type or, where the source declares none, by what it replaces.
+
+    What does not read as that type stays text, for the rules and the target to judge.
+    """
+    if isinstance(cell, Faulty):
+        raise BadCellError(cell.problem)
+    if isinstance(cell, int | float) and abs(cell) >= _EXACT_BELOW and type != types.FLOAT:
+        raise BadCellError("holds a number of which a spreadsheet keeps only 15 digits. Format it as text")
+    text = _as_text(cell).replace(JOINER, "").strip()
+    if text.endswith(CUT):
+        raise BadCellError("was too long for a spreadsheet, so it can only be replaced whole or left alone")
+    if not text:
+        return None
+    if type == types.BYTES or isinstance(original, bytes):
+        return _bytes(text)
+    if isinstance(original, dict | list) or (type == types.JSON and original in (None, MISSING) and text[0] in "{["):
+        return _structure(text)
+    if type == types.BOOLEAN or isinstance(original, bool):
+        return _BOOLEANS.get(text.lower(), text)
+    if type.is_number or isinstance(original, int | Decimal):
+        return _number(text)
+    if type.is_time:
+        return _moment(text, type)
+    if isinstance(cell, str):
+        return without_pictures(text, original) if isinstance(original, str) else text
+    if type != types.TEXT:
+        return cell if isinstance(cell, bool) else _number(text)
+    return text.replace(".", ",") if reading.numbers == "," else text
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return f"{Decimal(repr(cell)):f}"
+    return "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+
+def _number(text: str) -> Any:
+    return int(text) if _DIGITS.fullmatch(text) else Decimal(text) if _NUMBER.fullmatch(text) else text
+
+
+def _bytes(text: str) -> bytes:
+    try:
+        return base64.b64decode(text, validate=True)
+    except ValueError:
+        raise BadCellError("stands for bytes, and is not base64") from None
+
+
+def _structure(text: str) -> Any:
+    try:
+        value = decoder.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        raise BadCellError("is not well-formed JSON: check its quotes, commas and brackets") from None
+    level = [value]
+    for _ in range(limits.NESTING):
+        level = [member for one in level for member in _members(one)]
+    if level:
+        raise BadCellError(f"is over the limit of {limits.NESTING} levels of nesting")
+    return value
+
+
+def _members(value: Any) -> list[Any]:
+    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+
+
+def _moment(text: str, type: Type) -> str:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return text
+    if type == types.TIMESTAMP:  # these are shown in UTC
+        return moment.isoformat() if moment.tzinfo not in (None, UTC) else f"{moment.replace(tzinfo=None).isoformat()}Z"
+    return moment.date().isoformat() if type == types.DATE and moment.timetz() == time() else moment.isoformat()
