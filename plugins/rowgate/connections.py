@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -20,6 +21,11 @@ class Connection:
     password: str | None = field(default=None, repr=False)
     schema: str | None = None
     extra: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def path(self) -> Path:
+        """For SQLite, the file that SqliteHook would open: `host`, then `schema` as the rest of the path."""
+        return Path(f"{self.host or ''}/{self.schema}" if self.schema else self.host or "").absolute()
 
 
 def find_connection(connection_id: str) -> Connection:

@@ -9,6 +9,7 @@ class RowgateError(Exception):
     """An expected failure that a retry cannot mend. Its text gives the place, the problem and the fix."""
 
     exit_code = 1
+    step: str | None = None  # set where steps overlap and the error passes through a later one
 
 
 class TransientError(RowgateError):

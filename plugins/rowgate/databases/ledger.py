@@ -17,7 +17,7 @@ class FileMark(msgspec.Struct, frozen=True):
 
     name: str
     size: int
-    modified: str
+    modified: float
     digest: str = ""
 
 

@@ -45,7 +45,7 @@ def _chunks(file: File, parquet: pq.ParquetFile) -> Iterator[Chunk]:
         raise file.too_deep(None)
     positions = name_columns(file, [name.strip() or f"column_{n}" for n, name in enumerate(schema.names, 1)])
     for batch in _batches(file, parquet):
-        table = Table({name: _column(batch.column(at)) for name, at in positions.items()}, batch.num_rows)
+        table = Table({name: column_of(batch.column(at)) for name, at in positions.items()}, batch.num_rows)
         if batch.nbytes > limits.RECORD_BYTES and _largest_row(table) > limits.RECORD_BYTES:
             raise file.too_large(None)
         yield Chunk(table, file.reading("plain"))
@@ -77,16 +77,16 @@ def _largest_row(table: Table) -> int:
     return int(pl.select(pl.sum_horizontal(sizes).max()).item())
 
 
-def _column(array: pa.Array) -> Column:
+def column_of(array: pa.Array) -> Column:
     type, is_ = array.type, pa.types
     if isinstance(type, pa.UuidType):
         return Column.from_python([value and str(value) for value in array.to_pylist()], types.TEXT)
     if isinstance(type, pa.JsonType):
         return Column.from_python([text and decoder.decode(text) for text in array.to_pylist()], types.JSON)
     if isinstance(type, pa.BaseExtensionType):
-        return _column(array.storage)
+        return column_of(array.storage)
     if is_.is_dictionary(type):
-        return _column(array.dictionary_decode())
+        return column_of(array.dictionary_decode())
     if is_.is_nested(type):
         nested = _nested(array)
         return nested.replace(pl.Series(array.is_null()), Column.constant(None, len(array)))
@@ -142,7 +142,7 @@ def _time(array: pa.Array) -> Column:
 
 def _nested(array: pa.Array) -> Column:
     if pa.types.is_struct(array.type):
-        members = {field.name: _column(member) for field, member in zip(array.type, array.flatten(), strict=True)}
+        members = {field.name: column_of(member) for field, member in zip(array.type, array.flatten(), strict=True)}
         return Table(members, len(array)).whole
     is_map = pa.types.is_map(array.type)
     if is_map:
@@ -151,7 +151,7 @@ def _nested(array: pa.Array) -> Column:
     rows = pl.select(pl.int_range(len(array), dtype=pl.UInt32).repeat_by(lengths).filter(lengths > 0)).to_series()
     rows = rows.explode().drop_nulls()
     if not is_map:
-        return _column(array.flatten()).gather_arrays(rows, len(array))
+        return column_of(array.flatten()).gather_arrays(rows, len(array))
     keys, values = map(_column, array.flatten().flatten())
     # Each member is carried as JSON that is already written, and the list's brackets become braces.
     pairs = Column.of(Kind.OBJECT, join(json_string(keys.text), ":", values.json)).gather_arrays(rows, len(array))

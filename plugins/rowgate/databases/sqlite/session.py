@@ -6,7 +6,6 @@ own SQLite, and two copies in one process break each other's locks, so a file is
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,10 +17,10 @@ from zoneinfo import ZoneInfo
 
 import apsw
 
-from rowgate.connections import Connection
 from rowgate.data.times import instant
 from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
+from rowgate.limits import lock_seconds
 
 _TRANSIENT = ("database is locked", "disk is full", "disk I/O error")
 _ADVICE = {
@@ -30,17 +29,6 @@ _ADVICE = {
     "unable to open": "Check that the path exists and that this user may use it.",
     "not a database": "Check the path.",
 }
-
-
-def path_of(connection: Connection) -> Path:
-    """The file that SqliteHook would open: `host`, then `schema` as the rest of the path."""
-    return Path(
-        f"{connection.host or ''}/{connection.schema}" if connection.schema else connection.host or ""
-    ).absolute()
-
-
-def lock_seconds() -> float:
-    return float(os.environ.get("ROWGATE_LOCK_SECONDS", "600"))
 
 
 def failure(label: str, error: Exception) -> RowgateError:

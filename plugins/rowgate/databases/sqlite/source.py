@@ -15,7 +15,7 @@ from rowgate.connections import Connection
 from rowgate.data import Column, Table, Type, types
 from rowgate.data.times import wall_clock
 from rowgate.databases.source import Query, Range, Source, between, distinct_names, wrap
-from rowgate.databases.sqlite.session import bindable, comparable, explained, open_file, path_of
+from rowgate.databases.sqlite.session import bindable, comparable, explained, open_file
 from rowgate.databases.sqlite.values import affinity
 from rowgate.databases.statement import Token
 from rowgate.errors import RowgateError
@@ -30,7 +30,7 @@ def connect(connection: Connection) -> Source:
 
 class SqliteSource(Source):
     def __init__(self, connection: Connection) -> None:
-        self._label, path = connection.label, path_of(connection)
+        self._label, path = connection.label, connection.path
         if not path.is_file():
             raise RowgateError(f"{self._label}: there is no file {path}. Check the path.")
         with explained(self._label):

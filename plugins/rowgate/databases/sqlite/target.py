@@ -13,12 +13,11 @@ from rowgate.connections import Connection
 from rowgate.data import Column, Failures, Table, Type, types
 from rowgate.databases.source import distinct_names
 from rowgate.databases.sqlite.rowwise import run_each
-from rowgate.databases.sqlite.session import BulkSession, comparable, explained, open_file, path_of
+from rowgate.databases.sqlite.session import BulkSession, comparable, explained, open_file
 from rowgate.databases.sqlite.source import table_of
 from rowgate.databases.sqlite.values import ROWID, store
 from rowgate.databases.statement import Statement
-from rowgate.databases.target import Merge, Shape, Slot, Target, cascade_error
-from rowgate.errors import RowgateError
+from rowgate.databases.target import Merge, Shape, Slot, Target, cascade_error, orphans_error
 from rowgate.lazy import pl
 
 _DECLARED = {"unknown": "", "integer": "INTEGER", "boolean": "INTEGER", "float": "REAL", "number": "NUMERIC"}
@@ -34,7 +33,7 @@ class SqliteTarget(Target):
     dialect = "sqlite"
 
     def __init__(self, connection: Connection) -> None:
-        self.label, self._path = connection.label, path_of(connection)
+        self.label, self._path = connection.label, connection.path
         self._connection: apsw.Connection | None = None
         self._bulk: BulkSession | None = None
         self._children_to_check: set[tuple[str, str]] = set()
@@ -197,10 +196,7 @@ class SqliteTarget(Target):
         for child, parent in sorted(self._children_to_check):
             orphan = "SELECT 1 FROM pragma_foreign_key_check(?) WHERE parent = ? COLLATE NOCASE LIMIT 1"
             if self.rows(orphan, child, parent):
-                raise RowgateError(
-                    f"{self.label}: rows of {child} refer by foreign key to rows of {parent} that this run would "
-                    "remove. Delete them first, or use `mode: upsert`."
-                )
+                raise orphans_error(self.label, parent, child)
 
 
 class _Bound:

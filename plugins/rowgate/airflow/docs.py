@@ -1,0 +1,54 @@
+"""The Markdown that the UI shows as a DAG's docs. A config's text goes in as code, so it stays text."""
+
+import re
+from collections.abc import Iterator
+
+from rowgate.config.language import Rules
+from rowgate.steps.program import Program
+
+
+def describe(program: Program) -> str:
+    pipeline = program.pipeline
+    source, load = pipeline.source, pipeline.load
+    lines = ["### Source", ""]
+    if source.query:
+        cursor = f", changes by {_code(source.cursor)}" if source.cursor else ""
+        lines += [f"{_code(source.connection or str(source.database))}{cursor}", "", _block(source.query, "sql")]
+    else:
+        lines += [_code(str(source.file))]
+    if rules := list(_rules(pipeline.validation.rules, "")):
+        lines += ["", "### Rules", "", *rules]
+    if pipeline.validation.max_rejected:
+        lines += ["", f"The run fails if more than {pipeline.validation.max_rejected} of the rows are rejected."]
+    lines += ["", "### Target", ""]
+    database = _code(load.connection or str(load.database))
+    if load.query:
+        lines += [database, "", _block(load.query, "sql")]
+    else:
+        key = f" by {', '.join(map(_code, load.by or load.key))}" if load.by or load.key else ""
+        lines += [f"{_code(str(load.table))} in {database}: {load.mode}{key}"]
+    return "\n".join(lines)
+
+
+def describe_error(error: str) -> str:
+    return f"### This pipeline's config is broken\n\nIt is not scheduled until this is fixed.\n\n{_block(error)}"
+
+
+def _rules(rules: Rules, prefix: str) -> Iterator[str]:
+    for name, field in rules.items():
+        stated = [field.rule] if isinstance(field.rule, str) else list(field.rule)
+        stated += [field.check] if field.check else []
+        yield f"- {_code(prefix + name)}: {', '.join(map(_code, stated)) or 'any value'}"
+        yield from _rules(field.mapping or {}, f"{prefix}{name}.")
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    return f"{_fence(text, 1)} {' '.join(text.split())} {_fence(text, 1)}"
+
+
+def _block(text: str, language: str = "") -> str:
+    return f"{_fence(text, 3)}{language}\n{text.strip()}\n{_fence(text, 3)}"

@@ -1,0 +1,136 @@
+"""One DAG for each config."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pendulum
+from airflow.sdk import DAG, Asset, get_parsing_context
+
+from rowgate.airflow import operators
+from rowgate.airflow.docs import describe, describe_error
+from rowgate.airflow.form import form
+from rowgate.config import Config, find_configs
+from rowgate.config.loader import pipeline_name
+from rowgate.errors import ConfigError
+from rowgate.steps.program import Program
+from rowgate.steps.window import PRESETS
+
+try:
+    from airflow.sdk import CronDataIntervalTimetable
+except ImportError:  # before Airflow 3.2
+    from airflow.timetables.interval import CronDataIntervalTimetable  # type: ignore[assignment]
+
+TAG = "rowgate"
+
+
+def build_dags(folder: str | Path) -> dict[str, DAG]:
+    """The DAG of each `<folder>/<name>/config.yaml`, by id. Put them in the DAG file's globals.
+
+    A config that does not compile gives an unscheduled DAG that shows its error, and leaves the others alone.
+    """
+    only = get_parsing_context().dag_id  # set when a task parses the file, which needs just its own DAG
+    paths = {_dag_id(pipeline_name(path)): path for path in find_configs(Path(folder))}
+    return {dag_id: _build(dag_id, path) for dag_id, path in paths.items() if only in (None, dag_id)}
+
+
+def _dag_id(name: str) -> str:
+    return re.sub(r"[^\w.-]|\.(?=\.)", lambda match: f"_{ord(match[0]):x}_", name)[:250]
+
+
+def _build(dag_id: str, path: Path) -> DAG:
+    try:
+        config = Config.read(path)
+        if config.name != dag_id:
+            raise config.place.error("a DAG's name takes only letters, digits, `_`, `-` and `.`. Rename the folder.")
+        dag = _pipeline_dag(Program(config))
+        dag.validate()  # type: ignore[no-untyped-call]
+    except ConfigError as error:
+        return _broken_dag(dag_id, path, str(error))
+    except Exception as error:  # what Airflow itself refuses, such as a tag that is too long
+        return _broken_dag(dag_id, path, f"{path.parent.name}/{path.name}: {error}")
+    return dag
+
+
+def _pipeline_dag(program: Program) -> DAG:
+    pipeline, path = program.pipeline, program.config.path
+    settings, zone, start = pipeline.airflow, pendulum.timezone(pipeline.timezone), pipeline.start_date
+    catches_up = program.is_windowed and bool(pipeline.schedule)
+    if catches_up and start is None:
+        raise (program.config.place / "schedule").error(
+            "a pipeline that reads windows catches up from its `start_date`. Add one."
+        )
+    arguments = {
+        "retries": settings.retries,
+        "retry_delay": settings.retry_delay,
+        "execution_timeout": settings.timeout,
+    }
+    arguments |= {"owner": settings.owner, "pool": settings.pool, "queue": settings.queue}
+    dag = DAG(
+        dag_id=program.config.name,
+        description=pipeline.description,
+        doc_md=describe(program),
+        # A cron string alone would give intervals of no width.
+        schedule=CronDataIntervalTimetable(PRESETS.get(pipeline.schedule, pipeline.schedule), zone)
+        if pipeline.schedule
+        else None,
+        start_date=pendulum.instance(start or datetime(2020, 1, 1), tz=zone).in_timezone(zone),
+        catchup=catches_up,
+        max_active_runs=1,
+        default_args={name: value for name, value in arguments.items() if value is not None},
+        params=form(program),
+        tags={TAG, *settings.tags},
+        auto_register=False,
+    )
+    with dag:
+        steps = _partitioned_steps(path) if pipeline.source.partitions else _steps(path)
+        steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output, outlets=_assets(program)))
+        _finish(steps, path)
+    return dag
+
+
+def _steps(path: Path) -> list[Any]:
+    query = operators.QueryOperator(task_id="query", config=path)
+    validate = operators.ValidateOperator(task_id="validate", manifest=query.output)
+    return [query, validate, operators.MapOperator(task_id="map", manifest=validate.output)]
+
+
+def _partitioned_steps(path: Path) -> list[Any]:
+    plan = operators.PlanOperator(task_id="plan", config=path)
+    query = operators.QueryPartOperator.partial(task_id="query").expand(manifest=plan.output)
+    validate = operators.ValidateOperator.partial(task_id="validate", parts=query.output).expand(manifest=query.output)
+    return [plan, query, validate, operators.MapOperator.partial(task_id="map").expand(manifest=validate.output)]
+
+
+def _finish(steps: list[Any], path: Path) -> None:
+    report = operators.ReportOperator(task_id="report", config=path)
+    report.set_upstream(steps)
+    operators.CleanupOperator(task_id="cleanup", config=path).set_upstream([steps[-1], report])
+
+
+def _assets(program: Program) -> list[Asset]:
+    """Named by the config alone: looking a connection up would slow every parse."""
+    load = program.pipeline.load
+    database = load.connection or str(program.target_connection().path.resolve()).lstrip("/")
+    uri = f"rowgate://{'' if load.connection else 'sqlite/'}{quote(database)}/{quote(program.table or '', safe='')}"
+    return [Asset(uri)] if program.table else []
+
+
+def _broken_dag(dag_id: str, path: Path, error: str) -> DAG:
+    """It keeps the usual tasks, so that a run that was under way when the config broke can finish."""
+    with DAG(
+        dag_id=dag_id,
+        description=f"Broken config: {error.splitlines()[0]}"[:2000],
+        doc_md=describe_error(error),
+        schedule=None,
+        tags={TAG, "broken config"},
+        auto_register=False,
+    ) as dag:
+        steps = _steps(path)
+        steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output))
+        _finish(steps, path)
+    return dag

@@ -1,0 +1,174 @@
+"""One operator for each step. They hold no logic: each calls the engine, and tells Airflow whether to retry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from airflow.configuration import conf
+from airflow.sdk import BaseOperator, BaseOperatorLink, Context, TriggerRule
+
+from rowgate.airflow.form import request_of, trigger_of
+from rowgate.airflow.placement import check_placement
+from rowgate.config import Config
+from rowgate.config.loader import locate, pipeline_name
+from rowgate.errors import RowgateError, StaleReadError, TransientError
+from rowgate.steps import tasks
+from rowgate.steps.request import Request
+
+try:
+    from airflow.sdk.exceptions import AirflowFailException
+except ImportError:  # before Airflow 3.2
+    from airflow.exceptions import AirflowFailException  # type: ignore[no-redef]
+
+if TYPE_CHECKING:
+    from rowgate.steps.custom import Function
+
+
+@contextmanager
+def _retrying(*also: type[RowgateError]) -> Iterator[None]:
+    """Lets Airflow retry only what a retry can mend."""
+    try:
+        yield
+    except RowgateError as error:
+        if isinstance(error, (TransientError, *also)):
+            raise
+        raise AirflowFailException(str(error)) from None
+
+
+def report_address(dag_id: str, run_id: str) -> str:
+    base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")
+    return f"{base}/dags/{quote(dag_id, safe='')}/runs/{quote(run_id, safe='')}/plugin/rowgate-report"
+
+
+class ReportLink(BaseOperatorLink):
+    name = "Report"
+
+    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
+        return report_address(ti_key.dag_id, ti_key.run_id)
+
+
+class _FromConfig(BaseOperator):
+    """`config` is the path of a pipeline's config.yaml or of its folder."""
+
+    ui_color = "#d8ecf3"
+
+    def __init__(self, *, config: str | Path, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.config = str(config)
+
+    def _plan(self, context: Context, *, is_split: bool) -> list[tasks.Json]:
+        config = Config.read(locate(self.config))
+        check_placement(config, self.queue)
+        return tasks.plan(config, request_of(context, config), is_split=is_split)
+
+
+class _FromManifest(BaseOperator):
+    """`manifest` is the `.output` of the step before."""
+
+    template_fields: Sequence[str] = ("manifest",)
+    ui_color = _FromConfig.ui_color
+
+    def __init__(self, *, manifest: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.manifest = manifest
+
+
+class QueryOperator(_FromConfig):
+    """Settles what the run reads, and reads it into staging."""
+
+    def execute(self, context: Context) -> tasks.Json:
+        with _retrying(StaleReadError):  # each try plans afresh
+            return tasks.query(*self._plan(context, is_split=False))
+
+
+class PlanOperator(_FromConfig):
+    """For a partitioned source: settles what the run reads, and gives a manifest for each part."""
+
+    def execute(self, context: Context) -> list[tasks.Json]:
+        with _retrying():
+            return self._plan(context, is_split=True)
+
+
+class QueryPartOperator(_FromManifest):
+    def execute(self, context: Context) -> tasks.Json:
+        with _retrying():
+            return tasks.query(self.manifest)
+
+
+class ValidateOperator(_FromManifest):
+    """For a partitioned source, `parts` is the output of all the query tasks."""
+
+    template_fields = ("manifest", "parts")
+
+    def __init__(self, *, parts: Any = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.parts = parts
+
+    def execute(self, context: Context) -> tasks.Json:
+        with _retrying():
+            return tasks.validate(self.manifest, self.parts)
+
+
+class MapOperator(_FromManifest):
+    def execute(self, context: Context) -> tasks.Json:
+        with _retrying():
+            return tasks.transform(self.manifest, "map")
+
+
+class PythonStepOperator(_FromManifest):
+    """Passes each batch through `function`, from a polars DataFrame to one with as many rows."""
+
+    def __init__(self, *, function: Function, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.function = function
+
+    def execute(self, context: Context) -> tasks.Json:
+        from rowgate.steps.custom import apply
+
+        with _retrying():
+            return tasks.transform(self.manifest, self.task_id, partial(apply, self.task_id, self.function))
+
+
+class LoadOperator(_FromManifest):
+    """Loads one manifest, or those of all parts, in one transaction."""
+
+    operator_extra_links = (ReportLink(),)
+
+    def execute(self, context: Context) -> tasks.Json:
+        with _retrying():
+            result = tasks.load([self.manifest] if isinstance(self.manifest, dict) else list(self.manifest))
+        for asset in self.outlets:
+            context["outlet_events"][asset].extra = {name: result[name] for name in ("read", "loaded", "rejected")}
+        return result
+
+
+class ReportOperator(_FromConfig):
+    """Writes the report and mails it, also after a failure. Put it downstream of every other step."""
+
+    operator_extra_links = (ReportLink(),)
+
+    def __init__(self, *, trigger_rule: str = TriggerRule.ALL_DONE, **kwargs: Any) -> None:
+        super().__init__(trigger_rule=trigger_rule, **kwargs)
+
+    def execute(self, context: Context) -> None:
+        run_id, link = context["run_id"], report_address(self.dag_id, context["run_id"])
+        states = context["ti"].get_task_states(dag_id=self.dag_id, run_ids=[run_id]).get(run_id, {})
+        # A mapped task's states are listed as `<task id>_<index>`.
+        failed = {name for key, state in states.items() if state == "failed" for name in (key, key.rpartition("_")[0])}
+        failed_step = min(failed & self.get_flat_relative_ids(upstream=True), default=None)
+        with _retrying():
+            request = Request(run_id, trigger_of(context))
+            tasks.report(locate(self.config), request, failed_step, link if link.startswith("http") else None)
+
+
+class CleanupOperator(_FromConfig):
+    """Removes the batches of a good run. As the last task, it also makes a failed step fail the DAG run."""
+
+    def execute(self, context: Context) -> None:
+        with _retrying():
+            tasks.cleanup(pipeline_name(locate(self.config)), context["run_id"])

@@ -1,0 +1,20 @@
+"""The `rowgate` command: arguments, printing and exit codes."""
+
+import gc
+import os
+import sys
+
+
+def main() -> None:
+    gc.set_threshold(200_000)  # rows and imports make many objects and hardly a cycle
+    from rowgate.cli.app import app
+
+    try:
+        app()
+    except SystemExit as stop:
+        if not isinstance(stop.code, int | None):
+            raise
+        # A reader's thread may still be inside a driver, where the interpreter's own shutdown would wait or crash.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(stop.code or 0)

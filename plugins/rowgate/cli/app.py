@@ -1,0 +1,21 @@
+"""The commands. Each imports the engine only when it runs, so that --help is quick."""
+
+import typer
+
+from rowgate.cli import run
+
+app = typer.Typer(
+    name="rowgate",
+    help="Load the good rows and explain the bad ones.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _commands() -> None:
+    pass
+
+
+app.command("run")(run.run)

@@ -1,0 +1,70 @@
+"""What every command does with the terminal: errors, progress and text that came from data."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+from rowgate.errors import RowgateError
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    """The text with each character that could steer a terminal spelt out. Line feeds stay."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(text: str, color: str | None = None, *, err: bool = False) -> None:
+    typer.secho(inert(text), fg=color, err=err)
+
+
+@contextmanager
+def exiting_on_error() -> Iterator[None]:
+    try:
+        with _without_native_noise():
+            yield
+    except RowgateError as error:
+        say(str(error), "red", err=True)
+        raise typer.Exit(error.exit_code) from None
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[str], None]]:
+    """Gives the function that sets the text beside the bar. Nothing is drawn unless stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[counts]}"),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(inert(title), total=None, counts="")
+        yield lambda counts: progress.update(task, counts=counts)
+
+
+@contextmanager
+def _without_native_noise() -> Iterator[None]:
+    """connectorx prints a Rust panic for an error that it also raises, and that rowgate then says in one line."""
+    original = sys.stderr
+    if original is not sys.__stderr__:
+        yield
+        return
+    with open(os.dup(2), "w", buffering=1, encoding=sys.getfilesystemencoding(), errors="backslashreplace") as own:  # noqa: PTH123
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+        sys.stderr = own
+        try:
+            yield
+        finally:
+            sys.stderr = original
+            os.dup2(own.fileno(), 2)

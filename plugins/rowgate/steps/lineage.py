@@ -1,0 +1,135 @@
+"""Which source columns each field is made from: it finds typos, headers and what a mask must hide."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from rowgate.errors import ConfigError, Problems, RowgateError, suggest
+from rowgate.mapping import Use
+from rowgate.staging.summary import EVERY_COLUMN, Exposure
+
+FILE_FIELD = "_file"
+
+
+class Stage(NamedTuple):
+    name: str
+    uses: Sequence[Use]  # all that it reads
+    origins: Mapping[str, Sequence[Use]]  # each field that it makes, and from what
+    passes_others: bool = False  # whether the fields that it makes nothing of pass on
+    hashed: Sequence[Use] = ()
+
+    def passes(self, name: str) -> bool:
+        return self.passes_others and all(use.name != name for uses in self.origins.values() for use in uses)
+
+
+class Lineage:
+    def __init__(self, skip_uses: Sequence[Use], stages: Sequence[Stage], mask: Sequence[str]) -> None:
+        self._stages = [Stage("query", skip_uses, {}, passes_others=True), *stages]
+        self._mask = mask
+
+    def check(self) -> None:
+        """Raises for each name that an earlier step is known not to provide."""
+        problems = Problems()
+        for position, stage in enumerate(self._stages):
+            for use in stage.uses:
+                if use.name and not use.optional and (blocker := self._blocker(position, use.name)):
+                    advice = {"validate": " A column with no rule is dropped, unless `others: pass`.", "map": ""}
+                    problem = f'{stage.name}: the {blocker.name} step gives no field "{use.name}".'
+                    problems.add(
+                        use.place.error(f"{problem} {suggest(use.name, blocker.origins)}{advice[blocker.name]}")
+                    )
+        problems.raise_any()
+
+    def check_columns(self, columns: Collection[str], source: str) -> None:
+        """Raises if the source lacks a column that the config reads."""
+        for use in self._source_uses:
+            if use.name and use.name not in (*columns, FILE_FIELD) and not use.optional:
+                raise RowgateError(f'{use.place}: {source} has no column "{use.name}". {suggest(use.name, columns)}')
+        self.check_mask(columns)
+
+    def check_mask(self, columns: Collection[str]) -> None:
+        """A misspelt mask would hide nothing."""
+        known = {name.lower() for name in (*columns, *self._names)}
+        for name in self._mask:
+            if name.lower().split(".")[0] not in known and get_close_matches(name.lower(), known, cutoff=0.75):
+                raise ConfigError(f'report.mask: there is no field "{name}". {suggest(name, known)}')
+
+    def columns(self, *, optional: bool) -> list[str]:
+        """The source columns that the config names."""
+        required = [use.name for use in self._source_uses if not use.optional]
+        names = [use.name for use in self._source_uses if use.name not in required] if optional else required
+        return [name for name in dict.fromkeys(names) if name and name != FILE_FIELD]
+
+    @cached_property
+    def reads_file_name(self) -> bool:
+        return any(use.name == FILE_FIELD for use in self._source_uses)
+
+    @property
+    def passes_source_columns(self) -> bool:
+        """Whether the load is given source columns that no rule or mapping names."""
+        return all(stage.passes_others for stage in self._stages[:-1])
+
+    def exposure(self) -> Exposure:
+        shown = [use.name or EVERY_COLUMN for use in self._source_uses if use.name != FILE_FIELD]
+        shown += [EVERY_COLUMN] if self.passes_source_columns and self._stages[-1].passes_others else []
+        origins = {}
+        for position, stage in enumerate(self._stages):
+            made = [name for earlier in self._stages[: position + 1] for name in earlier.origins]
+            origins[stage.name] = {name: tuple(self._sources(position + (stage.name != "load"), name)) for name in made}
+        return Exposure(tuple(dict.fromkeys(shown)), tuple(sorted(self._masked())), origins)
+
+    def _masked(self) -> set[str]:
+        wanted = {part.lower() for name in self._mask for part in (name, name.rpartition(".")[2])}
+        tops = wanted | {name.lower().partition(".")[0] for name in self._mask}
+        masked = set(tops)
+        for position, stage in enumerate(self._stages):
+            uses = [use for name, uses in stage.origins.items() if name.lower() in tops for use in uses]
+            uses += [use for use in stage.uses if wanted & {member.lower() for member in use.members}]
+            uses += [use for use in stage.uses if wanted & _nested_names(use)]
+            for use in (*uses, *stage.hashed):
+                masked |= {name.lower() for name in self._sources(position, use.name)}
+        return masked
+
+    @cached_property
+    def _names(self) -> set[str]:
+        uses = [use for stage in self._stages for use in stage.uses]
+        names = {name for use in uses for name in (use.name, *use.members, *_nested_names(use)) if name}
+        return names | {name for stage in self._stages for name in stage.origins}
+
+    @cached_property
+    def _source_uses(self) -> list[Use]:
+        """The uses that reach the source itself."""
+        return [
+            use
+            for position, stage in enumerate(self._stages)
+            for use in stage.uses
+            if all(use.name not in s.origins and s.passes(use.name or "") for s in self._stages[:position])
+        ]
+
+    def _blocker(self, position: int, name: str) -> Stage | None:
+        """The step that keeps a field from reaching the one at this position."""
+        for stage in reversed(self._stages[:position]):
+            if name in stage.origins:
+                return None
+            if not stage.passes(name):
+                return stage
+        return None
+
+    def _sources(self, position: int, name: str | None) -> Iterable[str]:
+        """The source columns behind a field, or the whole record, as the step at this position receives it."""
+        if position == 0:
+            return [name or EVERY_COLUMN]
+        stage = self._stages[position - 1]
+        if name is None:
+            names = [use.name for uses in stage.origins.values() for use in uses] + [None] * stage.passes_others
+        else:
+            names = [use.name for use in stage.origins[name]] if name in stage.origins else [name]
+        return dict.fromkeys(source for one in names for source in self._sources(position - 1, one))
+
+
+def _nested_names(use: Use) -> set[str]:
+    """The names of the nested fields that this use feeds: each follows a `mapping` key in the config."""
+    keys = use.place.keys
+    return {str(name).lower() for key, name in pairwise(keys[2:]) if key == "mapping"}

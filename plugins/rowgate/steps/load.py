@@ -1,0 +1,166 @@
+"""The load step: every batch and the run's record in one transaction, or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
+
+from rowgate.data import Batch, Type
+from rowgate.data.times import utc_text
+from rowgate.databases import Target, open_target
+from rowgate.databases.ledger import Details, Ledger, Record
+from rowgate.errors import RowgateError
+from rowgate.report.rejects import logging_rejects
+from rowgate.staging import Summary
+from rowgate.steps.gate import Tally, check_counts
+from rowgate.steps.history import History, repeat_note
+from rowgate.steps.run import Run, succeed, summary_of, update
+from rowgate.steps.window import Point, text_of
+from rowgate.steps.writers import QueryWriter, TableWriter, merge_of
+
+
+@dataclass(frozen=True)
+class Cargo:
+    """What the earlier steps hand to the load."""
+
+    batches: Callable[[], Iterable[Batch]]  # for `replace` with `by`, it is asked twice
+    greatest: Callable[[], Point | None]  # of the cursor column, once all batches are taken
+    columns: Mapping[str, Type] | None = None  # of all batches, where the first may not have them all
+    tally: Tally | None = None  # where the earlier steps are done already
+    progress: Callable[[Tally], None] = lambda _: None
+
+
+def load(run: Run, cargo: Cargo) -> Summary:
+    return _Load(run, cargo).commit()
+
+
+def connect(run: Run) -> Target:
+    target = open_target(run.program.target_connection())
+    target.zone = run.program.pipeline.zone
+    return target
+
+
+def recover(run: Run) -> Summary | None:
+    """The summary of a load that committed but was stopped before it could say so."""
+    with connect(run) as target:
+        records = Ledger(target, run.folder.pipeline, run.program.table or "").records()
+    return next((succeed(run.folder, one) for one in records if one.read_id == run.folder.read_id), None)
+
+
+def open_writer(run: Run, target: Target) -> TableWriter | QueryWriter:
+    settings = run.program.pipeline.load
+    if settings.query:
+        return QueryWriter(target, settings.query, run.plan.values())
+    return TableWriter(target, settings, replaces=settings.mode == "replace" and run.plan.kind != "resend")
+
+
+@dataclass
+class _Load:
+    run: Run
+    cargo: Cargo
+    tally: Tally = field(default_factory=Tally)
+    resent: list[str] = field(default_factory=list)
+
+    def commit(self) -> Summary:
+        try:
+            return succeed(self.run.folder, self._transact())
+        except RowgateError:
+            tally = self.tally
+            if tally.read:
+                update(self.run.folder, read=tally.read, rejected=tally.rejected, skipped=tally.skipped)
+            raise
+
+    def _transact(self) -> Record:
+        run, program = self.run, self.run.program
+        settings, batches = program.pipeline.load, iter(self.cargo.batches())
+        first = next(batches, None)  # a source that cannot be read leaves the target untouched
+        batches = chain([first] if first else [], batches)
+        if self.cargo.tally and self._is_hopeless(self.cargo.tally):
+            self._drain(batches, lambda batch: batch)
+        by_write = not (settings.query or settings.before or self._reads_its_target())
+        with connect(run) as target, target.transaction(program.table, merge_of(settings), by_write=by_write):
+            ledger = Ledger(target, run.folder.pipeline, program.table or "")
+            ledger.ensure()
+            if is_new := bool(program.table) and target.shape(str(program.table)) is None:
+                ledger.void()
+            records = ledger.records()
+            if own := [record for record in records if record.read_id == run.folder.read_id]:
+                return own[0]
+            history = History(records, run.plan)
+            heals = bool(program.pipeline.source.cursor or settings.version)
+            if earlier := history.superseded(adds_rows=program.adds_rows, heals=heals):
+                update(run.folder, notes=(repeat_note(earlier, appended=program.adds_rows),))
+            if earlier or run.plan.is_repeat:
+                return self._record(history, [])
+            if settings.before and (is_new or run.plan.kind != "resend"):
+                target.run_script(settings.before)
+            writer = open_writer(run, target)
+            columns = self.cargo.columns
+            if columns is None:
+                columns = {name: column.type for name, column in first.rows.columns.items()} if first else {}
+            writer.prepare(columns, self.cargo.batches)
+            self._drain(batches, self._once(history, writer.write) if run.plan.kind == "resend" else writer.write)
+            record = self._record(history, writer.added_columns)
+            ledger.add(record, records)
+            return record
+
+    def _drain(self, batches: Iterable[Batch], write: Callable[[Batch], Batch]) -> None:
+        """Writes every batch, makes the rejected rows durable, and raises if the run must not commit."""
+        with logging_rejects(self.run.folder, summary_of(self.run.folder)) as rejects:
+            for batch in map(write, batches):
+                rejects.add(batch)
+                self.tally += Tally.of(batch)
+                self.cargo.progress(self.tally)
+        check_counts(self.tally, self.run.program, self.run.plan)
+
+    def _is_hopeless(self, tally: Tally) -> bool:
+        try:
+            check_counts(tally, self.run.program, self.run.plan)
+        except RowgateError:
+            return True
+        return False
+
+    def _once(self, history: History, write: Callable[[Batch], Batch]) -> Callable[[Batch], Batch]:
+        """`write` for corrected rows, which skips those that were sent back and loaded before."""
+        loaded = list(history.resent())
+
+        def write_new(batch: Batch) -> Batch:
+            references: Any = batch.chunk().references
+            batch = write(batch.skip(references.gather(batch.index).is_in(loaded)))
+            self.resent += references.gather(batch.index).to_list()
+            return batch
+
+        return write_new
+
+    def _reads_its_target(self) -> bool:
+        program = self.run.program
+        if not program.query or self.cargo.tally is not None:
+            return False
+        source, target = program.source_connection(), program.target_connection()
+        return source.type == "sqlite" and source.path.resolve() == target.path.resolve()
+
+    def _record(self, history: History, added_columns: list[str]) -> Record:
+        plan, tally = self.run.plan, self.tally
+        files = tuple(mark for mark in plan.files if mark.digest)
+        return Record(
+            read_id=self.run.folder.read_id,
+            pipeline=self.run.folder.pipeline,
+            run_id=plan.run_id,
+            target=self.run.program.table or "",
+            scope=plan.scope,
+            logic=plan.logic,
+            kind=plan.kind,
+            read_at=utc_text(plan.started),
+            loaded_at=utc_text(datetime.now(UTC)),
+            window_start=plan.window[0],
+            window_end=plan.window[1],
+            saved_cursor=text_of(history.next_cursor(self.cargo.greatest())),
+            rows_read=tally.read,
+            rows_loaded=tally.passed,
+            rows_rejected=tally.rejected,
+            rows_skipped=tally.skipped,
+            details=Details(files, tuple(self.resent), tuple(added_columns)),
+        )

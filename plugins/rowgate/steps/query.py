@@ -1,0 +1,70 @@
+"""The query step: the chunks of a run's source, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rowgate import storage
+from rowgate.data import Chunk
+from rowgate.databases import open_source
+from rowgate.databases.ledger import FileMark
+from rowgate.errors import RowgateError, StaleReadError, suggest
+from rowgate.files import read_file
+from rowgate.steps import cursor
+from rowgate.steps.plan import Plan
+from rowgate.steps.planning import drop_of
+from rowgate.steps.program import Program
+from rowgate.steps.window import Point
+
+
+class Reader:
+    """Reads one of a plan's `parts`. Once it is done, `greatest` is how far the cursor column got."""
+
+    def __init__(self, program: Program, plan: Plan, part: int = 0, parts: int = 1) -> None:
+        self._program, self._plan, self._part, self._parts = program, plan, part, parts
+        self.greatest: Point | None = None
+
+    def __iter__(self) -> Iterator[Chunk]:
+        plan = self._plan
+        if self._program.query and plan.kind != "resend" and not plan.is_repeat:
+            yield from self._rows()
+        first, last = (len(plan.files) * part // self._parts for part in (self._part, self._part + 1))
+        for mark in plan.files[first:last]:
+            yield from self._file(mark)
+
+    def _rows(self) -> Iterator[Chunk]:
+        config, plan = self._program.config, self._plan
+        query, ranges = plan.query(config), plan.ranges(config, self._part)
+        column = config.pipeline.source.cursor
+        with open_source(self._program.source_connection()) as source:
+            columns = source.describe(query)
+            self._program.lineage.check_columns(columns, "the query")
+            if column and column not in columns:
+                place = config.place / "source" / "cursor"
+                raise RowgateError(f'{place}: the query has no column "{column}". {suggest(column, columns)}')
+            for part in ranges:
+                cursor.check_range(part, columns[part.column])
+            for rows in source.read(query, ranges):
+                for part in ranges:
+                    rows = cursor.within(rows, part, query.zone)
+                if column and plan.kind != "window":
+                    reached = cursor.greatest(rows.field(column), plan.started, query.zone)
+                    self.greatest = cursor.furthest(self.greatest, reached)
+                yield Chunk(rows)
+
+    def _file(self, mark: FileMark) -> Iterator[Chunk]:
+        program, drop = self._program, drop_of(self._program)
+        with storage.explained(mark.name), drop.path(mark.name).open("rb") as stream:
+            if self._plan.kind == "resend":
+                from rowgate.report.corrections import read_corrections
+
+                chunks = read_corrections(stream, mark.name, program.config.name)
+            else:
+                wanted, optional = program.lineage.columns(optional=False), program.lineage.columns(optional=True)
+                chunks = read_file(stream, mark.name, program.pipeline.source, wanted, optional)
+            for number, chunk in enumerate(chunks):
+                if number == 0:
+                    program.lineage.check_mask(chunk.table.columns)
+                yield chunk
+        if drop.version(mark.name) != (mark.size, mark.modified):
+            raise StaleReadError(f"{mark.name} changed while it was being read.")

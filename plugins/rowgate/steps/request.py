@@ -1,0 +1,36 @@
+"""What one run is asked to do, beyond what its config says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from rowgate.config.document import Unquoted, typed
+from rowgate.errors import ConfigError, suggest
+
+
+@dataclass(frozen=True)
+class Request:
+    run_id: str
+    trigger: Literal["manual", "scheduled", "backfill"] = "manual"
+    params: Mapping[str, Any] = field(default_factory=dict)
+    interval: tuple[datetime, datetime] | None = None  # Airflow's data interval
+    start: str | None = None  # `from` and `to`, as they were typed
+    end: str | None = None
+    full: bool = False
+    again: bool = False
+    file: str | None = None
+
+    def values(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """The pipeline's params with this run's values. Text stays text where the default is."""
+        values = dict(defaults)
+        for name, value in self.params.items():
+            if name not in defaults:
+                raise ConfigError(f'unknown param "{name}". {suggest(name, defaults)}')
+            if isinstance(value, dict | list):
+                raise ConfigError(f'the param "{name}" takes one text, number or boolean.')
+            if isinstance(value, str) and not isinstance(defaults[name], str | None):
+                value = typed(Unquoted(value))
+            values[name] = Decimal(repr(value)) if isinstance(value, float) else value
+        return values
