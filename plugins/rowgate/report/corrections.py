@@ -50,7 +50,7 @@ def _holds(archive: ZipFile, part: str, sign: str) -> bool:
 
 def read_corrections(stream: BinaryIO, name: str, pipeline: str) -> Iterator[Chunk]:
     """The workbook's rows in their present order. Those that came from a file have its name as `_file`."""
-    file = File(stream, name, FileOptions())
+    file = File(stream, name, FileOptions.model_construct())
     with file.seekable() as seekable:
         sheets = Sheets(file, seekable)
         originals = _originals(file, sheets, pipeline)

@@ -25,7 +25,7 @@ _MISREAD = re.compile(r"(?<=_)(?=x[0-9A-Fa-f]{4}_)|(?<=x)(?=005F_)|(?<=^<)(?=r>)
 
 
 class Standing(NamedTuple):
-    """A failure that no rule would find again among the corrected rows alone. It stands until one of `columns` changes."""
+    """A failure that the corrected rows alone would not show again. It stands until one of `columns` is edited."""
 
     field: str
     rule: str

@@ -38,6 +38,11 @@ def render_page(story: Story, download: str | None) -> str:
     return render("page.html", story, download=download, trend=trend, style=_STYLE, policy=CONTENT_POLICY)
 
 
+def render_notice(headline: str, text: str) -> str:
+    """A page that stands in for a report."""
+    return _environment().get_template("notice.html").render(headline=headline, text=text, style=_STYLE)
+
+
 def render(template: str, story: Story, **values: Any) -> str:
     topics = [_topic(story, problem) for problem in story.findings.problems]
     return _environment().get_template(template).render(story=story, run=story.summary, topics=topics, **values)

@@ -104,14 +104,20 @@ def _rows(story: Story) -> Iterator[_Row]:
                 reasons.append(next((other for other in masked if other != message), message))
                 if "unique" in rules[message] or raw is not None:
                     standing.append(Standing(field, "unique" if raw is None else "parse", message, columns))
-        file = text_of(bytes(reject.item[FILE_COLUMN]).decode()) if FILE_COLUMN in reject.item else reject.file
-        original = Original(layout, file, values, binary[position], raw, standing)
+        original = Original(layout, _source_file(reject), values, binary[position], raw, standing)
         yield _Row(reject, "" if exposure.masked else _reference(story, reject), original, reasons, bad)
 
 
 def _first_rejects(story: Story) -> Iterator[Reject]:
     with storage.explained(story.folder.rejects), story.folder.rejects.open("rb") as lines:
         yield from map(msgspec.json.Decoder(Reject).decode, islice(lines, story.findings.kept))
+
+
+def _source_file(reject: Reject) -> str | None:
+    """What `$._file` gave. For a row that was sent back, `file` is only the workbook."""
+    if FILE_COLUMN in reject.item:
+        return text_of(bytes(reject.item[FILE_COLUMN]).decode())
+    return reject.file.rpartition("/")[2] if reject.file and not reject.reference else None
 
 
 def _reference(story: Story, reject: Reject) -> str:
