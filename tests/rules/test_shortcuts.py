@@ -5,12 +5,14 @@ import random
 import re
 import unicodedata
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import email_validator
 import polars as pl
 import pytest
 
 from rowgate.data import MISSING, Column, Reading, Table
+from rowgate.data.times import instant, instants
 from rowgate.rules import emails
 from rowgate.rules.catalogue import RULES
 
@@ -63,6 +65,14 @@ def test_ipv6_agrees_with_the_standard_library(validate):
     texts = [":".join(rng.choices(parts, k=rng.randint(2, 9))) for _ in range(5000)]
     passed = [row["v"] for row in validate({"v": "ipv6"}, [{"v": text} for text in texts]).rows]
     assert passed == [text for text in texts if accepts(ipaddress.IPv6Address, text)]
+
+
+@pytest.mark.parametrize("zone", [ZoneInfo("UTC"), ZoneInfo("Europe/London")], ids=str)
+def test_instants_agree_with_the_standard_library(zone):
+    days, times = ("2026-03-29", "2026-10-25", "2026-02-30", "9999-12-31"), ("T01:30", "T01:30:00", "T23:59:59.25")
+    offsets = ("", "Z", "+00:00", "+05:45", "-11:00", "+0200", "-03")
+    texts = [*days, *(day + time + offset for day in days for time in times for offset in offsets)]
+    assert instants(pl.Series(texts), zone).to_list() == [instant(text, zone) for text in texts]
 
 
 GROUPS = [

@@ -5,8 +5,10 @@ from __future__ import annotations
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from rowgate.data.series import choose, settle
+from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
+
+_WITH_OFFSET = r"(?-u)^[1-8]\d{3}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(\.\d{1,6})?[-+][01]\d:[0-5]\d$"
 
 
 def instant(text: str, zone: ZoneInfo, *, late: bool = True) -> datetime | None:
@@ -32,6 +34,9 @@ def instants(text: pl.Series, zone: ZoneInfo, *, late: bool = True) -> pl.Series
     if zone.key != "UTC":
         local = wall.dt.replace_time_zone(zone.key, ambiguous="latest" if late else "earliest", non_existent="null")
         moments = choose(text.str.ends_with("Z"), moments, local.dt.convert_time_zone("UTC"))
+    if (offset := matches(text, _WITH_OFFSET)).any():
+        shifted = choose(offset, text).str.to_datetime("%FT%T%.f%:z", time_unit="us", strict=False, cache=False)
+        moments = moments.fill_null(shifted)
     return settle(moments, moments.is_null() & text.is_not_null(), text, lambda one: instant(one, zone, late=late))
 
 
