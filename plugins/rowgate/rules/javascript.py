@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _MOST_REPEATS = 20_000  # the `regex` module unrolls counted repeats, at a cost in memory
 
+_NOT_REPEATABLE = ("|", "^", "$", r"\b", r"\B")
 _LINE_ENDS = r"\n\r\u2028\u2029"
 _ALL = r"\x00-\U0010ffff"
 _SETS = {
@@ -128,7 +129,7 @@ def _check_repeats(tokens: list[re.Match[str]]) -> None:
             sizes.append(0)
             last = 0
         else:
-            last = sizes.pop() + 1 if token[0] == ")" and len(sizes) > 1 else int(token[0] not in ("|", "^", "$"))
+            last = sizes.pop() + 1 if token[0] == ")" and len(sizes) > 1 else int(token[0] not in _NOT_REPEATABLE)
             sizes[-1] += last
         if sizes[-1] > _MOST_REPEATS:
             raise ValueError(f"its repeats come to over {_MOST_REPEATS:,} characters. Use min and max for lengths")

@@ -22,7 +22,8 @@ class Pattern:
         try:
             self._compiled = regex.compile(python, regex.VERSION0)
         except regex.error as error:
-            raise ValueError(f"the pattern is not valid: {error.msg}") from None
+            problem = str(error).partition(" at position")[0]  # a position in the translation would mislead
+            raise ValueError(f"the pattern is not valid: {problem}") from None
         except RecursionError:
             raise ValueError("the pattern is nested too deeply") from None
         self._where = where
