@@ -235,7 +235,8 @@ CHECK = Rule(
     verdicts.checked,
     "The :attribute is invalid.",
     # The library's own words could quote the row.
-    special_message=f"The :attribute could not be checked: its expression failed, or {TOO_SLOW}.",
+    special_message=f"The :attribute could not be checked: its expression met a value that it cannot use, "
+    f"such as text in arithmetic, or {TOO_SLOW}.",
 )
 
 GROUPS = {"Presence": PRESENCE, "Types": TYPES, "Sizes": SIZES, "Text": TEXT, "Dates": DATES, "Values": VALUES}
