@@ -100,6 +100,9 @@ class Program:
     def admit(self, chunk: Chunk) -> Batch:
         """The records of a chunk that were parsed and are not skipped."""
         batch = Batch.start(chunk)
+        if chunk.references is not None and not self.lineage.reads_file_name:  # corrected rows bring theirs unasked
+            rows = batch.rows.select(name for name in batch.rows.columns if name != FILE_FIELD)
+            batch = batch.after("query", rows, Failures())
         if self.lineage.reads_file_name and FILE_FIELD not in batch.rows.columns:
             name = Column.constant((chunk.reading.file or "").rpartition("/")[2] or None, len(batch.rows), types.TEXT)
             batch = batch.after("query", batch.rows.with_columns({FILE_FIELD: name}), Failures())
