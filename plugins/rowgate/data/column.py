@@ -25,6 +25,7 @@ _NATIVE_KINDS = {
     "Boolean": Kind.BOOLEAN,
     "Binary": Kind.BYTES,
 }
+_raw_arrays = msgspec.json.Decoder(list[list[msgspec.Raw]])
 _NATIVE_DTYPES: dict[type, str] = {str: "String", int: "Int64", bool: "Boolean", bytes: "Binary"}
 
 
@@ -177,9 +178,12 @@ class Column:
 
     def elements(self) -> tuple[Column, pl.Series]:
         """The elements of every array, end to end, and the row that each came from."""
-        arrays = decoder.decode(_json_array(self.text_of(Kind.ARRAY).fill_null("[]")))
-        rows = [row for row, array in enumerate(arrays) for _ in array]
-        return Column.from_python(list(chain.from_iterable(arrays))), pl.Series(rows, dtype=pl.UInt32)
+        arrays = _raw_arrays.decode(_json_array(self.text_of(Kind.ARRAY).fill_null("[]")))
+        rows = pl.Series([row for row, array in enumerate(arrays) for _ in array], dtype=pl.UInt32)
+        # JSON holds no NUL, so it can part the elements. Objects stay text: decoding them would only be undone.
+        texts = pl.Series([b"\0".join(chain.from_iterable(arrays)).decode()]).str.split("\0").explode().head(len(rows))
+        is_objects = texts.str.starts_with("{").all()
+        return Column.of(Kind.OBJECT, texts) if is_objects else Column.from_json(texts, types.UNKNOWN), rows
 
     def gather_arrays(self, rows: pl.Series, length: int) -> Column:
         """The reverse of `elements`: an array for each of `length` rows."""
