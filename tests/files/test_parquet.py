@@ -80,7 +80,10 @@ def test_damage_is_explained(data):
 
 
 def test_long_repeated_text_comes_in_small_chunks():
-    assert len(read("a.parquet", parquet(a=["x" * 100_000] * 100)).chunks) == 4
+    values = [None] * 5000 + ["x" * 10_000] * 2000
+    result = read("a.parquet", parquet(a=values))
+    assert result.rows == [{"a": value} for value in values]
+    assert max(chunk.table.columns["a"].text.str.len_bytes().sum() for chunk in result.chunks) < 7_000_000
 
 
 RECORD = pa.struct({"n": pa.int64(), "tags": pa.list_(pa.list_(pa.string()))})

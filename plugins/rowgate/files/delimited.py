@@ -19,7 +19,7 @@ from rowgate.lazy import pl
 
 _DELIMITERS = "\t;|,"  # on a tie, the one that is least likely to be part of a name
 _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
-_NOT_SPACE = re.compile(r"\S")
+_CONTENT = re.compile(rf"[^\s{_DELIMITERS}]")
 _MOST_CELLS = 16384  # of a spreadsheet's row, which an export may pad with empty ones
 
 
@@ -54,7 +54,7 @@ class _Head:
     def rows(self) -> Iterator[Row]:
         start, line = 0, self.line
         while True:
-            while not (found := _NOT_SPACE.search(self.text, start)):
+            while not (found := _CONTENT.search(self.text, start)):
                 if not self._extend():
                     if len(self.text) > limits.RECORD_BYTES:
                         raise self._file.too_large(line, "Remove the empty rows above the header.")

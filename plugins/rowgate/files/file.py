@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import gzip
 import math
 import tempfile
@@ -66,6 +67,11 @@ class File:
 
     def too_wide(self, line: int | None) -> RowgateError:
         return self.error(f"the file is over the limit of {limits.COLUMNS:,} columns. Export fewer.", line)
+
+
+def is_store_failure(error: Exception) -> bool:
+    """Whether the disk or the store failed. Libraries also raise a bare OSError, or seek astray, at a damaged file."""
+    return isinstance(error, OSError) and (type(error) is not OSError or error.errno not in (None, errno.EINVAL))
 
 
 def chunk_rows(width: int) -> int:

@@ -54,5 +54,7 @@ def read_file(
     file = File(stream, name, options, tuple(dict.fromkeys(wanted)), tuple(optional))
     try:
         yield from reader.read(file)
+    except MemoryError:
+        raise file.error("reading it ran out of memory. Look for a record that is over the limit of 16 MB.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise file.error("it is cut off, damaged or not really gzip. Fetch it again, or correct its name.") from None

@@ -67,6 +67,7 @@ class Scanner:
         self._blocks = blocks
         self._text = b""
         self._at = 0
+        self._scanned = (0, 0)  # how much of an unfinished value was scanned, and the depth there
         self._may_guess = False
         self._has_ended = False
         self.line = 1
@@ -184,11 +185,13 @@ class Scanner:
 
     def _end_of_value(self) -> int | None:
         """Where the value that starts here ends, if all of it has arrived."""
-        text, end, depth = self._text, self._at, 0
+        text, end = self._text, self._at
         if text[end : end + 1] not in b"[{":
             if text[end] in b",:]}":
                 raise self._malformed("expected a value")
             return scalar.end() if (scalar := _SCALAR.match(text, end)) else None
+        (scanned, depth), self._scanned = self._scanned, (0, 0)
+        end += scanned
         while found := _TO_BRACKET.match(text, end):
             end = found.end()
             depth += 1 if text[end - 1] in b"[{" else -1
@@ -197,6 +200,7 @@ class Scanner:
             if depth > limits.NESTING:
                 self._check_start(end)
                 raise self._file.too_deep(self.line)
+        self._scanned = (end - self._at, depth)
         return None
 
     def _decode(self, end: int) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import BinaryIO
 
 import msgspec
 import pyarrow as pa
@@ -11,32 +12,50 @@ import pyarrow.parquet as pq
 
 from rowgate import limits
 from rowgate.data import Chunk, Column, Kind, Table, types
-from rowgate.data.series import join, json_string
+from rowgate.data.series import join, json_string, repeat
 from rowgate.data.values import decoder
 from rowgate.files.cells import clock_text
-from rowgate.files.file import BLOCK_BYTES, File, chunk_rows
+from rowgate.files.file import BLOCK_BYTES, File, chunk_rows, is_store_failure
 from rowgate.files.header import name_columns
 from rowgate.lazy import pl
 
 _PROBED_ROWS = 16
+_REPEAT_BYTES = 8  # a text column that stores less for each row is mostly repeats
 
 
 def read(file: File) -> Iterator[Chunk]:
     with file.seekable() as stream:
         try:
-            # In nanoseconds, the year 9999 in one of Spark's timestamps would wrap around.
-            parquet = pq.ParquetFile(stream, buffer_size=64 * 1024, pre_buffer=False, coerce_int96_timestamp_unit="us")
-            yield from _chunks(file, parquet)
-        except MemoryError:
-            raise file.too_large(None) from None
+            yield from _chunks(file, _open(stream))
         except (pa.ArrowException, OSError, UnicodeError, msgspec.DecodeError) as error:
-            if isinstance(error, OSError) and (type(error) is not OSError or error.errno):
-                raise  # the store failed, not the file
+            if isinstance(error, MemoryError) or is_store_failure(error):
+                raise
             if "nested" in str(error):
                 raise file.too_deep(None) from None
             raise file.error(
                 "it is not Parquet, or is cut off or damaged. Fetch it again, or check `format`."
             ) from None
+
+
+def _open(stream: BinaryIO) -> pq.ParquetFile:
+    metadata = pq.read_metadata(stream)
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    # A text that repeats is stored once. Kept that way, a long one cannot swell a batch.
+    repeating = [
+        leaf.path
+        for number, leaf in enumerate(map(metadata.schema.column, range(metadata.num_columns)))
+        if leaf.logical_type.type == "STRING"
+        and leaf.path == leaf.name
+        and sum(group.column(number).total_uncompressed_size for group in groups) < _REPEAT_BYTES * metadata.num_rows
+    ]
+    return pq.ParquetFile(
+        stream,
+        metadata=metadata,
+        read_dictionary=repeating,
+        buffer_size=64 * 1024,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 in Spark's timestamps would wrap around
+    )
 
 
 def _chunks(file: File, parquet: pq.ParquetFile) -> Iterator[Chunk]:
@@ -46,9 +65,13 @@ def _chunks(file: File, parquet: pq.ParquetFile) -> Iterator[Chunk]:
     positions = name_columns(file, [name.strip() or f"column_{n}" for n, name in enumerate(schema.names, 1)])
     for batch in _batches(file, parquet):
         table = Table({name: column_of(batch.column(at)) for name, at in positions.items()}, batch.num_rows)
-        if batch.nbytes > limits.RECORD_BYTES and _largest_row(table) > limits.RECORD_BYTES:
+        sizes = _row_sizes(table)
+        if (sizes > limits.RECORD_BYTES).any():
             raise file.too_large(None)
-        yield Chunk(table, file.reading("plain"))
+        start = 0
+        for height in (sizes.cum_sum() // (2 * BLOCK_BYTES)).rle().struct.field("len").to_list() or [0]:
+            yield Chunk(table.slice(start, height), file.reading("plain"))
+            start += height
 
 
 def _batches(file: File, parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
@@ -59,7 +82,7 @@ def _batches(file: File, parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
     row_bytes = max(group.total_byte_size / group.num_rows for group in groups if group.num_rows)
     if row_bytes > 4 * limits.RECORD_BYTES:  # statistics may repeat a value
         raise file.too_large(None)
-    # A long value that repeats is stored once, so the stored size can be far too low.
+    # Encodings can make the stored size far too low.
     probe = next(parquet.iter_batches(_PROBED_ROWS, use_threads=False))
     rows = int(BLOCK_BYTES // max(1, row_bytes, probe.nbytes / probe.num_rows))
     yield from parquet.iter_batches(max(1, min(rows, chunk_rows(probe.num_columns))), use_threads=False)
@@ -69,12 +92,12 @@ def _depth(type: pa.DataType) -> int:
     return max((1 + _depth(type.field(number).type) for number in range(type.num_fields)), default=0)
 
 
-def _largest_row(table: Table) -> int:
-    sizes = [
-        column.values.bin.size() if column.values.dtype == pl.Binary else column.text.str.len_bytes()
-        for column in table.columns.values()
-    ]
-    return int(pl.select(pl.sum_horizontal(sizes).max()).item())
+def _row_sizes(table: Table) -> pl.Series:
+    sizes = repeat(0, len(table), pl.Int64)
+    for column in table.columns.values():
+        if column.values.dtype in (pl.String, pl.Binary):
+            sizes += column.values.cast(pl.Binary).bin.size().fill_null(0)
+    return sizes
 
 
 def column_of(array: pa.Array) -> Column:
@@ -86,6 +109,9 @@ def column_of(array: pa.Array) -> Column:
     if isinstance(type, pa.BaseExtensionType):
         return column_of(array.storage)
     if is_.is_dictionary(type):
+        distinct = column_of(array.dictionary)
+        if distinct.kinds is None:
+            return Column(distinct.values.gather(pl.Series(array.indices).cast(pl.UInt32)), type=distinct.type)
         return column_of(array.dictionary_decode())
     if is_.is_nested(type):
         nested = _nested(array)
@@ -152,7 +178,7 @@ def _nested(array: pa.Array) -> Column:
     rows = rows.explode().drop_nulls()
     if not is_map:
         return column_of(array.flatten()).gather_arrays(rows, len(array))
-    keys, values = map(_column, array.flatten().flatten())
+    keys, values = map(column_of, array.flatten().flatten())
     # Each member is carried as JSON that is already written, and the list's brackets become braces.
     pairs = Column.of(Kind.OBJECT, join(json_string(keys.text), ":", values.json)).gather_arrays(rows, len(array))
     return Column.of(Kind.OBJECT, join("{", pairs.text.str.slice(1).str.head(-1), "}"), types.JSON)

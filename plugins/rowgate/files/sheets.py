@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,9 +15,9 @@ from openpyxl.utils import column_index_from_string
 from rowgate.errors import RowgateError
 from rowgate.files.archive import survey
 from rowgate.files.cells import Faulty, cell_value
-from rowgate.files.file import File
+from rowgate.files.file import File, is_store_failure
 
-_LAST_ROW = 1_048_576
+_LAST_ROW, _LAST_COLUMN = 1_048_576, 16_384
 
 
 class SheetRow(NamedTuple):
@@ -65,6 +64,8 @@ class Sheets:
     def _all_rows(self, name: str) -> Iterator[list[Any]]:
         formulas = _cells(self._formulas[name]) if self._survey.has_formulas else repeat(())
         for cells, written in zip(_cells(self._values[name]), formulas, strict=False):
+            if len(cells) > _LAST_COLUMN:
+                raise self._file.too_wide(None)
             values = list(map(cell_value, cells))
             for position, formula in enumerate(written):
                 if formula.data_type == "f" and self._is_uncalculated(cells[position]):
@@ -88,13 +89,11 @@ class Sheets:
     def _damage_explained(self) -> Iterator[None]:
         try:
             yield
-        except RowgateError:
+        except (RowgateError, MemoryError):
             raise
-        except MemoryError:
-            raise self._file.error("the workbook is too large for this machine's memory. Save it as CSV.") from None
         except Exception as error:  # openpyxl and zipfile raise a dozen classes at a damaged file
-            if isinstance(error, OSError) and (type(error) is not OSError or error.errno not in (None, errno.EINVAL)):
-                raise  # the store failed, not the file
+            if is_store_failure(error):
+                raise
             problem = "it is not an xlsx workbook, or is cut off or damaged. Save it again, or check `format`."
             raise self._file.error(problem) from None
 
