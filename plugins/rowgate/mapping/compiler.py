@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 from rowgate.data import Column, Kind
 from rowgate.data.series import join
 from rowgate.mapping import operators
 from rowgate.mapping.functions import FUNCTIONS
-from rowgate.mapping.path import follow
-from rowgate.mapping.scope import EXACT_BELOW, Scope
+from rowgate.mapping.inference import is_test
+from rowgate.mapping.scope import EXACT_BELOW, Compiled, Scope
+from rowgate.mapping.sequences import AGGREGATES, Items
+from rowgate.mapping.steps import follow
 from rowgate.mapping.syntax import Node
-
-Compiled = Callable[[Scope], Column]
 
 
 class _NotColumnar(Exception):
@@ -44,10 +45,19 @@ class _Compiler:
                 return lambda scope: Column(~_read(scope, steps).absent)
             case Node("call", name, ()) if name in self.clocks:
                 return self.compile(Node("literal", self.clocks[name]))
+            case Node("call", name, (path,)) if name in AGGREGATES:
+                items = self._items(path)
+                return lambda scope: AGGREGATES[name](items(scope))
+            case Node("call", "join", (path, Node("literal", str(separator)))):
+                items = self._items(path)
+                return lambda scope: AGGREGATES["join"](items(scope), separator)
             case Node("call", name, arguments) if name in FUNCTIONS:
                 return self._call(name, arguments)
             case Node("condition", _, (test, then, otherwise)):
                 return _condition(self.compile(test), self.compile(then, last=last), self.compile(otherwise, last=last))
+            case Node("operator", "=" | "!=" as symbol, (left, Node("literal", None))):
+                value = self.compile(left)
+                return lambda scope: Column(~value(scope).absent & (symbol == "!="))
             case Node("operator", "&", parts):
                 return self._concatenation(parts)
             case Node("operator", "and" | "or" as word, (left, right)):
@@ -70,6 +80,26 @@ class _Compiler:
                 raise _NotColumnar
             given.append(_always(argument.value) if accepts else self.compile(argument))
         return lambda scope: function.run(scope, *(each(scope) for each in given))
+
+    def _items(self, path: Node) -> Callable[[Scope], Items]:
+        if path.form not in ("field", "sequence") or not path.arguments:
+            raise _NotColumnar
+        first, *rest = path.arguments
+        moves = [self._move(step, last=step is rest[-1]) for step in rest]
+
+        def reach(scope: Scope) -> Items:
+            items = Items.start(scope, _read(scope, first.value), last=not rest)
+            return reduce(lambda items, move: move(items), moves, items)
+
+        return reach
+
+    def _move(self, step: Node, last: bool) -> Callable[[Items], Items]:
+        if step.form == "field":
+            return partial(Items.member, name=step.value[0], last=last)
+        if step.form == "filter" and not is_test(step.arguments[0]):  # a number would be a position
+            raise _NotColumnar
+        inner = self.compile(step.arguments[0])
+        return partial(Items.where, test=inner) if step.form == "filter" else partial(Items.each, expression=inner)
 
     def _concatenation(self, nodes: tuple[Node, ...]) -> Compiled:
         first = self.compile(nodes[0])  # always a column, which gives the result its height

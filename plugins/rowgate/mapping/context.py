@@ -23,6 +23,12 @@ class Use(NamedTuple):
     members: tuple[str, ...] = ()  # the names read below it, at any depth
 
 
+def with_members(outer: list[Use], inner: list[Use]) -> list[Use]:
+    """The uses of a value, with what a nested mapping reads from it."""
+    names = [name for use in inner for name in (use.name, *use.members) if name is not None]
+    return [use._replace(members=tuple(dict.fromkeys((*use.members, *names)))) for use in outer]
+
+
 class Clock(NamedTuple):
     """The run's start, which every row sees, and the pipeline's time zone."""
 

@@ -20,6 +20,7 @@ from rowgate.data.values import TEXTS, decoder, to_json
 from rowgate.errors import suggest
 from rowgate.lazy import pl
 from rowgate.mapping.context import Refuse
+from rowgate.mapping.steps import as_lists
 
 _NAMES = ("number", "boolean", "string", "object", "array", "decimal(12,2)")
 _MOST_DIGITS = 65  # MySQL's limit
@@ -75,8 +76,7 @@ class Conversion:
     def _structure(self, column: Column, reading: Reading, refuse: Refuse) -> Column:
         kind = Kind.OBJECT if self.name == "object" else Kind.ARRAY
         if kind == Kind.ARRAY and (self._sequence or reading.xml):
-            lone = ~column.is_(Kind.ARRAY) & ~column.absent
-            return column.replace(lone, Column.of(Kind.ARRAY, join("[", column.json, "]"))).typed(types.JSON)
+            return as_lists(column)
         column = parse_structures(column)
         refuse(~column.is_(kind) & ~column.empty, "type", f"must be an {self.name}.")
         return Column.of(kind, column.text_of(kind), types.JSON)

@@ -7,14 +7,12 @@ from rowgate.data import Column, Reading
 from rowgate.data.series import repeat
 from rowgate.lazy import pl
 from rowgate.mapping.context import Clock, Record, Use
-from rowgate.mapping.path import as_json
 
 
 class Expression:
     def __init__(self, text: str, place: Place, clock: Clock) -> None:
         # Importing jsonata takes a moment, which a config with no expression is spared.
         from rowgate.mapping import compiler, syntax
-        from rowgate.mapping.interpreter import Program
         from rowgate.mapping.workers import RowByRow
 
         try:
@@ -22,11 +20,10 @@ class Expression:
         except ValueError as error:
             raise place.error(f"the expression is not valid: {error}") from None
         clocks = clock.readings()
-        self._tree = parsed.tree
+        self._text, self._tree = str(text), parsed.tree
         self._compiled = compiler.compile_tree(parsed.tree, clocks)
-        self._program = Program("jsonata", str(text), tuple(clocks.items()))
-        self._library = RowByRow(place, parsed.repeatable)
         self.uses = [Use(name, place, members=members) for name, members in parsed.reads.items()]
+        self._library = RowByRow(place, self.uses, tuple(clocks.items()), parsed.repeatable)
         self.row_by_row = self._compiled is None
         self.computes = parsed.computes
 
@@ -47,20 +44,15 @@ class Expression:
         from rowgate.mapping.inference import result_type
         from rowgate.mapping.scope import Scope
 
-        declared, height = result_type(self._tree, record), len(record)
-        if self._compiled is None:
-            values, unsure = Column.constant(None, height), repeat(True, height)
-        else:
-            scope = Scope(record)
-            values = self._compiled(scope)
-            if not scope.doubts:
-                return values.typed(declared), None
+        declared, scope = result_type(self._tree, record), Scope(record)
+        values = self._compiled(scope) if self._compiled else None
+        if values is None:
+            values, errors = self._library(record, "jsonata", self._text)
+        elif scope.doubts:
             unsure = pl.select(pl.any_horizontal(scope.doubts)).to_series()
-        if not unsure.any():
-            return values.typed(declared), None
-        answers, errors = self._library(self._program, as_json(record.filter(unsure), self.uses))
-        values = answers if unsure.all() else values.replace(unsure, answers.spread(unsure))
-        if errors.null_count() == len(errors):
-            return values.typed(declared), None
-        messages = "The expression failed: " + errors.str.strip_chars_end(".") + "."
-        return values.typed(declared), repeat(None, height, pl.String).scatter(unsure.arg_true(), messages)
+            answers, errors = self._library(record.filter(unsure), "jsonata", self._text)
+            values = values.replace(unsure, answers.spread(unsure))
+            errors = None if errors is None else Column(errors).spread(unsure).text
+        else:
+            errors = None
+        return values.typed(declared), errors

@@ -20,6 +20,10 @@ _RESULTS = {
 _RESULT_OF = {name: type for type, names in _RESULTS.items() for name in names.split()}
 
 
+def is_test(node: Node) -> bool:
+    return node.form in ("operator", "call") and _RESULT_OF.get(node.value) == types.BOOLEAN
+
+
 def result_type(node: Node, record: Record) -> Type:
     if node.form == "field" and len(node.value) == 1 and isinstance(record, Table):
         column = record.columns.get(node.value[0])

@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import msgspec
 from jsonata import Functions, JException, Jsonata, Parser, Utils
@@ -27,7 +27,7 @@ _VARIANT_DIGITS = b"89ab" * 64
 
 
 class Program(msgspec.Struct, frozen=True):
-    language: Literal["jsonata", "jsonpath", "jsonpath over XML"]
+    language: str  # "jsonata", "jsonpath" or "jsonpath over XML"
     text: str
     clocks: tuple[tuple[str, str | int], ...] = ()
 
@@ -36,6 +36,7 @@ class Request(msgspec.Struct):
     program: Program
     rows: list[str]  # JSON
     seconds: float  # of CPU, for each row
+    size: int  # the most bytes in one result
     patience: int  # how many rows may run out of time before the rest are given up
 
 
@@ -115,6 +116,8 @@ class Engine(Jsonata):  # type: ignore[misc]
     def __init__(self, text: str) -> None:
         super().__init__(text)
         for node in descendants(self.ast):
+            if node.type == "string":  # the library leaves the two halves of an escaped emoji apart
+                node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
             steps = node.procedure.steps if node.procedure else None
             if steps and len(steps) == 1 and steps[0].type == "name" and steps[0].value in BARE_FUNCTIONS:
                 node.procedure.type, node.procedure.steps = "variable", None
@@ -146,7 +149,7 @@ def _expression(program: Program) -> Callable[[str], Any]:
 
 
 def parse_path(text: str) -> Any:
-    from jsonpath_ng.ext import parse
+    from jsonpath_ng.ext.parser import parse
 
     with warnings.catch_warnings(action="ignore"):  # about spellings that it still reads
         return parse(text)
@@ -161,7 +164,7 @@ def _path(program: Program) -> Callable[[str], Any]:
         found = child.left.find(datum)
         if isinstance(child.right, Index | Slice | Filter):
             found = [
-                one if isinstance(one.value, list) else DatumInContext([one.value], one.path, one.context)
+                one if isinstance(one.value, list | None) else DatumInContext([one.value], one.path, one.context)
                 for one in found
             ]
         return [match for one in found for match in child.right.find(one)]
@@ -245,10 +248,12 @@ class _Worker:
             try:
                 try:
                     self._ticks = 0
-                    value = msgspec.json.encode(_plain(evaluate(row))).decode()
+                    value = msgspec.json.encode(_plain(evaluate(row)))
                 finally:
                     self._ticks = None
-                reply.values[position] = value
+                if len(value) > request.size:
+                    raise ValueError(f"the result is over the limit of {request.size // 1024**2} MB")
+                reply.values[position] = value.decode()
             except Exception as error:
                 reply.errors[position] = _explain(error)
             except _OutOfTime:

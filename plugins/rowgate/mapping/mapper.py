@@ -10,7 +10,7 @@ from rowgate.data import Column, Failures, Kind, Reading, Table, types
 from rowgate.data.series import join
 from rowgate.errors import Problems
 from rowgate.lazy import pl
-from rowgate.mapping.context import Clock, Record, Refuse, Use
+from rowgate.mapping.context import Clock, Record, Refuse, Use, with_members
 from rowgate.mapping.conversions import Conversion, join_lists, parse_structures
 from rowgate.mapping.declared import literal_type, type_with_default
 from rowgate.mapping.expression import Expression
@@ -46,9 +46,9 @@ class _Fields:
             with problems.caught():
                 self.fields.append(_Field(name, config, place / name, transformers, clock))
         problems.raise_any()
-        self.uses = [use for field in self.fields for use in field.uses]
-        self.hashed = [use for field in self.fields for use in field.hashed]
-        self.row_by_row = [name for field in self.fields for name in field.row_by_row]
+        self.uses: list[Use] = [use for field in self.fields for use in field.uses]
+        self.hashed: list[Use] = [use for field in self.fields for use in field.hashed]
+        self.row_by_row: list[str] = [name for field in self.fields for name in field.row_by_row]
 
     def __call__(self, record: Record, reading: Reading) -> tuple[Table, Failures]:
         failures = Failures()
@@ -94,8 +94,8 @@ class _Field:
         self.hashed = self.uses if any(isinstance(transform, Hash) for transform in self._transforms) else []
         self.row_by_row = [self.name] if source and source.row_by_row else []
         if nested:
-            self.hashed = _below(self.uses, nested.hashed) if source and nested.hashed else nested.hashed
-            self.uses = _below(self.uses, nested.uses) if source else nested.uses
+            self.hashed = with_members(self.uses, nested.hashed) if source and nested.hashed else nested.hashed
+            self.uses = with_members(self.uses, nested.uses) if source else nested.uses
             self.row_by_row += [f"{self.name}.{name}" for name in nested.row_by_row]
 
     def __call__(self, record: Record, reading: Reading, failures: Failures) -> Column:
@@ -169,12 +169,6 @@ def _source(config: MapField, place: Place, clock: Clock) -> Path | Expression |
         return Template(config.text, place / "text")
     is_record = config.path == "$" and config.mapping and config.type != "array"
     return None if config.path is None or is_record else Path(config.path, place / "path")
-
-
-def _below(outer: list[Use], inner: list[Use]) -> list[Use]:
-    """The uses of a value, with what a nested mapping reads from it."""
-    names = [name for use in inner for name in (use.name, *use.members) if name is not None]
-    return [use._replace(members=tuple(dict.fromkeys((*use.members, *names)))) for use in outer]
 
 
 def _objects(table: Table) -> Column:

@@ -6,6 +6,7 @@ so what is computed for them here does not matter.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rowgate.data import Column, Kind
@@ -29,8 +30,8 @@ class Scope:
         return Scope(self.record, self.doubts, taken if self.reached is None else taken & self.reached)
 
     def doubt(self, rows: pl.Series) -> None:
-        if rows.any():
-            self.doubts.append(rows.fill_null(False) if self.reached is None else rows.fill_null(False) & self.reached)
+        if rows.any() and (rows := rows if self.reached is None else rows & self.reached).any():
+            self.doubts.append(rows.fill_null(False))
 
     def expect(self, column: Column, *kinds: Kind) -> None:
         self.doubt(~column.is_(Kind.MISSING, Kind.NULL, *kinds))
@@ -53,3 +54,6 @@ class Scope:
         number = self.exact(number)
         zero = number == 0
         return Column(choose(zero, 0.0, number) if zero.any() else number)  # JSONata has no -0
+
+
+Compiled = Callable[[Scope], Column]

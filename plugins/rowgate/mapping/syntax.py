@@ -12,16 +12,21 @@ from rowgate.mapping.interpreter import BARE_FUNCTIONS, Engine, children, descen
 
 _OURS = [f"{name}()" for name in BARE_FUNCTIONS]
 _ARITHMETIC = ("+", "-", "*", "/", "sum", "average", "power")
-_DEEPEST = 60  # deeper forms are left to the library, which has the stack for them
+_DEEPEST = 500  # deeper forms are left to the library, which has the stack for them
 # With fewer arguments than these, a function reads the record itself.
 _RECORD_READERS = {"string": 1, "boolean": 1, "not": 1, "keys": 1, "spread": 1, "clone": 1}
 _RECORD_READERS |= {"lookup": 2, "sift": 2, "each": 2, "eval": 3}
 
 
 class Node(NamedTuple):
-    """`value` is a field's steps, a literal, or the name of an operator or function."""
+    """`value` is a field's steps, a literal, or the name of an operator or function.
 
-    form: Literal["field", "literal", "operator", "call", "condition", "list", "object", "other"]
+    The arguments of a field or a sequence are its moves through lists: fields, filters and `each` blocks.
+    """
+
+    form: Literal[
+        "field", "literal", "operator", "call", "condition", "list", "object", "sequence", "filter", "each", "other"
+    ]
     value: Any = None
     arguments: tuple[Node, ...] = ()
 
@@ -38,16 +43,20 @@ def parse(text: str) -> Syntax:
     """Raises ValueError with the problem."""
     try:
         tree = Engine(text).ast
+        reads: dict[str | None, tuple[str, ...]] = {}
+        _gather(tree, True, reads)
     except JException as error:
         raise ValueError(f"{str(error).rstrip('.')}, at character {error.location}.") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply.") from None
+    except UnicodeError:
+        raise ValueError("a \\u escape names half of a character.") from None
     except Exception as error:  # its tokenizer runs off the end of some texts, and lets a regex's error through
         raise ValueError(f"{getattr(error, 'msg', 'it cannot be read to its end')}.") from None
     nodes = descendants(tree)
     bound = {name for node in nodes for name in _binds(node)}
     for node in nodes:
         _check(node, bound)
-    reads: dict[str | None, tuple[str, ...]] = {}
-    _gather(tree, True, reads)
     repeatable = not any(n.type == "variable" and n.value in ("uuid()", "random", "shuffle", "eval") for n in nodes)
     computes = any(n.type in ("binary", "variable") and n.value in _ARITHMETIC for n in nodes)
     shadows = bound & Jsonata.static_frame.bindings.keys()
@@ -66,18 +75,13 @@ def _check(node: Any, bound: set[str]) -> None:
     callables = [*_OURS, *(f"${name}" for name in variables)]
     if node.type == "variable" and node.value not in ("", "$", *_OURS, *variables):
         hint = suggest(f"${node.value}", callables)
-        hint = hint if hint.startswith("Did") else f"For a field, write {node.value} with no $."
-        raise ValueError(f'"${node.value}" is not defined. {hint}')
+        nearest = f" {hint}" if hint.startswith("Did") else ""
+        raise ValueError(f'"${node.value}" is not defined.{nearest} For a field, write {node.value} with no $.')
     if node.procedure and node.procedure.type == "path" and [step.type for step in node.procedure.steps] == ["name"]:
         name = node.procedure.steps[0].value
         raise ValueError(f'unknown function "{name}". {suggest(f"${name}", callables)}')
     if node.procedure and node.procedure.value in _OURS and node.arguments:
         raise ValueError(f"{node.procedure.value} takes no arguments.")
-    if node.type == "string":
-        try:  # the library leaves the two halves of an escaped emoji apart
-            node.value.encode()
-        except UnicodeEncodeError:
-            raise ValueError("a \\u escape names half of a character. Write the character itself.") from None
 
 
 def _gather(node: Any, at_root: bool, reads: dict[str | None, tuple[str, ...]], piped: bool = False) -> None:
@@ -130,7 +134,7 @@ def _reduce(node: Any, depth: int) -> Node:
         case "string" | "number" | "value", value:
             return Node("literal", value)
         case "path", _:
-            return _field(node.steps)
+            return _path(node, depth)
         case "variable", "" | "$":
             return Node("field", ())
         case "block", _ if len(node.expressions) == 1:
@@ -158,14 +162,20 @@ def _reduce(node: Any, depth: int) -> Node:
     return Node("other")
 
 
-def _field(steps: list[Any]) -> Node:
-    found: list[str | int] = []
-    for step in steps[1:] if _is_record(steps[0], True) and _is_bare(steps[0]) else steps:
-        if step.type != "name" or not _is_bare(step, staged=True):
+def _path(node: Any, depth: int) -> Node:
+    steps = node.steps[1:] if _is_record(node.steps[0], True) and _is_bare(node.steps[0]) else node.steps
+    plain: list[str | int | None] = []  # None for a step that is neither a name nor a position
+    moves: list[Node] = []
+    for step in steps:
+        is_block = step.type == "block" and step is not steps[0]
+        if not (step.type == "name" or is_block) or not _is_bare(step, staged=True):
             return Node("other")
-        found.append(step.value)
+        if any(n.type == "variable" and n.value == "$" for n in descendants(step)):
+            return Node("other")
+        plain.append(None if is_block else step.value)
+        moves.append(Node("each", None, (_reduce(step, depth + 1),)) if is_block else Node("field", (step.value,)))
         for stage in step.stages or ():
-            if stage.type != "filter" or stage.expr.type != "number" or not _is_bare(stage.expr):
-                return Node("other")
-            found.append(int(stage.expr.value))
-    return Node("field", tuple(found))
+            test = _reduce(stage.expr, depth + 1) if stage.type == "filter" else Node("other")
+            plain.append(int(test.value) if test.form == "literal" and stage.expr.type == "number" else None)
+            moves.append(Node("filter", None, (test,)))
+    return Node("sequence", None, tuple(moves)) if None in plain else Node("field", tuple(plain), tuple(moves))

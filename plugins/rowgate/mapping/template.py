@@ -8,7 +8,8 @@ from rowgate.data.series import join, repeat
 from rowgate.lazy import pl
 from rowgate.mapping.context import Record
 from rowgate.mapping.conversions import join_lists
-from rowgate.mapping.path import QUOTED, Path
+from rowgate.mapping.path import Path
+from rowgate.mapping.steps import QUOTED
 
 # A name ends at the first sign that is not part of a word, so "$.year-$.month" holds two paths.
 _PATH = rf"""(\$(?:\.\w+|\[(?: *(?:{QUOTED}) *|[-0-9:,* ]+|\?(?:{QUOTED}|[^\]'"])+)\])+)"""

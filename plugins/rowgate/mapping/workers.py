@@ -23,6 +23,7 @@ from rowgate.data.series import choose
 from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
 from rowgate.mapping import interpreter
+from rowgate.mapping.context import Record, Use
 from rowgate.mapping.interpreter import Program, Reply, Request
 
 _ROWS_PER_WORKER = 2000  # fewer do not pay for the start of another process
@@ -35,11 +36,16 @@ class RowByRow:
     """One expression or path, for one run."""
 
     place: Place
+    uses: list[Use]
+    clocks: tuple[tuple[str, str | int], ...] = ()
     repeatable: bool = True  # equal rows give equal results
     _slow_rows: int = 0
 
-    def __call__(self, program: Program, rows: pl.Series) -> tuple[Column, pl.Series]:
-        """The result for each JSON text, and the reason where there is none."""
+    def __call__(self, record: Record, language: str, text: str) -> tuple[Column, pl.Series | None]:
+        """Each row's result and, if any row failed, the reasons."""
+        if not len(record):
+            return Column.constant(None, 0), None
+        program, rows = Program(language, text, self.clocks), self._as_json(record)
         asked = rows.unique() if self.repeatable else rows
         replies = _pool.ask(program, asked, patience=_SLOW_ROWS - self._slow_rows)
         values = Column.from_json(pl.concat([pl.Series(r.values, dtype=pl.String) for r in replies]), types.UNKNOWN)
@@ -55,7 +61,17 @@ class RowByRow:
                 f"{self.place}: this went past {limit} on more than {_SLOW_ROWS} rows. "
                 "Look for endless recursion, or a regular expression that backtracks."
             )
-        return values, choose(slow, f"it went past {limit}", errors)
+        if errors.null_count() == len(errors):
+            return values, None
+        reasons = choose(slow, f"it went past {limit}", errors.str.strip_chars_end("."))
+        return values, f"The {'expression' if language == 'jsonata' else 'path'} failed: " + reasons + "."
+
+    def _as_json(self, record: Record) -> pl.Series:
+        """As much of each record as is read."""
+        if isinstance(record, Column):
+            return record.json.fill_null("null")
+        names = [use.name for use in self.uses if use.name is not None]
+        return (record.select(names) if len(names) == len(self.uses) else record).to_json()
 
 
 class _Pool:
@@ -75,9 +91,8 @@ class _Pool:
                 while len(self._workers) < count:
                     self._workers.append(_start())
                 for n, worker in enumerate(self._workers[:count]):
-                    request = Request(
-                        program, rows.slice(n * share, share).to_list(), limits.EXPRESSION_SECONDS, patience
-                    )
+                    part = rows.slice(n * share, share).to_list()
+                    request = Request(program, part, limits.EXPRESSION_SECONDS, limits.RECORD_BYTES, patience)
                     interpreter.send(cast(IO[bytes], worker.stdin), request)
                 messages = (interpreter.receive(cast(IO[bytes], worker.stdout)) for worker in self._workers[:count])
                 return [msgspec.msgpack.decode(message, type=Reply) for message in messages]
@@ -101,7 +116,7 @@ def _start() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,  # it could quote a row
-        env=os.environ | {"TZ": "UTC"},
+        env=os.environ | {"TZ": "UTC", "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
     )
 
 
