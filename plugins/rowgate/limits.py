@@ -16,3 +16,8 @@ def batch_rows(row_bytes: int = 0) -> int:
     """The most rows in one batch: fewer, if they are about this wide."""
     stated = os.environ.get("ROWGATE_BATCH_ROWS", "")
     return max(1, min(int(stated) if stated.isdecimal() else 65536, 16 * MB // max(row_bytes, 1)))
+
+
+def lock_seconds() -> float:
+    """How long a load waits for another one, or for any other lock."""
+    return float(os.environ.get("ROWGATE_LOCK_SECONDS", "600"))

@@ -19,8 +19,8 @@ def survives_double(digits: pl.Series) -> pl.Series:
     if short.all():
         return short
     sure = short | (digits.cast(pl.Float64).cast(pl.String) == digits)
-    return settle(sure, ~sure, digits, _survives_double)
+    return settle(sure, ~sure, digits, is_double)
 
 
-def _survives_double(digits: str) -> bool:
+def is_double(digits: str) -> bool:
     return digits in ("1e999", "-1e999") or Decimal(repr(float(digits))) == Decimal(digits)  # 1e999 is infinity

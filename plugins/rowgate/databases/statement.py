@@ -90,6 +90,21 @@ class Statement:
         opens = bool(self.tokens) and self.tokens[0].keyword in ("SELECT", "WITH", "VALUES", "TABLE", "(")
         return opens and not any(self.find(*words) for words in ([";"], ["INTO"], ["DELETE", "FROM"], ["SET"]))
 
+    @cached_property
+    def is_script(self) -> bool:
+        return any(token.keyword == ";" for token in self.tokens)
+
+    @cached_property
+    def row_of_values(self) -> tuple[int, int] | None:
+        """Where the `(…)` of `INSERT … VALUES (…)` starts and ends, if more rows of values could stand beside it."""
+        values = self.find("VALUES", "(")
+        if not values or not self.table or self.tokens[0].keyword not in ("INSERT", "REPLACE"):
+            return None
+        opening, closing, after, *_ = [t for t in self.tokens if t.depth == 0 and t.start > values.start] + [values] * 2
+        is_alone = after.keyword != "," and not any(t.keyword in (";", "SELECT", "@") for t in self.tokens)
+        binds_inside = all(opening.start < t.start < closing.end for t in self.tokens if t.kind == "placeholder")
+        return (opening.start, closing.end) if is_alone and binds_inside and closing.keyword == ")" else None
+
     @property
     def may_repeat(self) -> bool:
         """Whether running it again for the same row adds nothing: an upsert, a REPLACE, an UPDATE or a DELETE."""

@@ -110,12 +110,10 @@ class Target(ABC):
     def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
         parts = [self._definition(table, name, type, merge) for name, type in types.items()]
         parts += [f"PRIMARY KEY ({self.listed(merge.key)})"] if merge else []
-        self.run_script(f"CREATE TABLE {self.quote_table(table)} ({', '.join(parts)})")
+        self._define(f"CREATE TABLE {self.quote_table(table)} ({', '.join(parts)})")
 
     def add_column(self, table: str, name: str, type: Type, merge: Merge | None) -> None:
-        self.run_script(
-            f"ALTER TABLE {self.quote_table(table)} ADD COLUMN {self._definition(table, name, type, merge)}"
-        )
+        self._define(f"ALTER TABLE {self.quote_table(table)} ADD COLUMN {self._definition(table, name, type, merge)}")
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -138,6 +136,9 @@ class Target(ABC):
             action += f" WHERE {old} IS NULL OR {new} >= {old}"
         return f" ON CONFLICT ({self.listed(merge.key)}) DO {action}"
 
+    def _define(self, sql: str) -> None:
+        self.rows(sql)
+
     def _definition(self, table: str, name: str, type: Type, merge: Merge | None) -> str:
         is_key, is_version = (name in merge.key, name == merge.version) if merge else (False, False)
         if (declared := self.column_type(type, is_key=is_key, is_version=is_version)) is None:
@@ -158,4 +159,11 @@ def cascade_error(label: str, table: str, child: str) -> RowgateError:
     return RowgateError(
         f"{label}: replacing rows of {table} would cascade into {child}. "
         "Use `mode: upsert`, or change that foreign key."
+    )
+
+
+def orphans_error(label: str, table: str, child: str) -> RowgateError:
+    return RowgateError(
+        f"{label}: rows of {child} refer by foreign key to rows of {table} that this run would remove. "
+        "Delete them first, or use `mode: upsert`."
     )

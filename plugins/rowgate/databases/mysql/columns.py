@@ -5,32 +5,43 @@ connectorx cuts DECIMAL to ten places and fails on zero dates and long TIMEs, so
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from rowgate.data import Column, Kind, Type, types
 from rowgate.data.series import choose
+from rowgate.databases.server.source import Selected
 from rowgate.lazy import pl
 
 _BINARY_CHARSET = 63
 _INTEGERS = (FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR)
 _AS_TEXT = "CAST({} AS CHAR)"
+_PARSERS: dict[str, Callable[[Any], Any]] = {"integer": int, "unsigned": int, "decimal": Decimal, "float": float}
 
 
-class Selected(NamedTuple):
-    type: Type
-    sql: str  # with {} for the column
-    wire: str  # the name of the polars type that it arrives as
-    convert: Callable[[pl.Series], Column] = Column
+class Field(NamedTuple):
+    """A column of a result. A cursor's `description` lacks most of this."""
 
-    def column(self, values: pl.Series) -> Column:
-        return self.convert(values.cast(getattr(pl, self.wire))).typed(self.type)
+    name: str
+    table_name: str
+    org_name: str
+    org_table: str
+    db: bytes
+    type_code: int
+    flags: int
+    length: int
+    scale: int
+    charsetnr: int
+
+    @staticmethod
+    def of(packet: Any) -> Field:
+        return Field(*(getattr(packet, name) for name in Field._fields))
 
 
-def select(field: Any, *, is_json: bool = False) -> Selected:
-    """`field` is PyMySQL's FieldDescriptorPacket."""
+def select(field: Field, *, is_json: bool = False) -> Selected:
     code, is_unsigned = field.type_code, bool(field.flags & FLAG.UNSIGNED)
     if (code == FIELD_TYPE.LONGLONG and is_unsigned) or (code == FIELD_TYPE.BIT and field.length == 64):
         return Selected(types.UNSIGNED, "CAST(CAST({} AS UNSIGNED) AS CHAR)", "String", _digits)
@@ -57,6 +68,19 @@ def select(field: Any, *, is_json: bool = False) -> Selected:
         return Selected(types.BYTES, "CAST({} AS BINARY)", "Binary")
     is_plain = code == FIELD_TYPE.VAR_STRING and not field.flags & (FLAG.BINARY | FLAG.ENUM | FLAG.SET)
     return Selected(types.TEXT, "{}" if is_plain else _AS_TEXT, "String")
+
+
+def from_text(field: Field, values: Sequence[Any]) -> Column:
+    """A column of what a user's own statement gave, which could not be selected in another way."""
+    selected = select(field)
+    parse = _bits if field.type_code == FIELD_TYPE.BIT else _PARSERS.get(selected.type.name)
+    if parse:
+        return Column.from_python([None if value is None else parse(value) for value in values], selected.type)
+    return selected.column(pl.Series(values, dtype=pl.Binary if selected.type == types.BYTES else pl.String))
+
+
+def _bits(value: bytes) -> int:
+    return int.from_bytes(value)
 
 
 def _digits(text: pl.Series) -> Column:

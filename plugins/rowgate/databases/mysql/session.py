@@ -2,7 +2,7 @@
 
 import json
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -11,36 +11,19 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from rowgate.connections import Connection
+from rowgate.databases.mysql.columns import Field
 from rowgate.errors import RowgateError, TransientError
 
 _MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 _TLS_FILES = ("ca", "capath", "cert", "key", "cipher")
 
 # Too many connections, a shutdown, a full disk, a lock timeout, a deadlock, a killed query, and lost connections.
-_TRANSIENT = {
-    0,
-    3,
-    1021,
-    1040,
-    1053,
-    1114,
-    1158,
-    1159,
-    1160,
-    1161,
-    1203,
-    1205,
-    1213,
-    1317,
-    1927,
-    2003,
-    2006,
-    2013,
-    4031,
-}
+_TRANSIENT = {3, 1021, 1040, 1053, 1114, 1203, 1205, 1213, 1317, 1927}
+_TRANSIENT |= {0, 1158, 1159, 1160, 1161, 2003, 2006, 2013, 4031}
 _ADVICE = {
     1044: "Check the user's grants.",
     1045: "Check the user and the password.",
+    1046: "Set the connection's schema.",
     1049: "Check the connection's schema.",
     1142: "Check the user's grants.",
     2003: "Check the host, the port and the TLS settings.",
@@ -79,10 +62,27 @@ class Session(pymysql.Connection):
     def is_mariadb(self) -> bool:
         return "MariaDB" in str(self.get_server_info())
 
+    @property
+    def exact_collation(self) -> str:
+        """The one under which `a`, `A` and `a ` all differ."""
+        return "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
+
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
-        with self.explained(), self.cursor() as cursor:
-            cursor.execute(sql, values or None)
-            return list(cursor.fetchall())
+        with self.explained():
+            results = self.results(self.cursor().mogrify(sql, values or None))
+        return list(results[0][1]) if results else []
+
+    def results(self, sql: str) -> list[tuple[tuple[Field, ...], Sequence[tuple[Any, ...]]]]:
+        """The columns and the rows of each result that has columns. Its errors are PyMySQL's."""
+        found = []
+        self.query(sql)
+        while True:
+            result: Any = self._result  # type: ignore[attr-defined]
+            if result.field_count:
+                found.append((tuple(map(Field.of, result.fields)), result.rows))
+            if not result.has_next:
+                return found
+            self.next_result()
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -1,0 +1,86 @@
+"""What MySQL says about a table."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+
+from rowgate.databases.mysql.session import Session
+from rowgate.databases.server.target import Reference
+from rowgate.databases.target import Shape, Slot
+
+_OF_TABLE = "table_schema = COALESCE(%s, DATABASE()) AND table_name = %s"
+
+
+@dataclass(frozen=True)
+class Layout(Shape):
+    indexes: dict[str, tuple[str, ...]]  # the unique ones. A part that is an expression is "".
+    stamped: frozenset[str]  # the NOT NULL TIMESTAMP columns, where MariaDB takes a null for the present time
+    engine_without_rollback: str | None
+
+
+def layout(session: Session, table: str) -> Layout | None:
+    place = _place(table)
+    engines = session.rows(
+        "SELECT IF(e.transactions = 'NO', t.engine, NULL) FROM information_schema.tables t"
+        f" LEFT JOIN information_schema.engines e ON e.engine = t.engine WHERE {_OF_TABLE}",
+        *place,
+    )
+    if not engines:
+        return None
+    columns = session.rows(
+        "SELECT column_name, column_type, is_nullable = 'NO' AND data_type = 'timestamp'"
+        f" FROM information_schema.columns WHERE {_OF_TABLE} ORDER BY ordinal_position",
+        *place,
+    )
+    indexed = session.rows(
+        "SELECT index_name, COALESCE(column_name, '') FROM information_schema.statistics"
+        f" WHERE {_OF_TABLE} AND non_unique = 0 ORDER BY index_name, seq_in_index",
+        *place,
+    )
+    indexes = {index: tuple(name for _, name in parts) for index, parts in groupby(indexed, itemgetter(0))}
+    documents = json_columns(session, *place)
+    return Layout(
+        table,
+        tuple(Slot(name, "json" if name in documents else declared) for name, declared, _ in columns),
+        tuple(map(frozenset, indexes.values())),
+        indexes,
+        frozenset(name for name, _, is_stamped in columns if is_stamped),
+        engines[0][0],
+    )
+
+
+def json_columns(session: Session, schema: str | bytes | None, table: str) -> set[str]:
+    """MariaDB's JSON is LONGTEXT with a check."""
+    if not session.is_mariadb:
+        return set()
+    checks = session.rows(
+        "SELECT check_clause FROM information_schema.check_constraints"
+        " WHERE constraint_schema = COALESCE(%s, DATABASE()) AND table_name = %s",
+        schema,
+        table,
+    )
+    return {check[12:-2].replace("``", "`") for (check,) in checks if check.startswith("json_valid(`")}
+
+
+def references(session: Session, table: str) -> list[Reference]:
+    parts = session.rows(
+        "SELECT CONCAT(k.table_schema, '.', k.table_name), k.constraint_name, r.delete_rule,"
+        " k.table_schema = k.referenced_table_schema AND k.table_name = k.referenced_table_name,"
+        " k.column_name, k.referenced_column_name"
+        " FROM information_schema.key_column_usage k JOIN information_schema.referential_constraints r"
+        " ON r.constraint_schema = k.constraint_schema AND r.constraint_name = k.constraint_name"
+        " AND r.table_name = k.table_name"
+        " WHERE k.referenced_table_schema = COALESCE(%s, DATABASE()) AND k.referenced_table_name = %s"
+        " ORDER BY 1, 2, k.ordinal_position",
+        *_place(table),
+    )
+    found = []
+    for (child, _, rule, is_own), group in groupby(parts, itemgetter(0, 1, 2, 3)):
+        columns, parent_columns = zip(*(part[4:] for part in group), strict=True)
+        found.append(Reference(child, columns, parent_columns, rule not in ("NO ACTION", "RESTRICT"), bool(is_own)))
+    return found
+
+
+def _place(table: str) -> tuple[str | None, str]:
+    schema, dot, name = table.partition(".")
+    return (schema, name) if dot else (None, table)

@@ -1,0 +1,72 @@
+"""Reading PostgreSQL: the server copies the query's rows out as CSV, and polars parses them in blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from rowgate import limits
+from rowgate.connections import Connection
+from rowgate.data import Type, types
+from rowgate.databases.postgres.columns import fields_of, select
+from rowgate.databases.postgres.session import Session, literal
+from rowgate.databases.server.source import Described, ServerSource
+from rowgate.databases.source import Query, Source, wrap
+from rowgate.lazy import pl
+
+_BLOCK_BYTES = 16 * limits.MB
+
+
+def connect(connection: Connection) -> Source:
+    return PostgresSource(connection)
+
+
+class PostgresSource(ServerSource):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection.label)
+        self._session = Session(connection)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._session.rows(sql)
+
+    def _describe(self, query: Query) -> Described:
+        # In the pipeline's zone, the server itself compares a time that has an offset with one that has none.
+        self._rows("ROLLBACK")
+        self._session.begin("READ ONLY", query.zone)
+        sql = query.statement("postgres").render(lambda placeholder: self._literal(query.value(placeholder)))
+        with self._session.explained():
+            result = self._session.connection.execute(f"SELECT * FROM (\n{sql}\n) query LIMIT 0".encode()).pgresult
+        return Described(sql, select(self._session, fields_of(result) if result else ()))
+
+    def _literal(self, value: object) -> str:
+        return self._time(value, types.TIMESTAMP) if isinstance(value, datetime) else literal(value)
+
+    def _time(self, moment: datetime, type: Type) -> str:
+        return f"('{moment.isoformat()}'::{'timestamptz' if type == types.TIMESTAMP else 'timestamp'})"
+
+    def _is_no_time(self, column: str) -> str:
+        return f"{column} < '0001-01-02' OR {column} >= '9999-12-31'"
+
+    def _frames(self, described: Described, conditions: Sequence[str]) -> Iterator[pl.DataFrame]:
+        # The first column keeps a row of one null from being a blank line.
+        sql = wrap(described.sql, len(described.columns), f"NULL, {described.listed}", conditions)
+        schema = {"": pl.String, **described.schema}
+        for block in self._blocks(f"COPY ({sql}) TO STDOUT (FORMAT csv)"):
+            yield pl.read_csv(block, has_header=False, schema=schema).drop("")
+
+    def _blocks(self, sql: str) -> Iterator[bytes]:
+        """Whole rows: the server sends each in a message of its own."""
+        most, rows, block = limits.batch_rows(), 0, bytearray()
+        with self._session.explained(), self._session.connection.cursor().copy(sql.encode()) as copy:
+            for row in copy:
+                block += row
+                rows += 1
+                if rows == most or len(block) > _BLOCK_BYTES:
+                    yield bytes(block)
+                    rows, block = 0, bytearray()
+        if rows:
+            yield bytes(block)

@@ -1,0 +1,265 @@
+"""What a server's column can hold exactly. Servers round, cut and reinterpret the rest, often in silence."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import ClassVar
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from rowgate.data import Column, Kind, types
+from rowgate.data.series import choose, join, matches, settle
+from rowgate.data.times import instants
+from rowgate.databases.exact import PLAIN_NUMBER, is_double, survives_double
+from rowgate.lazy import pl
+
+_UTC = ZoneInfo("UTC")
+_OFFSET = r"(Z|[+-][0-9]{2}(:?[0-5][0-9])?)"
+_LARGEST_EXPONENT = 2000  # past it, writing the digits out would be the only work done
+_FLAGS = {"true": "1", "false": "0", "1": "1", "0": "0"}
+
+
+class Capacity(ABC):
+    is_text: ClassVar[bool] = False  # whether its values order as text does
+    is_number: ClassVar[bool] = False
+
+    @abstractmethod
+    def spell(self, column: Column) -> pl.Series:
+        """Each value as the server is to read it. Null where it is absent, or would not read back equal."""
+
+
+@dataclass(frozen=True)
+class Integers(Capacity):
+    low: int
+    high: int
+    is_number = True
+
+    @staticmethod
+    def of(bits: int, *, signed: bool = True) -> Integers:
+        return Integers(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else Integers(0, 2**bits - 1)
+
+    def spell(self, column: Column) -> pl.Series:
+        whole = column.values if column.values.dtype == pl.Int64 else _written_out(_digits(column), places=0)
+        whole = whole.cast(pl.Int128, strict=False)
+        return choose((whole >= self.low) & (whole <= self.high), whole).cast(pl.String)
+
+
+@dataclass(frozen=True)
+class Decimals(Capacity):
+    precision: int | None = None
+    scale: int = 0
+    is_number = True
+
+    def spell(self, column: Column) -> pl.Series:
+        digits = _digits(column)
+        if self.precision is None:
+            return digits
+        digits = _written_out(digits, max(self.scale, 0))
+        whole = self.precision - self.scale
+        if self.scale < 0:  # PostgreSQL rounds to tens, hundreds and so on
+            return _only(digits, rf"^-?(0|[0-9]{{1,{self.precision}}}0{{{-self.scale}}})$")
+        return _only(digits, rf"^-?0?[0-9]{{0,{max(whole, 0)}}}(\.|$)")
+
+
+@dataclass(frozen=True)
+class Floats(Capacity):
+    is_single: bool = False
+    within: Decimals = Decimals()
+    is_number = True
+
+    def spell(self, column: Column) -> pl.Series:
+        digits = self.within.spell(column)
+        nearest = digits.cast(pl.Float64)
+        exact = nearest.is_finite() & survives_double(digits)
+        if self.is_single:
+            exact &= nearest.cast(pl.Float32).cast(pl.String).cast(pl.Float64) == nearest
+        return choose(exact, digits)
+
+
+class Booleans(Capacity):
+    def spell(self, column: Column) -> pl.Series:
+        return column.text.replace_strict(_FLAGS, default=None, return_dtype=pl.String)
+
+
+@dataclass(frozen=True)
+class Texts(Capacity):
+    characters: int | None = None
+    size: int | None = None  # in bytes
+    required: str | None = None  # a pattern
+    refused: str | None = None
+    is_text = True
+
+    def spell(self, column: Column) -> pl.Series:
+        blobs = column.is_(Kind.BYTES)
+        text, fits = column.text, ~blobs
+        if self.characters is not None:
+            fits &= text.str.len_chars() <= self.characters
+        if self.size is not None:
+            fits &= text.str.len_bytes() <= self.size
+        if self.required:
+            fits &= matches(text, self.required)
+        if self.refused:
+            fits &= ~matches(text, self.refused)
+        return text if fits.all() else choose(fits, text)
+
+
+@dataclass(frozen=True)
+class Choices(Capacity):
+    """Text that `allows` accepts. MySQL would match another letter case, or take a number for a position."""
+
+    allows: Callable[[str], bool]
+    is_text = True
+
+    def spell(self, column: Column) -> pl.Series:
+        text = Texts().spell(column)
+        return choose(settle(text.is_null(), text.is_not_null(), text, self.allows), text)
+
+
+@dataclass(frozen=True)
+class Bytes(Capacity):
+    """Spelled in hex. Text goes in as its UTF-8."""
+
+    prefix: str = ""
+    least: int = 0
+    most: int = 2**32
+
+    def spell(self, column: Column) -> pl.Series:
+        blobs = column.values
+        if blobs.dtype != pl.Binary:
+            blobs = column.text_of(Kind.BYTES).str.decode("base64").fill_null(column.text.cast(pl.Binary))
+        return join(self.prefix, choose(blobs.bin.size().is_between(self.least, self.most), blobs).bin.encode("hex"))
+
+
+@dataclass(frozen=True)
+class Documents(Capacity):
+    """JSON. Text that holds an object or an array, as a CSV cell or SQLite does, goes in as that document."""
+
+    has_doubles: bool = False  # MySQL keeps a number as a 64-bit integer or a double
+    is_text = True
+
+    def spell(self, column: Column) -> pl.Series:
+        documents = choose(~column.absent, column.json)
+        if column.type != types.JSON:
+            text = column.text_of(Kind.TEXT)
+            opens = matches(text, r"^\s*[\[{]")
+            documents = choose(settle(opens, opens, text, _is_json), text, documents)
+        if not self.has_doubles:
+            return documents
+        unsure = matches(documents, r"[0-9.]{16}|[0-9][eE][+-]?[0-9]{3}")
+        return choose(settle(~unsure, unsure, documents, _has_only_doubles), documents)
+
+
+class Dates(Capacity):
+    def spell(self, column: Column) -> pl.Series:
+        days = _only(column.text_of(Kind.TEXT), r"^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ]00:00(:00(\.0+)?)?)?$").str.head(10)
+        return choose(instants(days, _UTC).is_not_null(), days)
+
+
+@dataclass(frozen=True)
+class WallTimes(Capacity):
+    """A column with no offset, which holds the time on `zone`'s clocks."""
+
+    places: int
+    zone: ZoneInfo
+
+    def spell(self, column: Column) -> pl.Series:
+        text, has_offset = _iso(column, self.places)
+        moments = instants(text, _UTC)
+        text = choose(_is_between(moments, datetime(1, 1, 1), datetime.max), text)
+        if not has_offset.any():
+            return text
+        wall = _on_clocks(moments, self.zone)
+        # Of the hour that a clock change repeats, only the second pass reads back as itself.
+        is_same = instants(wall, self.zone) == moments if self.zone != _UTC else text.is_not_null()
+        return choose(has_offset, choose(is_same & text.is_not_null(), wall), text)
+
+
+@dataclass(frozen=True)
+class Instants(Capacity):
+    """A column of instants, spelled in UTC. A time with no offset is on `zone`'s clocks."""
+
+    places: int
+    zone: ZoneInfo
+    suffix: str = ""
+    first: datetime = datetime.min
+    last: datetime = datetime.max
+
+    def spell(self, column: Column) -> pl.Series:
+        text, has_offset = _iso(column, self.places)
+        moments = instants(text, self.zone)
+        fits = _is_between(moments, self.first, self.last)
+        if self.zone != _UTC and not has_offset.all():  # a time that a clock change skips names no instant
+            shown = moments.dt.convert_time_zone(self.zone.key).dt.replace_time_zone("UTC")
+            fits &= has_offset | (shown == instants(text, _UTC))
+        return join(_on_clocks(choose(fits, moments), _UTC), self.suffix)
+
+
+def time_of_day(places: int, hours: str, after: str = "") -> Texts:
+    return Texts(required=rf"^{hours}:[0-5][0-9](:[0-5][0-9]{_fraction(places)})?{after}$")
+
+
+def _only(text: pl.Series, pattern: str) -> pl.Series:
+    found = text.str.contains(pattern)
+    return text if found.all() else choose(found, text)
+
+
+def _digits(column: Column) -> pl.Series:
+    """The numbers, the booleans as 1 and 0, and the texts that mean a number and nothing more."""
+    if column.values.dtype.is_numeric():
+        return column.text
+    flags = (column.text_of(Kind.BOOLEAN) == "true").cast(pl.Int8).cast(pl.String)
+    return column.text_of(Kind.NUMBER).fill_null(_only(column.text_of(Kind.TEXT), PLAIN_NUMBER)).fill_null(flags)
+
+
+def _written_out(digits: pl.Series, places: int) -> pl.Series:
+    """The numbers that need at most so many decimal places, with no exponent and no further zeros."""
+    digits = settle(digits, matches(digits, r"[eE]|^-?\."), digits, _without_exponent)
+    if not matches(digits, rf"\.[0-9]{{{places + 1}}}").any():
+        return digits
+    return digits.str.extract(rf"^(-?[0-9]+(\.[0-9]{{0,{places}}})?)0*$").str.strip_suffix(".")
+
+
+def _without_exponent(digits: str) -> str | None:
+    exponent = digits.lower().partition("e")[2]
+    return f"{Decimal(digits):f}" if abs(float(exponent or 0)) < _LARGEST_EXPONENT else None
+
+
+def _fraction(places: int) -> str:
+    return rf"(\.[0-9]{{1,{places}}}0*)?" if places else r"(\.0+)?"
+
+
+def _iso(column: Column, places: int) -> tuple[pl.Series, pl.Series]:
+    """The ISO 8601 times whose fractions need at most so many places, and which of them have an offset."""
+    clock = rf"([01][0-9]|2[0-3]):[0-9]{{2}}(:[0-9]{{2}}{_fraction(places)})?"
+    text = _only(column.text_of(Kind.TEXT), rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([T ]{clock}{_OFFSET}?)?$")
+    return text, matches(text.str.slice(16), "[Z+-]")
+
+
+def _is_between(moments: pl.Series, first: datetime, last: datetime) -> pl.Series:
+    return moments.is_between(first.replace(tzinfo=UTC), last.replace(tzinfo=UTC))
+
+
+def _on_clocks(moments: pl.Series, zone: ZoneInfo) -> pl.Series:
+    return moments.dt.convert_time_zone(zone.key).dt.replace_time_zone(None).cast(pl.String)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def _has_only_doubles(document: str) -> bool:
+    integers: list[str] = []
+    fractions: list[str] = []
+    json.loads(document, parse_int=integers.append, parse_float=fractions.append)
+    too_long = [digits for digits in integers if not -(2**63) <= Decimal(digits) < 2**64]
+    return all(map(is_double, fractions + too_long))

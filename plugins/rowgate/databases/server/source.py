@@ -1,0 +1,115 @@
+"""The part of reading a server that is the same in every dialect."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rowgate.data import Column, Table, Type, types
+from rowgate.data.times import wall_clock
+from rowgate.databases.source import Query, Range, Source, between, wrap
+from rowgate.errors import RowgateError
+from rowgate.lazy import pl
+
+
+class Selected(NamedTuple):
+    """How a column is selected so that it arrives exact, and what it becomes."""
+
+    type: Type
+    sql: str  # with {} for the column
+    wire: str  # the name of the polars type that it arrives as
+    convert: Callable[[pl.Series], Column] = Column
+
+    def column(self, values: pl.Series) -> Column:
+        return self.convert(values.cast(getattr(pl, self.wire))).typed(self.type)
+
+
+class Described(NamedTuple):
+    sql: str  # the user's query with its values in place
+    columns: dict[str, Selected]
+
+    @property
+    def listed(self) -> str:
+        return ", ".join(f"{selected.sql.format(f'c{n}')} AS v{n}" for n, selected in enumerate(self.columns.values()))
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {f"v{n}": getattr(pl, selected.wire) for n, selected in enumerate(self.columns.values())}
+
+    def alias(self, column: str) -> str:
+        return f"c{list(self.columns).index(column)}"
+
+
+class ServerSource(Source):
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._last: tuple[Query, Described] | None = None
+
+    def describe(self, query: Query) -> dict[str, Type]:
+        return {name: selected.type for name, selected in self._described(query).columns.items()}
+
+    def read(self, query: Query, ranges: Sequence[Range] = ()) -> Iterator[Table]:
+        described, is_empty = self._described(query), True
+        for frame in self._frames(described, self._conditions(query, ranges)):
+            is_empty = False
+            yield self._table(described, frame)
+        if is_empty:
+            yield self._table(described, pl.DataFrame(schema=described.schema))
+
+    def extremes(self, query: Query, column: str, ranges: Sequence[Range] = ()) -> tuple[int, int] | None:
+        described = self._described(query)
+        select = "MIN({0}), MAX({0})".format(described.alias(column))
+        low, high = self._rows(wrap(described.sql, len(described.columns), select, self._conditions(query, ranges)))[0]
+        return None if low is None else (int(low), int(high))
+
+    @abstractmethod
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def _describe(self, query: Query) -> Described: ...
+
+    @abstractmethod
+    def _frames(self, described: Described, conditions: Sequence[str]) -> Iterator[pl.DataFrame]: ...
+
+    @abstractmethod
+    def _time(self, moment: datetime, type: Type) -> str:
+        """The literal to compare with a column of this type: in UTC for a timestamp, and else with no zone."""
+
+    @abstractmethod
+    def _is_no_time(self, column: str) -> str:
+        """The condition on a time column that finds what ISO 8601 cannot spell."""
+
+    def _described(self, query: Query) -> Described:
+        if self._last is None or self._last[0] is not query:
+            self._last = (query, self._describe(query))
+        return self._last[1]
+
+    def _conditions(self, query: Query, ranges: Sequence[Range]) -> list[str]:
+        """Each compares a bare column with constants, so that the server can use an index."""
+        described, conditions = self._described(query), []
+        for part in ranges:
+            name, type = described.alias(part.column), described.columns[part.column].type
+            if not (type.is_time or type.is_number):
+                continue
+            low, high = (self._bound(bound, type, query) for bound in (part.low, part.high))
+            unknown = f" OR {name} IS NULL" + (f" OR {self._is_no_time(name)}" if type.is_time else "")
+            conditions.append(between(name, low, high) + (unknown if part.with_unknown else ""))
+        return conditions
+
+    def _bound(self, bound: int | datetime | None, type: Type, query: Query) -> str | None:
+        if not isinstance(bound, datetime):
+            return None if bound is None else str(bound)
+        return self._time(bound.astimezone(UTC) if type == types.TIMESTAMP else wall_clock(bound, query.zone), type)
+
+    def _table(self, described: Described, frame: pl.DataFrame) -> Table:
+        pairs = zip(described.columns.items(), frame.get_columns(), strict=True)
+        try:
+            return Table({name: selected.column(values) for (name, selected), values in pairs}, frame.height)
+        except (msgspec.DecodeError, RecursionError):
+            raise RowgateError(
+                f"{self._label}: a JSON column holds malformed or too deeply nested JSON. Select it as text."
+            ) from None

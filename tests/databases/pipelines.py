@@ -1,0 +1,84 @@
+"""Pipelines that load or read one database, run as a user runs them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from dev.databases import Database
+from rowgate.data.values import decoder, encoder
+from tests.conftest import Project, Run
+
+
+@dataclass(frozen=True)
+class Site:
+    """A project and the database that its connection `db` names. With no server, that is a SQLite file."""
+
+    project: Project
+    server: Database | None
+
+    @property
+    def kind(self) -> str:
+        return self.server.kind if self.server else "sqlite"
+
+    def execute(self, *statements: str) -> None:
+        if self.server:
+            self.server.execute(*statements)
+        else:
+            self.project.sql(";".join(statements))
+
+    def rows(self, select: str) -> list[tuple[Any, ...]]:
+        return self.server.rows(select) if self.server else self.project.rows(select)
+
+    def has_table(self, name: str) -> bool:
+        lists = {
+            "sqlite": "SELECT name FROM sqlite_master",
+            "postgres": "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
+        }
+        return (name,) in self.rows(lists.get(self.kind, "SHOW TABLES"))
+
+    def run(self, *args: str, **config: Any) -> Run:
+        self.project.config(json.dumps(config, ensure_ascii=False))
+        return self.project.run(*args)
+
+    def load(self, records: list[dict[str, Any]], *args: str, config: dict[str, Any] | None = None, **load: Any) -> Run:
+        """Loads records from a file into the table `t`. A field whose first value is a number or text has that type."""
+        self.project.write("in.ndjson", encoder.encode_lines(records))
+        first = records[0].items()
+        rules = {name: "integer" for name, value in first if type(value) is int}
+        mapping = {name: {"path": f"$.{name}"} | ({"type": "string"} if type(v) is str else {}) for name, v in first}
+        checks = {"validate": {"rules": rules, "others": "pass"}} if rules else {}
+        steps = checks | {"map": {"mapping": mapping}} if config is None else config
+        load = {"connection": "db"} | ({} if "query" in load else {"table": "t"}) | load
+        return self.run(*args, source={"file": "in.ndjson"}, load=load, **steps)
+
+    def read(self, query: str, *args: str, source: dict[str, Any] | None = None, **config: Any) -> list[dict[str, Any]]:
+        """The query's rows as the steps see them. A rule that no row passes has them all written out as JSON."""
+        refuse_all = {"rules": {"all": {"path": "$", "rule": "required", "check": "false"}}}
+        run = self.run(
+            *args,
+            source={"connection": "db", "query": query, **(source or {})},
+            validate=refuse_all,
+            load={"database": "unused.db", "table": "t", "key": ["all"]},
+            **config,
+        )
+        assert run.exit in (0, 40), run.stdout + run.stderr
+        path = run.summary["rejects"]
+        return [record["item"] for record in decoder.decode_lines(Path(path).read_bytes())] if path else []
+
+
+def fields(run: Run) -> dict[int, list[str]]:
+    """The fields at fault in each rejected row."""
+    return {row: list(errors) for row, errors in run.errors.items()}
+
+
+def on(*kinds: str) -> pytest.MarkDecorator:
+    """Runs a test on these databases only."""
+    return pytest.mark.parametrize("site", kinds, indirect=True)
+
+
+on_servers = on("mysql", "mariadb", "postgres")
+on_mysql = on("mysql", "mariadb")
+on_postgres = on("postgres")
