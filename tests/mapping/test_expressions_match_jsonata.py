@@ -30,8 +30,10 @@ FORMS = [
     *["a", "-a", "$.a", "$$.a.k", "a.k", "a[0]", "a[-1]", "a[1]", "a[0].k", "a ? b", "a ? b : null", "a ?? b"],
     *["a ?: b", "a = null", "a != null", "a in ['a', 1, 2.5]", "a in []", "a ~> $trim() ~> $uppercase", "a / 3"],
     *["$round(a, 2)", "$round(a / 7, 5)", "$substring(a, b)", "$substring(a, -3, 2)", "$substring(a, 1, b)"],
-    *["$substringBefore(a, '-')", "$substringAfter(a, '-')", "$contains(a, '$')", "$replace(a, '-', '\\\\1')"],
+    *["$substringBefore(a, '-')", "$substringAfter(a, '-')", "$contains(a, '$')", "$replace(a, '-', 'é')"],
     *["$pad(a, -5, '0')", "$pad(a, 4)", "$pad(a, -6, 'é')", "(a / b) & ''", "a * 1.1 & '' & 2", "a & b & a"],
+    *["$split(a, '-')[1]", "$split(a, ' ')[-1]", "$contains(a, /^[a-z]+$/i)", r"$contains(a, /\d\.\d{2}/)"],
+    *["$replace(a, /[^0-9.-]/, '')", r"$replace(a, /\s+/, '_')", r"$replace(a, /\W$/, '')", "$replace(a, /^./m, '')"],
     *["$count(lines)", "$sum(lines.qty)", "$join(lines.sku, ', ')", "$sum(lines.(qty * 1.1))", "$max(lines.qty)"],
     *["$count(lines[qty > 1])", "$average(lines[sku = 'a' or qty < 0].qty)", "$sum(a[$ > 1])", "$count(a.k)"],
 ]

@@ -37,7 +37,7 @@ class _Compiler:
     def compile(self, node: Node, *, last: bool = False) -> Compiled:
         """`last` marks a result that nothing else reads. Only there is null the same as undefined."""
         match node:
-            case Node("literal", value) if value is not None or last:
+            case Node("literal", value) if isinstance(value, str | int | float) or (value is None and last):
                 return lambda scope: Column.constant(value, len(scope))
             case Node("field", steps):
                 return lambda scope: _scalar(scope, _read(scope, steps))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,11 @@ from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
 from rowgate.mapping import interpreter, operators
 from rowgate.mapping.scope import Scope
+
+# A regex that means the same to Python and to polars: a row of characters and classes, none of them optional.
+_ESCAPE = r"\\[dDsSwW.+*?()\[\]$^|\\/-]"
+_CLASS = rf"\[\^?(?:a-z|A-Z|0-9|[A-Za-z0-9 .,;_@#+*()/'$%]|{_ESCAPE})+-?\]"
+_SIMPLE_REGEX = rf"\^?(?:(?:[A-Za-z0-9 .,:;_@#'%-]|{_ESCAPE}|{_CLASS})(?:\+|\{{[1-9],?\}})?){{1,50}}\$?"
 
 
 class Function(NamedTuple):
@@ -58,12 +64,27 @@ def _around(side: int, scope: Scope, column: Column, mark: str) -> Column:
     return Column(text.str.splitn(mark, 2).struct[side].fill_null(text))
 
 
-def _contains(scope: Scope, column: Column, part: str) -> Column:
-    return Column(scope.text(column).str.contains(part, literal=True))
+def _part(scope: Scope, column: Column, separator: str, position: int) -> Column:
+    return Column(scope.text(column).str.split(separator).list.get(position, null_on_oob=True))
 
 
-def _replace(scope: Scope, column: Column, old: str, new: str) -> Column:
-    return Column(scope.text(column).str.replace_all(old, new, literal=True))
+def _contains(scope: Scope, column: Column, part: str | re.Pattern[str]) -> Column:
+    text = scope.text(column)
+    return Column(text.str.contains(_pattern(scope, text, part)))
+
+
+def _replace(scope: Scope, column: Column, old: str | re.Pattern[str], new: str) -> Column:
+    text = scope.text(column)
+    return Column(text.str.replace_all(_pattern(scope, text, old), new))
+
+
+def _pattern(scope: Scope, text: pl.Series, sought: str | re.Pattern[str]) -> str:
+    """The regex for polars, whose classes and cases agree with Python's only on printable ASCII."""
+    if isinstance(sought, str):
+        return pl.escape_regex(sought)
+    any_case = bool(sought.flags & re.IGNORECASE)
+    scope.doubt(matches(text, "[^ -~]" if any_case or re.search(r"\\[a-zA-Z]", sought.pattern) else "\n"))
+    return "(?i)" * any_case + sought.pattern
 
 
 def _pad(scope: Scope, column: Column, width: int, fill: str = " ") -> Column:
@@ -100,6 +121,10 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str) and value != ""
 
 
+def _is_sought(value: Any) -> bool:
+    return bool(re.fullmatch(_SIMPLE_REGEX, value.pattern)) if isinstance(value, re.Pattern) else _is_text(value)
+
+
 FUNCTIONS = {
     "uuid()": Function(_uuid, 0, ()),
     "string": Function(lambda scope, column: Column(operators.string(scope, column))),
@@ -110,8 +135,11 @@ FUNCTIONS = {
     "substring": Function(_substring, 2, (None, None, None)),
     "substringBefore": Function(partial(_around, 0), 2, (None, _is_text)),
     "substringAfter": Function(partial(_around, 1), 2, (None, _is_text)),
-    "contains": Function(_contains, 2, (None, _is_text)),
-    "replace": Function(_replace, 3, (None, _is_text, lambda new: isinstance(new, str) and "$" not in new)),
+    "contains": Function(_contains, 2, (None, _is_sought)),
+    "replace": Function(
+        _replace, 3, (None, _is_sought, lambda new: isinstance(new, str) and not re.search(r"[$\\]", new))
+    ),
+    "split[]": Function(_part, 3, (None, _is_text, lambda position: type(position) is int and abs(position) < 1000)),
     "pad": Function(
         _pad, 2, (None, lambda width: type(width) is int and abs(width) < 1000, lambda s: _is_text(s) and len(s) == 1)
     ),

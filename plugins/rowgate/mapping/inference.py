@@ -10,7 +10,7 @@ from rowgate.mapping.syntax import Node
 _RESULTS = {
     types.TEXT: """& string substring substringBefore substringAfter lowercase uppercase trim pad replace join type
         formatNumber formatBase formatInteger base64encode base64decode encodeUrl encodeUrlComponent decodeUrl
-        decodeUrlComponent fromMillis now uuid()""",
+        decodeUrlComponent split[] fromMillis now uuid()""",
     types.NUMBER: "+ - * / % negate sum max min average number floor ceil round abs sqrt power random parseInteger",
     types.INTEGER: "count length toMillis millis time()",
     types.BOOLEAN: "= != < <= > >= and or in boolean not exists contains",
@@ -28,7 +28,7 @@ def result_type(node: Node, record: Record) -> Type:
     if node.form == "field" and len(node.value) == 1 and isinstance(record, Table):
         column = record.columns.get(node.value[0])
         return types.UNKNOWN if column is None else types.TEXT if column.type == types.BYTES else column.type
-    if node.form == "literal":
+    if node.form == "literal" and isinstance(node.value, str | int | float):
         return literal_type(node.value)
     if node.form == "condition":
         branches = [result_type(branch, record) for branch in node.arguments[1:] if branch != Node("literal")]

@@ -128,10 +128,12 @@ def _reduce(node: Any, depth: int) -> Node:
     def each(*nodes: Any) -> tuple[Node, ...]:
         return tuple(_reduce(one, depth + 1) for one in nodes)
 
+    if (picked := _picked_part(node)) is not None:
+        return Node("call", "split[]", each(*node.arguments, picked))
     if not _is_bare(node) or depth > _DEEPEST:
         return Node("other")
     match node.type, node.value:
-        case "string" | "number" | "value", value:
+        case "string" | "number" | "value" | "regex", value:
             return Node("literal", value)
         case "path", _:
             return _path(node, depth)
@@ -155,11 +157,21 @@ def _reduce(node: Any, depth: int) -> Node:
             return Node("condition", None, (*each(node.condition, node.then), *otherwise))
         case "function", _ if node.procedure.type == "variable" and _is_bare(node.procedure):
             return Node("call", node.procedure.value, each(*node.arguments))
-        case "apply", _ if node.rhs.type == "function" and (call := each(node.rhs)[0]).form == "call":
+        case "apply", _ if (
+            node.rhs.type == "function" and _is_bare(node.rhs) and (call := each(node.rhs)[0]).form == "call"
+        ):
             return Node("call", call.value, (*each(node.lhs), *call.arguments))
         case "apply", _ if node.rhs.type == "variable" and _is_bare(node.rhs):
             return Node("call", node.rhs.value, each(node.lhs))
     return Node("other")
+
+
+def _picked_part(node: Any) -> Any:
+    """The position in `$split(text, separator)[position]`."""
+    is_split = node.type == "function" and node.procedure.value == "split" and len(node.arguments) == 2
+    if is_split and len(node.predicate or ()) == 1 and not (node.group or node.keep_array):
+        return node.predicate[0].expr if node.predicate[0].expr.type == "number" else None
+    return None
 
 
 def _path(node: Any, depth: int) -> Node:
