@@ -13,6 +13,7 @@ from rowgate.config.language import RuleField, Rules
 from rowgate.data.numbers import NumberReader
 from rowgate.errors import Problems, suggest
 from rowgate.mapping import Clock, Expression, Path, Use
+from rowgate.mapping.context import with_members
 from rowgate.rules.arguments import Argument, Check, Context
 from rowgate.rules.catalogue import CHECK, RULES, SHAPES, Rule
 from rowgate.rules.subject import Reader, Reference
@@ -108,8 +109,8 @@ class _FieldCompiler:
         groups = nested is not None and not is_list and (written.path or "").strip() == "$"
         inner_origins = [use for field in (nested or {}).values() for use in field.origins]
         inner_uses = [use for field in (nested or {}).values() for use in field.uses]
-        origins = inner_origins if groups else _with_members(path.uses, inner_origins)
-        uses = (inner_uses if groups else _with_members(path.uses, inner_uses)) + self._other_uses
+        origins = inner_origins if groups else with_members(path.uses, inner_origins)
+        uses = (inner_uses if groups else with_members(path.uses, inner_uses)) + self._other_uses
         if "sometimes" in self._names:
             origins, uses = ([use._replace(optional=True) for use in some] for some in (origins, uses))
         date_format = next((c.argument for c in constraints if c.name == "date_format"), None)
@@ -192,8 +193,3 @@ class _FieldCompiler:
         first, *members = name.removeprefix(self._levels[up].prefix).split(".")
         start = Reference(up, first) if self._levels[up].prefix else self._ruled_field(first) or Reference(0, first)
         return start._replace(members=tuple(members))
-
-
-def _with_members(uses: list[Use], inner: list[Use]) -> list[Use]:
-    names = [name for use in inner for name in (use.name, *use.members) if name is not None]
-    return [use._replace(members=tuple(dict.fromkeys((*use.members, *names)))) for use in uses]

@@ -11,6 +11,7 @@ from rowgate.data.numbers import NumberReader
 from rowgate.data.series import choose, join, repeat
 from rowgate.lazy import pl
 from rowgate.mapping.context import Record
+from rowgate.mapping.steps import as_lists
 from rowgate.rules.arguments import SPOKEN, spoken
 from rowgate.rules.catalogue import SHAPES
 from rowgate.rules.fields import Field, takes_any_shape
@@ -90,10 +91,7 @@ class Scope:
         if field.groups:
             return Column.constant({}, len(self.record))  # its mapping reads the record, which need not become JSON
         column = field.path(self.record, self.reading)
-        if field.is_list and self.reading.xml:
-            lone = ~column.absent & ~column.is_(Kind.ARRAY)
-            return column.replace(lone, Column.of(Kind.ARRAY, join("[", column.json, "]"))).typed(types.JSON)
-        return column
+        return as_lists(column) if field.is_list and (self.reading.xml or field.path.searches) else column
 
     def _nest(self, field: Field, nested: dict[str, Field]) -> _Nest:
         subject = self._subjects[field.name]
