@@ -78,6 +78,7 @@ def test_anchors_and_merges():
         ("a: 1\nb: [x\nc: 2\n", "c.yaml:2: not valid YAML"),
         ("a: 1\nb: 2\na: 3\n", 'c.yaml:3: the key "a" is repeated'),
         ("a: 1\nb: *.csv\n", "c.yaml:2: not valid YAML"),
+        ("a:\u00a01\nb: 2\n", "c.yaml:1: a no-break space follows the colon"),
         ("a: 1\n---\nb: 2\n", "c.yaml:3: a second YAML document"),
         ("a: 1\nb: \x07\n", "c.yaml:2: it holds a control character"),
     ],

@@ -64,6 +64,7 @@ def test_a_wrapper_names_root():
         ('[{"a":\nsecret}]', "a.json:2: not valid JSON"),
         ('[{"a": 1}]\nsecret', "a.json:2: not valid JSON"),
         ('[{"a": 1e99999999999999999999}]', "a.json:1: not valid JSON: a number is out of range"),
+        ('[{"a":\nNaN}]', "a.json:2: not valid JSON: JSON has no NaN"),
         (" ", "a.json: the file is empty"),
     ],
 )

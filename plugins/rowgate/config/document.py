@@ -97,6 +97,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> ConfigEr
     for candidate in (number, error.problem_mark.line if error.problem_mark else number):
         if candidate < len(lines) and re.match(r" *\t\s*\S", lines[candidate]):
             return ConfigError(f"{file}:{candidate + 1}: this line is indented with a tab. Indent it with spaces.")
+    for candidate, line in enumerate(lines[: number + 1]):
+        if re.match(r"[\w -]+:\xa0", line):
+            return ConfigError(f"{file}:{candidate + 1}: a no-break space follows the colon. Type a plain space.")
     advice = "Check the indentation, and put quotes around a value that holds `: `, ` #`, a bracket or a leading `@`."
     return ConfigError(f"{file}:{number + 1}: not valid YAML: {error.problem}. {advice}")
 

@@ -11,8 +11,9 @@ from typing import Any
 from rowgate.data import Chunk
 from rowgate.data.values import decoder
 from rowgate.files.file import File, Unparsed, line_range
+from rowgate.files.json_decoding import DECODE_ERRORS, decode_many, describe
 from rowgate.files.json_records import Document
-from rowgate.files.json_scanner import DECODE_ERRORS, Values, decode_many, describe
+from rowgate.files.json_scanner import Values
 from rowgate.files.records import Records
 from rowgate.files.text import line_blocks, text_blocks
 
@@ -48,7 +49,7 @@ def _one_by_one(file: File, block: bytes, first_line: int) -> Values:
             try:
                 values.append(decoder.decode(text))
             except DECODE_ERRORS as error:
-                values.append(Unparsed(text.decode(), f"The line is not valid JSON: {describe(error)}."))
+                values.append(Unparsed(text.decode(), f"The line is not valid JSON: {describe(error, text)}."))
             except RecursionError:
                 raise file.too_deep(line) from None
     return Values(values, lines)

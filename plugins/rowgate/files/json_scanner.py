@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,10 +13,8 @@ from rowgate.data.series import repeat
 from rowgate.data.values import decoder
 from rowgate.errors import RowgateError
 from rowgate.files.file import File
+from rowgate.files.json_decoding import DECODE_ERRORS, decode_many, describe, offset_of
 from rowgate.lazy import pl
-
-# Decimal raises an ArithmeticError for an exponent that it cannot hold.
-DECODE_ERRORS = (msgspec.DecodeError, ArithmeticError)
 
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _SPACE = re.compile(rb"[ \t\n]*+")
@@ -32,28 +29,6 @@ class Values(NamedTuple):
 
     values: list[Any]
     lines: Sequence[int] | pl.Series
-
-
-def decode_many(decode: Callable[[bytes], list[Any]], text: bytes) -> list[Any] | None:
-    """The values in a block, or None if it does not decode."""
-    was_collecting = gc.isenabled()
-    gc.disable()  # JSON holds no cycles, and looking for them would double the time
-    try:
-        return decode(text)
-    except (*DECODE_ERRORS, RecursionError):
-        return None
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-def describe(error: Exception) -> str:
-    """What the decoder found wrong. It quotes no data."""
-    if isinstance(error, ArithmeticError | msgspec.ValidationError):
-        return "a number is out of range"
-    if "truncated" in str(error):
-        return "it ends too soon"
-    return re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
 
 
 def _decode_after_commas(text: bytes) -> list[Any]:
@@ -188,7 +163,7 @@ class Scanner:
         text, end = self._text, self._at
         if text[end : end + 1] not in b"[{":
             if text[end] in b",:]}":
-                raise self._malformed("expected a value")
+                raise self._malformed("expected a value, or there is a spare comma")
             return scalar.end() if (scalar := _SCALAR.match(text, end)) else None
         (scanned, depth), self._scanned = self._scanned, (0, 0)
         end += scanned
@@ -256,9 +231,9 @@ class Scanner:
         return self._file.error("the JSON is cut off before its end. Fetch or write the file again.", self.line)
 
     def _refused(self, error: Exception) -> RowgateError:
-        offset = re.search(r"\(byte (\d+)\)", str(error))
-        self._advance(self._at + (int(offset[1]) if offset else 0))
-        return self._not_json(describe(error))
+        problem = describe(error, self._text[self._at :])
+        self._advance(self._at + offset_of(error))
+        return self._not_json(problem)
 
     def _malformed(self, problem: str) -> RowgateError:
         return self._not_json(problem) if self.peek() else self._cut_off()

@@ -84,7 +84,8 @@ def _batches(file: File, parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
         raise file.too_large(None)
     # Encodings can make the stored size far too low.
     probe = next(parquet.iter_batches(_PROBED_ROWS, use_threads=False))
-    rows = int(BLOCK_BYTES // max(1, row_bytes, probe.nbytes / probe.num_rows))
+    probed = sum(column.nbytes for column in probe.columns if not pa.types.is_dictionary(column.type))
+    rows = int(BLOCK_BYTES // max(1, row_bytes, probed / probe.num_rows))
     yield from parquet.iter_batches(max(1, min(rows, chunk_rows(probe.num_columns))), use_threads=False)
 
 

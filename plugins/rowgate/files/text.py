@@ -32,7 +32,9 @@ def text_blocks(file: File) -> Iterator[bytes]:
         except UnicodeError:
             raise file.error(problem, line) from None
         if (nul := block.find(0)) >= 0:
-            raise file.error(f"it holds a NUL, so {problem}", line + block.count(b"\n", 0, nul))
+            raise file.error(
+                f"it holds a NUL character. Remove that, unless {problem}", line + block.count(b"\n", 0, nul)
+            )
         if block:
             yield block.removeprefix(codecs.BOM_UTF8) if at_start else block
             line, at_start = line + block.count(b"\n"), False
