@@ -10,7 +10,7 @@ import jinja2
 
 from rowgate.report.cells import clip, visible
 from rowgate.report.findings import RAW, WHOLE_RECORD, Problem, Sample
-from rowgate.report.story import TREND_RUNS, Story, moment, rows, share
+from rowgate.report.story import Story, moment, rows, share
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STYLE = (_TEMPLATES / "page.css").read_text(encoding="utf-8")
@@ -66,7 +66,7 @@ def _topic(story: Story, problem: Problem) -> Topic:
 
 def _place(sample: Sample, story: Story) -> str:
     """Where a person finds the row: its line in a file, or else its number."""
-    place = f"Line {sample.line:,}" if sample.line and sample.line != 1 else f"Row {sample.row:,}"
+    place = f"Line {sample.line}" if sample.line and sample.line != 1 else f"Row {sample.row}"
     return f"{place} of {visible(sample.file)}" if sample.file and len(story.summary.files) > 1 else place
 
 
@@ -82,5 +82,4 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(number="{:,}".format, rows=rows, share=share, moment=moment, place=_place)
     environment.filters.update(clip=clip, visible=visible)
-    environment.globals["TREND_RUNS"] = TREND_RUNS
     return environment

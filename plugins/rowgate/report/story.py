@@ -13,7 +13,7 @@ from rowgate.report.findings import Findings, Problem, load_findings
 from rowgate.report.masking import scrub
 from rowgate.staging import RunFolder, Summary
 
-TREND_RUNS = 20
+_TREND_RUNS = 20
 _SEARCHED_RUNS = 100
 _DOINGS = {
     "query": "reading the source",
@@ -121,7 +121,7 @@ class Story:
 
     @cached_property
     def _recent(self) -> list[tuple[RunFolder, Summary]]:
-        return [] if self.summary.kind == "resend" else list(islice(self.earlier(), TREND_RUNS - 1))
+        return [] if self.summary.kind == "resend" else list(islice(self.earlier(), _TREND_RUNS - 1))
 
     @cached_property
     def _last_problems(self) -> list[Problem] | None:

@@ -67,8 +67,9 @@ class Tally:
         values = shown_json(reject, self._exposure)
         blamed = (RAW,) if reject.is_unparsed else origins(cause.step, cause.field, self._exposure)
         bad = [name for name in dict.fromkeys(blamed) if name in values or name in self._exposure.shown]
-        chosen = list(dict.fromkeys([*bad, *values]))[:_SAMPLE_COLUMNS]
-        texts = {name: text_of(values.get(name, "null")) for name in [*values, *bad] if name in chosen}
+        # The bad cells come first, so that a phone shows them.
+        names = dict.fromkeys([*bad, *(name for name in self._exposure.shown if name in values), *values])
+        texts = {name: text_of(values.get(name, "null")) for name in islice(names, _SAMPLE_COLUMNS)}
         cells = {name: text and visible(clip(text, _SAMPLE_LETTERS)) for name, text in texts.items()}
         message = visible(clip(mask_message(cause.rule, message, self._exposure), _MESSAGE_LETTERS))
         return Sample(reject.row, reject.file, reject.line, cells, tuple(bad[:_SAMPLE_COLUMNS]), message)

@@ -61,7 +61,7 @@ def write_workbook(story: Story) -> bytes:
 
     rows, exposure = list(_rows(story)), story.summary.exposure
     typed = (layout.types for layout in story.findings.layouts.values())
-    names = [name for name in dict.fromkeys(chain(*typed, exposure.shown)) if name not in (EVERY_COLUMN, FILE_COLUMN)]
+    names = [name for name in dict.fromkeys(chain(exposure.shown, *typed)) if name not in (EVERY_COLUMN, FILE_COLUMN)]
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         styles = {name: book.add_format(style) for name, style in _STYLES.items()}

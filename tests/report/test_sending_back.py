@@ -1,0 +1,251 @@
+import io
+import json
+import shutil
+import subprocess
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+
+from rowgate.data import Batch, Chunk, Failures, Table
+from rowgate.lazy import pl
+from rowgate.report.corrections import read_corrections
+from rowgate.report.rejects import logging_rejects
+from rowgate.report.story import Story
+from rowgate.report.workbook import write_workbook
+from rowgate.staging import Exposure, RunFolder, Summary
+from tests.report.reading import PEOPLE, PEOPLE_CSV, Workbook, people, workbook_path
+
+AWKWARD = [
+    *(None, "", " ", " a ", "00501", "=1+1", "#N/A", "TRUE", "a\r\nb\rc\n", "\x00\x1b\x7f\x85\ufffe", "\u202eabc"),
+    *("_x000D_", "_x0041_", "_x005F_", "<r>&</r>", "𝄞" * 20_000, True, 7, 2**70, b"\x00\xff", Decimal("1.10")),
+    {"a": [None, "", Decimal("0.10"), {"b": 2**64}]},
+]
+
+
+def keyless(project, mode="append"):
+    people(project)
+    project.config(PEOPLE.replace("key: [id]", f"mode: {mode}").replace("email}", "email}\n      max_rejected: 5"))
+
+
+def test_a_corrected_row_loads_once_even_with_no_key(project):
+    keyless(project)
+    book = Workbook(project.run()).edit(0, email="ben@example.com")
+    assert book.send_back(project).counts == (2, 1, 1)
+    again = book.edit(1, name="Cy", email="cy@example.com").send_back(project)
+    assert (again.counts, again.summary["skipped"]) == ((2, 1, 0), 1)
+    assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",), ("Cy",)]
+
+
+def test_a_row_that_is_rejected_again_is_still_the_same_row(project):
+    keyless(project)
+    first = Workbook(project.run())
+    second = Workbook(first.edit(0, email="ben@example.com").edit(1, name="Cy").send_back(project))
+    assert second.column("rowgate reference") == first.column("rowgate reference")[1:]
+    assert (second.column("name"), second.marked(0)) == (["Cy"], ["email"])
+    assert second.edit(0, email="cy@example.com").send_back(project).counts == (1, 1, 0)
+    assert first.edit(1, email="other@example.com").send_back(project).summary["skipped"] == 2
+    assert len(project.rows("SELECT * FROM people")) == 3
+
+
+def test_two_runs_give_one_row_the_same_reference_and_a_resend_replaces_nothing(project):
+    keyless(project, "replace")
+    books = [Workbook(project.run()).edit(0, email="ben@example.com") for _ in range(2)]
+    assert [book.send_back(project).summary["loaded"] for book in books] == [1, 0]
+    assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",)]
+
+
+def test_rows_may_be_sorted_and_deleted_and_columns_added(project):
+    people(project, PEOPLE_CSV + "4,Di,di,0\n")
+    book = Workbook(project.run()).edit(2, email=" di@example.com ").edit(0, email="ben@example.com")
+    book.sheet.move_range("A2:G2", rows=5)
+    book.sheet.delete_rows(3)
+    book.sheet.insert_cols(1)
+    book.sheet["A1"], book.sheet["A3"] = "My notes", "phoned"
+    book.sheet.title = "Done"
+    assert book.send_back(project).counts == (2, 2, 0)
+    assert project.rows("SELECT * FROM people")[1:] == [(2, "Ben", "ben@example.com"), (4, "Di", "di@example.com")]
+
+
+def test_a_duplicate_that_nobody_corrected_does_not_overwrite_the_first(project):
+    people(project, "id,name,email\n1,Ana,ana@example.com\n1,Twin,twin@example.com\n2,Ben,ben\n")
+    project.config(PEOPLE.replace("required|integer", "required|integer|unique"))
+    first = project.run()
+    second = Workbook(first).edit(1, email="ben@example.com").send_back(project)
+    assert (second.counts, second.errors) == ((2, 1, 1), {1: first.errors[2]})
+    third = Workbook(second).edit(0, name="Other twin").send_back(project)
+    assert third.counts == (1, 0, 1)
+    assert Workbook(third).edit(0, id=3).send_back(project).counts == (1, 1, 0)
+    assert project.rows("SELECT id, name FROM people") == [(1, "Ana"), (2, "Ben"), (3, "Other twin")]
+
+
+def test_an_unparsed_record_loads_once_its_cells_are_filled_in(project):
+    project.write("in.csv", "id,note\n1,a\n2,b,c\n3,d,e\n")
+    project.config("{source: {file: in.csv}, load: {database: out.db, table: t, mode: append}}")
+    book = Workbook(project.run())
+    assert (book.column("Text as read"), book.column("note")) == (["2,b,c", "3,d,e"], [None, None])
+    run = book.edit(0, id=2, note="b,c").send_back(project)
+    assert [reject["item"] for reject in run.rejects] == [{"_raw": "3,d,e"}]
+    assert project.rows("SELECT * FROM t") == [("1", "a"), ("2", "b,c")]
+
+
+def test_a_corrected_row_keeps_its_file_name_and_decimal_mark(project):
+    project.write("inbox/may.csv", "sku;price\na;1,5\n;1.234\nc;soon\nd;later\n")
+    project.config("""
+        source: {file: inbox/*.csv, decimal: ","}
+        validate: {rules: {sku: required, price: numeric, origin: {path: $._file}}}
+        load: {database: out.db, table: t, key: [sku]}
+    """)
+    second = Workbook(project.run()).edit(0, sku=12.0).edit(1, price=1.234).send_back(project)
+    Workbook(second).edit(0, price="2,5").send_back(project)
+    assert project.rows("SELECT * FROM t ORDER BY sku") == [
+        ("12", 1234, "may.csv"),
+        ("a", 1.5, "may.csv"),
+        ("c", 1.234, "may.csv"),
+        ("d", 2.5, "may.csv"),
+    ]
+
+
+def test_json_values_keep_their_kind_when_edited(project):
+    records = [{"n": n, "ok": True, "tags": ["a"], "text": "x"} for n in (20, 1)]
+    project.write("in.json", json.dumps(records))
+    project.config("""
+        source: {file: in.json}
+        validate: {rules: {n: "min:18", ok: {}, tags: array, text: string}}
+        map: {mapping: {n: {expr: n + 1}, ok: $.ok, tags: {expr: $count(tags)}, text: $.text}}
+        load: {database: out.db, table: t, mode: append}
+    """)
+    Workbook(project.run()).edit(0, n="30", ok="FALSE", tags='["a", "b"]', text="007").send_back(project)
+    assert project.rows("SELECT * FROM t")[1] == (31, 0, 2, "007")
+
+
+def test_a_database_row_is_read_by_its_column_types_and_moves_no_cursor(project, mysql):
+    mysql.execute(
+        "CREATE TABLE t (id INT PRIMARY KEY, zip VARCHAR(9), n INT, big BIGINT UNSIGNED, price DECIMAL(30,10),"
+        " day DATE, at DATETIME, stamp TIMESTAMP NULL, photo BLOB, doc JSON, note TEXT)",
+        "INSERT INTO t VALUES (1, '1', 1, 1, 1, NULL, NULL, NULL, NULL, NULL, NULL), (2, NULL, NULL,"
+        " 18446744073709551615, 12345678901234567890.0123456789, NULL, NULL, NULL, x'00ff', '{\"a\": [1, null]}', '')",
+    )
+    project.connect("shop", mysql.uri)
+    project.config("""
+        source: {connection: shop, query: SELECT * FROM t, cursor: id}
+        validate: {rules: {zip: required}, others: pass}
+        load: {database: out.db, table: t, key: [id]}
+    """)
+    book = Workbook(project.run())
+    book.edit(0, id="9000", zip=501.0, n="007", day=date(2026, 7, 1), at=date(2026, 7, 1), stamp="2026-07-01 08:00")
+    assert book.send_back(project).counts == (1, 1, 0)
+    assert project.rows("SELECT id, zip, n, big, price, day, at, stamp, photo, doc, note FROM t")[1] == (
+        *(9000, "501", 7, "18446744073709551615", "12345678901234567890.0123456789"),
+        *("2026-07-01", "2026-07-01T00:00:00", "2026-07-01T08:00:00Z", b"\x00\xff", '{"a":[1,null]}', ""),
+    )
+    mysql.execute("INSERT INTO t (id, zip) VALUES (3, '3')")
+    assert project.run().counts == (3, 2, 1)
+
+
+def test_text_typed_into_a_number_column_is_rejected_again(project, mysql):
+    mysql.execute("CREATE TABLE t (id INT, n INT)", "INSERT INTO t VALUES (1, 1), (2, NULL), (3, NULL)")
+    project.connect("shop", mysql.uri)
+    project.config("""
+        source: {connection: shop, query: SELECT * FROM t}
+        validate: {rules: {id: required, n: required|integer}}
+        load: {database: out.db, table: t, key: [id]}
+    """)
+    run = Workbook(project.run()).edit(0, n="two").edit(1, n="3").send_back(project)
+    assert run.errors == {1: {"n": ["The n must be an integer."]}}
+    assert project.rows("SELECT * FROM t") == [(1, 1), (3, 3)]
+
+
+def copy_reference(book):
+    book.cell(1, "rowgate reference").value = book.cell(0, "rowgate reference").value
+
+
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [
+        (lambda book: book.edit(2, id=9), 'rejected.xlsx:4: this row has no "rowgate reference"'),
+        (copy_reference, 'rejected.xlsx:3: this row has the same "rowgate reference" as row 2'),
+        (lambda book: book.edit(1, **{"rowgate reference": "r1"}), "is not from this workbook"),
+        (lambda book: book.sheet.delete_cols(7), 'no sheet has the column "rowgate reference"'),
+        (lambda book: book.sheet.delete_cols(4), 'the column "name" is gone or renamed'),
+        (lambda book: book.book.copy_worksheet(book.sheet), "the rejected rows are on several sheets"),
+        (lambda book: book.book.remove(book.book["rowgate originals"]), 'hidden sheet "rowgate originals" is gone'),
+        (lambda book: book.book["rowgate originals"].cell(1, 1, "#AAAA"), '"rowgate originals" was changed'),
+        (lambda book: book.edit(1, name="#REF!"), 'rejected.xlsx:3: the "name" cell holds a spreadsheet error'),
+        (lambda book: book.edit(1, name="=D2"), "holds a formula that was never calculated"),
+        (lambda book: book.edit(1, id=12345678901234567890), "keeps only 15 digits"),
+    ],
+)
+def test_a_workbook_that_cannot_be_trusted_loads_nothing(project, change, error):
+    keyless(project, "replace")
+    book = Workbook(project.run()).edit(0, email="ben@example.com")
+    change(book)
+    run = book.send_back(project)
+    assert run.exit == 1
+    assert error in run.error
+    assert project.rows("SELECT name FROM people") == [("Ana",)]
+
+
+def test_a_masked_workbook_is_refused(project):
+    people(project, more_config="report: {mask: [name]}")
+    assert "its private values are masked" in Workbook(project.run()).send_back(project).error
+
+
+def test_the_workbook_of_another_pipeline_is_refused(project):
+    people(project)
+    workbook = workbook_path(project.run())
+    project.write("other/config.yaml", (project.folder / "config.yaml").read_text())
+    result = project.cli("run", "./other", "--file", workbook)
+    assert result.exit == 1
+    assert 'rejected by "pipeline", not "other"' in result.stderr
+
+
+def workbook_of(records):
+    """As if a run had rejected all of them."""
+    now, table, failures = datetime.now(UTC), Table.from_records(records), Failures()
+    summary = Summary(pipeline="p", run_id="r", started=now, exposure=Exposure(shown=("*",)))
+    folder = RunFolder.new("p", "r", now)
+    folder.create()
+    failures.add(pl.Series(range(len(records))), "a", "required", "Wrong.")
+    with logging_rejects(folder, summary) as log:
+        log.add(Batch.start(Chunk(table)).after("validate", table, failures))
+    return write_workbook(Story.of(folder, summary))
+
+
+def records_of(content):
+    return [record for chunk in read_corrections(io.BytesIO(content), "x", "p") for record in chunk.table.to_python()]
+
+
+def saved(book):
+    book.book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.text() | st.decimals(-1e6, 1e6, places=3).filter(bool)
+values = st.binary() | scalars | st.lists(scalars, max_size=2) | st.dictionaries(st.text(), scalars, max_size=2)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.dictionaries(st.text(max_size=3), values, max_size=4), min_size=1, max_size=4))
+@example([{"a": value} for value in AWKWARD] + [{}])
+def test_untouched_cells_come_back_exactly(project, records):
+    returned = records_of(saved(Workbook(workbook_of(records))))
+    assert [repr(sorted(record.items())) for record in returned] == [repr(sorted(one.items())) for one in records]
+
+
+def test_an_edited_cell_keeps_the_controls_that_it_showed_as_pictures(project):
+    book = Workbook(workbook_of([{"a": "x\x1by"}]))
+    assert book.column("a") == ["x␛y"]
+    assert records_of(saved(book.edit(0, a="x␛z"))) == [{"a": "x\x1bz"}]
+
+
+@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
+def test_the_workbook_survives_libreoffice(project):
+    records = [{"a": value} for value in AWKWARD]
+    project.write("rejected.xlsx", workbook_of(records))
+    profile = f"-env:UserInstallation={(project.folder / 'profile').as_uri()}"
+    command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", "saved", "rejected.xlsx"]
+    subprocess.run(command, check=True, capture_output=True)
+    assert repr(records_of((project.folder / "saved/rejected.xlsx").read_bytes())) == repr(records)
