@@ -9,7 +9,7 @@ import signal
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,13 +86,13 @@ def database_server(kind: Kind) -> Iterator[Database]:
 
 
 @contextmanager
-def local_server(kind: Kind, port: int = 0) -> Iterator[Database]:
+def local_server(kind: Kind, port: int = 0, extra: Sequence[str] = ()) -> Iterator[Database]:
     # Not under pytest's folder: a socket's path must be short, and PostgreSQL may run as another user.
     with tempfile.TemporaryDirectory(prefix=f"rowgate-{kind}-", ignore_cleanup_errors=True) as folder:
         port = free_port(port)
         launch = {"mysql": _mysql, "mariadb": _mariadb, "postgres": _postgres}[kind]
         server = Database(kind, _uri(kind, HOST, port))
-        with launch(Path(folder), port) as process:
+        with launch(Path(folder), port, extra) as process:
             process.wait_until(server.answers)
             yield server
 
@@ -126,7 +126,7 @@ def _unavailable(kind: Kind, remedy: str) -> UnavailableError:
     return UnavailableError(f"no {kind} server: set ROWGATE_TEST_{kind.upper()} to one, start Docker, or {remedy}")
 
 
-def _mysql(folder: Path, port: int) -> AbstractContextManager[Any]:
+def _mysql(folder: Path, port: int, extra: Sequence[str]) -> AbstractContextManager[Any]:
     program = installed("mysqld")
     if not program or "MariaDB" in run([program, "--version"]):  # Debian's mysqld is MariaDB
         program = from_conda_forge("mysql-server", "mysqld")
@@ -134,16 +134,16 @@ def _mysql(folder: Path, port: int) -> AbstractContextManager[Any]:
         raise _unavailable("mysql", "install MySQL or micromamba")
     options = [*_storage_options(folder), "--innodb-doublewrite=OFF", "--innodb-redo-log-capacity=32M"]
     run([program, *options, "--initialize-insecure"])
-    return started([program, *options, *_serving_options(folder, port), "--mysqlx=OFF"], folder / "mysqld.log")
+    return started([program, *options, *_serving_options(folder, port), "--mysqlx=OFF", *extra], folder / "mysqld.log")
 
 
-def _mariadb(folder: Path, port: int) -> AbstractContextManager[Any]:
+def _mariadb(folder: Path, port: int, extra: Sequence[str]) -> AbstractContextManager[Any]:
     program, install = installed("mariadbd"), installed("mariadb-install-db")
     if not program or not install or not installed("my_print_defaults"):
         raise _unavailable("mariadb", "install MariaDB (Debian: mariadb-server-core and mariadb-client-core)")
     options = [*_storage_options(folder), "--innodb-log-file-size=32M"]
     run([install, *options, "--auth-root-authentication-method=normal", "--skip-test-db"])
-    return started([program, *options, *_serving_options(folder, port)], folder / "mariadbd.log")
+    return started([program, *options, *_serving_options(folder, port), *extra], folder / "mariadbd.log")
 
 
 def _storage_options(folder: Path) -> list[str]:
@@ -156,7 +156,7 @@ def _serving_options(folder: Path, port: int) -> list[str]:
     return [*address, "--skip-log-bin", "--performance-schema=OFF", "--innodb-buffer-pool-size=512M"]
 
 
-def _postgres(folder: Path, port: int) -> AbstractContextManager[Any]:
+def _postgres(folder: Path, port: int, extra: Sequence[str]) -> AbstractContextManager[Any]:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     program = installed("postgres", *debian) or from_conda_forge("postgresql", "postgres")
     if not program:
@@ -169,4 +169,4 @@ def _postgres(folder: Path, port: int) -> AbstractContextManager[Any]:
     run([program.with_name("initdb"), "--pgdata=data", *cluster], **process)
     serve = ["-D", "data", "-h", HOST, "-p", str(port), "-k", str(folder), "-F"]
     # Unlike SIGKILL, SIGQUIT lets the server give back its shared memory.
-    return started([program, *serve], folder / "postgres.log", signal.SIGQUIT, **process)
+    return started([program, *serve, *extra], folder / "postgres.log", signal.SIGQUIT, **process)

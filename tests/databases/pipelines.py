@@ -1,10 +1,12 @@
 """Pipelines that load or read one database, run as a user runs them."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pymysql
 import pytest
 
 from dev.databases import Database
@@ -38,6 +40,17 @@ class Site:
             "postgres": "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
         }
         return (name,) in self.rows(lists.get(self.kind, "SHOW TABLES"))
+
+    def cut_connections(self) -> None:
+        """Has the server end the other sessions of this test's own database."""
+        if self.kind == "postgres":
+            own = "datname = current_database() AND pid <> pg_backend_pid()"
+            self.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {own}")
+            return
+        own = "db = DATABASE() AND id <> CONNECTION_ID()"
+        for (session,) in self.rows(f"SELECT id FROM information_schema.processlist WHERE {own}"):
+            with suppress(pymysql.MySQLError):  # it has ended by itself
+                self.execute(f"KILL {session}")
 
     def run(self, *args: str, **config: Any) -> Run:
         self.project.config(json.dumps(config, ensure_ascii=False))

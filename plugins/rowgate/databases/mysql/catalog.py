@@ -1,11 +1,15 @@
 """What MySQL says about a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
+from rowgate.databases.mysql.columns import Field, select
 from rowgate.databases.mysql.session import Session
+from rowgate.databases.server.source import Selected
 from rowgate.databases.server.target import Reference
+from rowgate.databases.source import distinct_names
 from rowgate.databases.target import Shape, Slot
 
 _OF_TABLE = "table_schema = COALESCE(%s, DATABASE()) AND table_name = %s"
@@ -14,7 +18,6 @@ _OF_TABLE = "table_schema = COALESCE(%s, DATABASE()) AND table_name = %s"
 @dataclass(frozen=True)
 class Layout(Shape):
     indexes: dict[str, tuple[str, ...]]  # the unique ones. A part that is an expression is "".
-    stamped: frozenset[str]  # the NOT NULL TIMESTAMP columns, where MariaDB takes a null for the present time
     engine_without_rollback: str | None
 
 
@@ -28,7 +31,7 @@ def layout(session: Session, table: str) -> Layout | None:
     if not engines:
         return None
     columns = session.rows(
-        "SELECT column_name, column_type, is_nullable = 'NO' AND data_type = 'timestamp'"
+        "SELECT column_name, CONCAT(column_type, IF(is_nullable = 'NO' AND data_type = 'timestamp', ' not null', ''))"
         f" FROM information_schema.columns WHERE {_OF_TABLE} ORDER BY ordinal_position",
         *place,
     )
@@ -38,18 +41,23 @@ def layout(session: Session, table: str) -> Layout | None:
         *place,
     )
     indexes = {index: tuple(name for _, name in parts) for index, parts in groupby(indexed, itemgetter(0))}
-    documents = json_columns(session, *place)
+    documents = _json_columns(session, *place)
     return Layout(
         table,
-        tuple(Slot(name, "json" if name in documents else declared) for name, declared, _ in columns),
+        tuple(Slot(name, "json" if name in documents else declared) for name, declared in columns),
         tuple(map(frozenset, indexes.values())),
         indexes,
-        frozenset(name for name, _, is_stamped in columns if is_stamped),
         engines[0][0],
     )
 
 
-def json_columns(session: Session, schema: str | bytes | None, table: str) -> set[str]:
+def columns_of(session: Session, fields: Sequence[Field]) -> dict[str, Selected]:
+    documents = {origin: _json_columns(session, *origin) for origin in {(one.db, one.org_table) for one in fields}}
+    selected = (select(field, is_json=field.org_name in documents[field.db, field.org_table]) for field in fields)
+    return dict(zip(distinct_names((field.name, field.table_name) for field in fields), selected, strict=True))
+
+
+def _json_columns(session: Session, schema: str | bytes | None, table: str) -> set[str]:
     """MariaDB's JSON is LONGTEXT with a check."""
     if not session.is_mariadb:
         return set()

@@ -13,7 +13,7 @@ from pymysql.constants import FIELD_TYPE, FLAG
 
 from rowgate.data import Column, Kind, Type, types
 from rowgate.data.series import choose
-from rowgate.databases.server.source import Selected
+from rowgate.databases.server.source import Selected, shortest_single
 from rowgate.lazy import pl
 
 _BINARY_CHARSET = 63
@@ -52,7 +52,7 @@ def select(field: Field, *, is_json: bool = False) -> Selected:
         return Selected(types.decimal(precision, field.scale), "CAST({} + 0 AS CHAR)", "String", _digits)  # no ZEROFILL
     if code in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE):
         # The server's own text for a FLOAT keeps six digits.
-        return Selected(types.FLOAT, "{} + 0e0", "Float64", _shortest_single if code == FIELD_TYPE.FLOAT else Column)
+        return Selected(types.FLOAT, "{} + 0e0", "Float64", _singles if code == FIELD_TYPE.FLOAT else Column)
     if code in (FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP):
         type = types.TIMESTAMP if code == FIELD_TYPE.TIMESTAMP else types.DATETIME
         return Selected(type, _AS_TEXT, "String", lambda text: _iso(text, type, field.scale))
@@ -70,9 +70,8 @@ def select(field: Field, *, is_json: bool = False) -> Selected:
     return Selected(types.TEXT, "{}" if is_plain else _AS_TEXT, "String")
 
 
-def from_text(field: Field, values: Sequence[Any]) -> Column:
+def from_text(field: Field, selected: Selected, values: Sequence[Any]) -> Column:
     """A column of what a user's own statement gave, which could not be selected in another way."""
-    selected = select(field)
     parse = _bits if field.type_code == FIELD_TYPE.BIT else _PARSERS.get(selected.type.name)
     if parse:
         return Column.from_python([None if value is None else parse(value) for value in values], selected.type)
@@ -87,8 +86,8 @@ def _digits(text: pl.Series) -> Column:
     return Column.of(Kind.NUMBER, text)
 
 
-def _shortest_single(values: pl.Series) -> Column:
-    return Column(values.cast(pl.Float32).cast(pl.String).cast(pl.Float64))
+def _singles(values: pl.Series) -> Column:
+    return Column(shortest_single(values))
 
 
 def _without_zero_fraction(text: pl.Series, places: int) -> pl.Series:

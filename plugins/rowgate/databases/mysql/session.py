@@ -4,6 +4,7 @@ import json
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -12,7 +13,7 @@ from pymysql.constants import CLIENT
 
 from rowgate.connections import Connection
 from rowgate.databases.mysql.columns import Field
-from rowgate.errors import RowgateError, TransientError
+from rowgate.errors import RowgateError, database_error
 
 _MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 _TLS_FILES = ("ca", "capath", "cert", "key", "cipher")
@@ -84,6 +85,17 @@ class Session(pymysql.Connection):
                 return found
             self.next_result()
 
+    def stream(self, sql: str, size: int) -> Iterator[list[tuple[Any, ...]]]:
+        with self.explained():
+            self.query(sql, unbuffered=True)
+            result: Any = self._result  # type: ignore[attr-defined]
+            rows = iter(result._read_rowdata_packet_unbuffered, None)
+            try:
+                while some := list(islice(rows, size)):
+                    yield some
+            finally:
+                result.unbuffered_active = False  # or it would try to read the rest when it is collected
+
     @contextmanager
     def explained(self) -> Iterator[None]:
         try:
@@ -95,8 +107,7 @@ class Session(pymysql.Connection):
     def failure(self, code: int, text: str) -> RowgateError:
         is_transient = code in _TRANSIENT and "CERTIFICATE_VERIFY_FAILED" not in text
         advice = _ADVICE.get(code, "Try again." if is_transient else "Check the SQL and the table.")
-        kind = TransientError if is_transient else RowgateError
-        return kind(f"{self.label}: {' '.join(text.split()).rstrip('.')}. {advice}")
+        return database_error(self.label, text, advice, is_transient=is_transient)
 
     def connectorx_url(self) -> str | None:
         """The same connection for connectorx, or None if that cannot honour its TLS settings."""

@@ -7,17 +7,16 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from pymysql.cursors import SSCursor
-
 from rowgate import limits
 from rowgate.connections import Connection
 from rowgate.data import Type
 from rowgate.data.times import wall_clock
-from rowgate.databases.mysql.catalog import json_columns
-from rowgate.databases.mysql.columns import Field, select
+from rowgate.databases.mysql.catalog import columns_of
+from rowgate.databases.mysql.columns import Field
+from rowgate.databases.mysql.mariadb import as_subquery
 from rowgate.databases.mysql.session import Session
 from rowgate.databases.server.source import Described, ServerSource
-from rowgate.databases.source import Query, Source, distinct_names, wrap
+from rowgate.databases.source import Query, Source, wrap
 from rowgate.databases.statement import Statement, Token
 from rowgate.lazy import pl
 
@@ -33,10 +32,13 @@ def connect(connection: Connection) -> Source:
 
 
 class MysqlSource(ServerSource):
+    dialect = "mysql"
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
         self._session = Session(connection, autocommit=True)
         self._fields: tuple[Field, ...] = ()  # of the query last described
+        self._order = ""
         self._session.rows(_SETTINGS[-1])
 
     def close(self) -> None:
@@ -46,16 +48,16 @@ class MysqlSource(ServerSource):
         return self._session.rows(sql)
 
     def _describe(self, query: Query) -> Described:
-        statement = query.statement("mysql")
+        statement = query.statement(self.dialect)
         sql = statement.render(lambda placeholder: self._literal(query, statement, placeholder))
         limit = Statement(sql, "mysql").find("LIMIT")
         self._rows("SET sql_select_limit = 0")
         with self._session.explained():
             self._fields = fields = self._session.results(sql[: limit.start] if limit else sql)[0][0]
         self._rows(_SETTINGS[1])
-        documents = {origin: json_columns(self._session, *origin) for origin in {(f.db, f.org_table) for f in fields}}
-        selected = (select(f, is_json=f.org_name in documents[f.db, f.org_table]) for f in fields)
-        return Described(sql, dict(zip(distinct_names((f.name, f.table_name) for f in fields), selected, strict=True)))
+        if self._session.is_mariadb:
+            sql, self._order = as_subquery(sql, fields)
+        return Described(sql, columns_of(self._session, fields))
 
     def _literal(self, query: Query, statement: Statement, placeholder: Token) -> str:
         value = query.value(placeholder)
@@ -90,16 +92,12 @@ class MysqlSource(ServerSource):
         return f"{column} < '1000-01-01'"
 
     def _frames(self, described: Described, conditions: Sequence[str]) -> Iterator[pl.DataFrame]:
-        inner, order = _keeping_order(described.sql, self._fields) if self._session.is_mariadb else (described.sql, "")
-        sql = wrap(inner, len(described.columns), described.listed, conditions) + order
+        sql = wrap(described.sql, len(described.columns), described.listed, conditions) + self._order
         # A TEXT column says that it may hold gigabytes, so its width is a guess.
         size = limits.batch_rows(row_bytes=sum(min(field.length // 8, 4096) + 16 for field in self._fields))
         if (url := self._session.connectorx_url()) is None:
-            with self._session.explained():
-                cursor = self._session.cursor(SSCursor)
-                cursor.execute(sql)
-                while rows := cursor.fetchmany(size):
-                    yield pl.DataFrame(rows, schema=described.schema, orient="row")
+            for rows in self._session.stream(sql, size):
+                yield pl.DataFrame(rows, schema=described.schema, orient="row")
             return
         import connectorx
 
@@ -115,20 +113,3 @@ class MysqlSource(ServerSource):
             refusal = re.search(r"ERROR (\d+) \(\w+\): (.*?) \}", str(error), re.DOTALL)
             code, text = (int(refusal[1]), refusal[2]) if refusal else (0, "the connection was lost during the read")
             raise self._session.failure(code, text) from None
-
-
-def _keeping_order(sql: str, fields: Sequence[Field]) -> tuple[str, str]:
-    """The query and an outer ORDER BY, for MariaDB, which ignores the order of a subquery that has no LIMIT."""
-    statement = Statement(sql, "mysql")
-    order = statement.find("ORDER", "BY")
-    if not order or statement.find("LIMIT") or statement.find("FETCH"):
-        return sql, ""
-    outputs = {f.name.lower(): f"c{n}" for n, f in reversed(list(enumerate(fields)))}
-    outputs |= {f"{f.table_name}.{f.org_name}".lower(): f"c{n}" for n, f in enumerate(fields)}
-    terms = []
-    for term in sql[order.start :].lower().replace("`", "").split(None, 2)[2].split(","):
-        name, *direction = term.split() or [""]
-        if name not in outputs or direction not in ([], ["asc"], ["desc"]):
-            return f"{sql} LIMIT 18446744073709551615", ""  # right, but a filter can no longer use an index
-        terms.append(" ".join([outputs[name], *direction]))
-    return sql, f" ORDER BY {', '.join(terms)}"

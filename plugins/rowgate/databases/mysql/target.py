@@ -28,7 +28,6 @@ from rowgate.databases.mysql.transaction import Transaction
 from rowgate.databases.server.capacity import Capacity
 from rowgate.databases.server.refusals import Refusal
 from rowgate.databases.server.target import Reference, Result, ServerTarget
-from rowgate.databases.source import distinct_names
 from rowgate.databases.statement import Statement
 from rowgate.databases.target import Merge, Shape, Slot, Target
 from rowgate.errors import RowgateError
@@ -99,6 +98,11 @@ class MysqlTarget(ServerTarget):
             self.rows("DO RELEASE_LOCK(?)", self._lock_name(table))
         else:
             self._transaction.created.append(self.quote_table(table))
+
+    def misfits(self, column: Column, slot: Slot) -> pl.Series:
+        """MariaDB takes a null in a NOT NULL TIMESTAMP column for the present time."""
+        misfits = super().misfits(column, slot)
+        return misfits | column.absent if slot.declared.endswith(" not null") else misfits
 
     def run_script(self, sql: str) -> None:
         self._transaction.run_script(sql)
@@ -181,18 +185,12 @@ class MysqlTarget(ServerTarget):
     def _write(self, shape: Shape, columns: Mapping[Slot, Column], merge: Merge | None) -> dict[int, Refusal]:
         layout, names = self._layouts[shape.name], [slot.name for slot in columns]
         literals = [self._literals(column, slot) for slot, column in columns.items()]
-        refusals = {
-            position: Refusal(f"Column '{slot.name}' cannot be null", "not null", slot.name)
-            for slot, column in columns.items()
-            if slot.name in layout.stamped
-            for position in column.absent.arg_true().to_list()
-        }
         is_guarded = merge is not None and len(layout.indexes) > 1
         self._writing = (layout, merge.key if merge and is_guarded else ())
         head = f"INSERT INTO {self.quote_table(shape.name)} ({self.listed(names)}) VALUES "
         tail = self._on_duplicate(names, merge, is_guarded=is_guarded) if merge else ""
         rows = join("(", join(*literals, separator=","), ")")
-        return self._sift(rows, partial(self._send_as_one, head, tail, []), refusals)
+        return self._sift(rows, partial(self._send_as_one, head, tail, []), {})
 
     def _on_duplicate(self, names: Sequence[str], merge: Merge, *, is_guarded: bool) -> str:
         key = list(map(self.quote, merge.key))
@@ -216,8 +214,8 @@ class MysqlTarget(ServerTarget):
         return bool(layout and not layout.engine_without_rollback)
 
     def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Table:
-        names = distinct_names((field.name, field.table_name) for field in fields)
-        return Table(dict(zip(names, map(from_text, fields, zip(*rows, strict=True)), strict=True)), len(rows))
+        pairs = zip(catalog.columns_of(self._session, fields).items(), fields, zip(*rows, strict=True), strict=True)
+        return Table({name: from_text(field, one, values) for (name, one), field, values in pairs}, len(rows))
 
     def _references(self, shape: Shape) -> list[Reference]:
         return catalog.references(self._session, shape.name)

@@ -14,7 +14,7 @@ from rowgate.data import Column, Kind, Type, types
 from rowgate.data.series import choose, join, matches, repeat
 from rowgate.data.times import instants
 from rowgate.databases.postgres.session import Session
-from rowgate.databases.server.source import Selected
+from rowgate.databases.server.source import Selected, shortest_single
 from rowgate.databases.source import distinct_names
 from rowgate.lazy import pl
 
@@ -36,7 +36,9 @@ def fields_of(result: PGresult) -> tuple[Field, ...]:
     )
 
 
-def select(session: Session, fields: Sequence[Field]) -> dict[str, Selected]:
+def select(session: Session, fields: Sequence[Field], *, may_cast: bool = True) -> dict[str, Selected]:
+    """`may_cast` is false for the rows of a user's own statement, which have arrived already."""
+
     def among(oids: list[int]) -> str:
         return f"ANY('{{{','.join(map(str, oids))}}}'::oid[])"
 
@@ -46,12 +48,12 @@ def select(session: Session, fields: Sequence[Field]) -> dict[str, Selected]:
         " LEFT JOIN pg_type element ON element.typarray = t.oid AND element.typdelim = ','"
         f" LEFT JOIN pg_type base ON base.oid = element.typbasetype WHERE t.oid = {among([f.type for f in fields])}"
     )
-    kinds = {oid: (name, element) for oid, name, element in found}
+    kinds = {oid: row if may_cast or "money" not in row else ("text", None) for oid, *row in found}
     names = distinct_names((field.name, tables.get(field.table)) for field in fields)
-    return {name: _selected(*kinds[field.type], field.modifier) for name, field in zip(names, fields, strict=True)}
+    return {name: _selected(field.modifier, *kinds[field.type]) for name, field in zip(names, fields, strict=True)}
 
 
-def _selected(name: str, element: str | None, modifier: int) -> Selected:
+def _selected(modifier: int, name: str, element: str | None) -> Selected:
     # The text of `money` follows the server's locale.
     sql = "{}::numeric" + "[]" * bool(element) if "money" in (name, element) else "{}"
     type, convert = _reading(element or name)
@@ -67,7 +69,7 @@ def _reading(name: str) -> tuple[Type, Callable[[pl.Series], Column]]:
         case "int2" | "int4" | "int8" | "oid":
             return types.INTEGER, lambda text: Column(text.cast(pl.Int64))
         case "float4" | "float8":
-            return types.FLOAT, _floats
+            return types.FLOAT, partial(_floats, is_single=name == "float4")
         case "numeric" | "money":
             return types.NUMBER, _numbers
         case "bool":
@@ -92,8 +94,8 @@ def _numbers(text: pl.Series) -> Column:
     return Column.of(Kind.NUMBER, text).replace(matches(text, "^-?[^-0-9]"), Column(text))
 
 
-def _floats(text: pl.Series) -> Column:
-    values = text.cast(pl.Float64)
+def _floats(text: pl.Series, *, is_single: bool) -> Column:
+    values = shortest_single(text) if is_single else text.cast(pl.Float64)
     is_finite = values.is_finite().fill_null(True)
     return Column(choose(is_finite, values)).replace(~is_finite, Column(text))
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import psycopg
 
 from rowgate.connections import Connection
-from rowgate.errors import RowgateError, TransientError
+from rowgate.errors import RowgateError, TransientError, database_error
 
 # The extras that PostgresHook keeps for itself. It hands the others to libpq.
 _HOOK_EXTRAS = {"iam", "redshift", "redshift-serverless", "cursor", "cluster-identifier", "workgroup-name"}
@@ -72,13 +72,13 @@ class Session:
             yield
         except psycopg.Error as error:
             state = error.sqlstate or ("08" if isinstance(error, psycopg.OperationalError) else "")
-            text = " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split()).rstrip(".")
+            text = error.diag.message_primary or str(error).partition("\n")[0]
             if state.startswith(_TRANSIENT):
-                raise TransientError(f"{self.label}: {text}. Try again.") from None
+                raise database_error(self.label, text, "Try again.", is_transient=True) from None
             if state.startswith("22"):  # the message quotes the value that could not be converted
                 text = text.partition(': "')[0]
             advice = "Check the user's grants." if state == "42501" else "Check the SQL and the table."
-            raise RowgateError(f"{self.label}: {text}. {advice}") from None
+            raise database_error(self.label, text, advice) from None
 
     def close(self) -> None:
         self.connection.close()

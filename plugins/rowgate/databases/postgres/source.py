@@ -23,6 +23,8 @@ def connect(connection: Connection) -> Source:
 
 
 class PostgresSource(ServerSource):
+    dialect = "postgres"
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
         self._session = Session(connection)
@@ -37,7 +39,7 @@ class PostgresSource(ServerSource):
         # In the pipeline's zone, the server itself compares a time that has an offset with one that has none.
         self._rows("ROLLBACK")
         self._session.begin("READ ONLY", query.zone)
-        sql = query.statement("postgres").render(lambda placeholder: self._literal(query.value(placeholder)))
+        sql = query.statement(self.dialect).render(lambda placeholder: self._literal(query.value(placeholder)))
         with self._session.explained():
             result = self._session.connection.execute(f"SELECT * FROM (\n{sql}\n) query LIMIT 0".encode()).pgresult
         return Described(sql, select(self._session, fields_of(result) if result else ()))

@@ -218,7 +218,7 @@ class PostgresTarget(ServerTarget):
         return bool(self._writing and not self._writing.refers_to_itself)
 
     def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Table:
-        pairs = zip(select(self._session, fields).items(), zip(*rows, strict=True), strict=True)
+        pairs = zip(select(self._session, fields, may_cast=False).items(), zip(*rows, strict=True), strict=True)
         return Table({name: one.column(pl.Series(values, dtype=pl.Binary)) for (name, one), values in pairs}, len(rows))
 
     def _references(self, shape: Shape) -> list[Reference]:

@@ -127,7 +127,7 @@ class Bytes(Capacity):
 
     prefix: str = ""
     least: int = 0
-    most: int = 2**32
+    most: int = 2**32 - 1
 
     def spell(self, column: Column) -> pl.Series:
         blobs = column.values

@@ -5,14 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
 from rowgate.data import Column, Table, Type, types
 from rowgate.data.times import wall_clock
 from rowgate.databases.source import Query, Range, Source, between, wrap
-from rowgate.errors import RowgateError
+from rowgate.errors import ConfigError, RowgateError
 from rowgate.lazy import pl
 
 
@@ -44,7 +44,14 @@ class Described(NamedTuple):
         return f"c{list(self.columns).index(column)}"
 
 
+def shortest_single(values: pl.Series) -> pl.Series:
+    """Single-precision values as the doubles of their shortest digits: 1.1, not 1.100000023841858."""
+    return values.cast(pl.Float32).cast(pl.String).cast(pl.Float64)
+
+
 class ServerSource(Source):
+    dialect: ClassVar[str]
+
     def __init__(self, label: str) -> None:
         self._label = label
         self._last: tuple[Query, Described] | None = None
@@ -85,6 +92,8 @@ class ServerSource(Source):
 
     def _described(self, query: Query) -> Described:
         if self._last is None or self._last[0] is not query:
+            if query.statement(self.dialect).is_script:  # a second statement could end the read-only transaction
+                raise ConfigError(f"{self._label}: the query holds several statements. Give one SELECT.")
             self._last = (query, self._describe(query))
         return self._last[1]
 

@@ -166,7 +166,7 @@ class ServerTarget(Target):
     def _lock(self, table: str) -> None:
         if not self._try_lock(table):
             raise TransientError(
-                f"{self.label}: another load has kept {table} locked for {lock_seconds():g} s. "
+                f"{self.label}: another load has kept {table or 'the database'} locked for {lock_seconds():g} s. "
                 "Try again when it is done, or raise ROWGATE_LOCK_SECONDS."
             )
 
