@@ -10,6 +10,7 @@ class RowgateError(Exception):
 
     exit_code = 1
     step: str | None = None  # set where steps overlap and the error passes through a later one
+    foreign = ""  # the part of the text that a database wrote, which may quote a row
 
 
 class TransientError(RowgateError):
@@ -28,6 +29,14 @@ class ConfigError(RowgateError):
     """A bad config or command line, with one problem on each line."""
 
     exit_code = 2
+
+
+def database_error(label: str, said: str, advice: str, *, is_transient: bool = False) -> RowgateError:
+    """What a database said, on one line, between its connection's label and the fix."""
+    said = " ".join(said.split()).rstrip(".")
+    error = (TransientError if is_transient else RowgateError)(f"{label}: {said}. {advice}")
+    error.foreign = said
+    return error
 
 
 class Problems:

@@ -123,7 +123,7 @@ class History:
         return [load for load in self.loads if load.read_at > started and load.rows_loaded and load.kind != "resend"]
 
     def _may_share_rows(self, later: Record) -> bool:
-        """A row of this window that changed after it was read can only have moved to a window that reaches past then."""
+        """A row that changed after this read can only have moved to a window that reaches past the read."""
         covered = _covered(later)
         return covered.overlaps(Window.parse(*self._plan.window)) or covered.overlaps(Window(self._plan.started))
 

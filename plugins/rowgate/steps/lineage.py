@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
+from rowgate.config.language import MapField, RuleField
 from rowgate.errors import ConfigError, Problems, RowgateError, suggest
 from rowgate.mapping import Use
 from rowgate.staging.summary import EVERY_COLUMN, Exposure
@@ -19,6 +19,7 @@ class Stage(NamedTuple):
     origins: Mapping[str, Sequence[Use]]  # each field that it makes, and from what
     passes_others: bool = False  # whether the fields that it makes nothing of pass on
     hashed: Sequence[Use] = ()
+    fields: Mapping[str, RuleField | MapField] = {}  # as the config states them
 
     def passes(self, name: str) -> bool:
         return self.passes_others and all(use.name != name for uses in self.origins.values() for use in uses)
@@ -81,22 +82,21 @@ class Lineage:
         return Exposure(tuple(dict.fromkeys(shown)), tuple(sorted(self._masked())), origins)
 
     def _masked(self) -> set[str]:
-        wanted = {part.lower() for name in self._mask for part in (name, name.rpartition(".")[2])}
-        tops = wanted | {name.lower().partition(".")[0] for name in self._mask}
-        masked = set(tops)
+        masked = {part.lower() for name in self._mask for part in (name, *name.split("."))}
+        sources = set(masked)
         for position, stage in enumerate(self._stages):
-            uses = [use for name, uses in stage.origins.items() if name.lower() in tops for use in uses]
-            uses += [use for use in stage.uses if wanted & {member.lower() for member in use.members}]
-            uses += [use for use in stage.uses if wanted & _nested_names(use)]
+            named = [name for name, field in stage.fields.items() if masked & _all_names({name: field})]
+            uses = [use for name in named for use in stage.origins[name]]
+            uses += [use for use in stage.uses if masked & {member.lower() for member in use.members}]
             for use in (*uses, *stage.hashed):
-                masked |= {name.lower() for name in self._sources(position, use.name)}
-        return masked
+                sources |= {name.lower() for name in self._sources(position, use.name)}
+        return sources
 
     @cached_property
     def _names(self) -> set[str]:
         uses = [use for stage in self._stages for use in stage.uses]
-        names = {name for use in uses for name in (use.name, *use.members, *_nested_names(use)) if name}
-        return names | {name for stage in self._stages for name in stage.origins}
+        names = {name for use in uses for name in (use.name, *use.members) if name}
+        return names.union(*(_all_names(stage.fields) for stage in self._stages))
 
     @cached_property
     def _source_uses(self) -> list[Use]:
@@ -129,7 +129,6 @@ class Lineage:
         return dict.fromkeys(source for one in names for source in self._sources(position - 1, one))
 
 
-def _nested_names(use: Use) -> set[str]:
-    """The names of the nested fields that this use feeds: each follows a `mapping` key in the config."""
-    keys = use.place.keys
-    return {str(name).lower() for key, name in pairwise(keys[2:]) if key == "mapping"}
+def _all_names(fields: Mapping[str, RuleField | MapField]) -> set[str]:
+    """Those of the fields and of all that are nested in them, in lower case."""
+    return {name.lower() for name in fields}.union(*(_all_names(field.mapping or {}) for field in fields.values()))

@@ -54,11 +54,10 @@ class Program:
     def lineage(self) -> Lineage:
         validator, mapper, stages = self._validator, self._mapper, []
         if validator:
-            stages.append(
-                Stage("validate", validator.uses, validator.origins, self.pipeline.validation.others == "pass")
-            )
-        if mapper:
-            stages.append(Stage("map", mapper.uses, mapper.origins, hashed=mapper.hashed))
+            rules, passes = self.pipeline.validation.rules, self.pipeline.validation.others == "pass"
+            stages.append(Stage("validate", validator.uses, validator.origins, passes, fields=rules))
+        if mapper and self.pipeline.map:
+            stages.append(Stage("map", mapper.uses, mapper.origins, False, mapper.hashed, self.pipeline.map.mapping))
         stages.append(Stage("load", self._load_uses(), {}, passes_others=not self.statement))
         return Lineage(self._skip_if.uses if self._skip_if else [], stages, self.pipeline.report.mask)
 

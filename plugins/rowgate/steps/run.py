@@ -103,12 +103,12 @@ def recording(folder: RunFolder, step: str, *, stale_advice: str = "") -> Iterat
     try:
         yield
     except Exception as error:
-        text = scrub(str(error), exposure)
         if isinstance(error, RowgateError):
+            text = str(error).replace(error.foreign, scrub(error.foreign, exposure))
             text = f"{text} {stale_advice}".rstrip() if isinstance(error, StaleReadError) else text
             error.args, step = (text,), error.step or step
         else:
-            text = f"an unexpected {type(error).__name__}: {text}"
+            text = f"an unexpected {type(error).__name__}: {scrub(str(error), exposure)}"
         with suppress(RowgateError):  # staging itself may be what failed
             fail(folder, step, text)
         raise

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +54,16 @@ class _Opened(NamedTuple):
         return msgspec.json.decode(Shelf(self.run.folder).get(self.manifest.output), type=Output)
 
 
+@contextmanager
+def reporting_refusals(config: Config, request: Request) -> Iterator[None]:
+    """Gives a run that is refused before it begins a folder, so that its report can say why."""
+    try:
+        yield
+    except RowgateError as error:
+        fail(open_folder(Program(config), request, datetime.now(UTC)), "query", str(error))
+        raise
+
+
 def plan(config: Config, request: Request, *, is_split: bool) -> list[Json]:
     """Begins a run, and gives a manifest for each part of its source."""
     started = datetime.now(UTC)
@@ -100,11 +110,13 @@ def transform(manifest: Json, step: str, change: Callable[[Batch], Batch] | None
     return _step(step, manifest, apply)
 
 
-def load(manifests: Sequence[Json]) -> Json:
+def load(manifests: Sequence[Json], check: Callable[[Config], None] = lambda _: None) -> Json:
+    """`check` sees the config that the run began with, and may refuse to load it here."""
     first, run = _open(manifests[0])
     given = _in_order(manifests)
     if not run.is_committed:
         with recording(run.folder, "load", stale_advice=_stale_advice(first)):
+            check(run.program.config)
             if [(one.folder, one.part) for one in given] != [(first.folder, part) for part in range(first.parts)]:
                 raise StaleReadError("the staged parts are not those of one whole reading of the source.")
             if not (run.folder.rejects.exists() and recover(run)):

@@ -100,7 +100,7 @@ class TableWriter:
         return Merge(key, keep, merge.version and self._slots[merge.version].name)
 
     def _clear_groups(self, shape: Shape, batches: Iterable[Batch]) -> None:
-        """All before the first insert: the database may take two spellings for one value, and delete this run's rows."""
+        """All before any insert: a database that takes two spellings for one value would delete this run's rows."""
         cleared = pl.Series(dtype=pl.String)
         for batch in batches:
             groups = self.screen(batch).rows.select(self._load.by)

@@ -18,7 +18,7 @@ from zoneinfo import ZoneInfo
 import apsw
 
 from rowgate.data.times import instant
-from rowgate.errors import RowgateError, TransientError
+from rowgate.errors import RowgateError, database_error
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
 
@@ -32,10 +32,9 @@ _ADVICE = {
 
 
 def failure(label: str, error: Exception) -> RowgateError:
-    text = " ".join(str(error).split())
+    text = str(error)
     advice = next((advice for sign, advice in _ADVICE.items() if sign in text), "Check the SQL and the table.")
-    kind = TransientError if any(sign in text for sign in _TRANSIENT) else RowgateError
-    return kind(f"{label}: {text.rstrip('.')}. {advice}")
+    return database_error(label, text, advice, is_transient=any(sign in text for sign in _TRANSIENT))
 
 
 @contextmanager

@@ -1,0 +1,100 @@
+"""After any fault the target and its cursor are as before or complete, and a retry completes the run once."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+ROWS = 10_000
+NUMBERS = f"WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS}) SELECT i, hex(i) FROM n"
+GOOD = ROWS - ROWS // 100
+LOADS = {
+    "cursor": ("cursor: id", "key: id", [1, 1, "1"], [GOOD, GOOD, "1", str(ROWS)]),
+    "append": ("", "mode: append", [1, 1, None], [GOOD + 1, GOOD, None, None]),
+}
+
+
+def sabotage(project, fault, source, load):
+    project.sql("CREATE TABLE s (id INTEGER, v TEXT); INSERT INTO s VALUES (1, 'first')", "in.db")
+    project.config(f"""
+        source: {{database: in.db, query: SELECT * FROM s, {source}}}
+        validate: {{rules: {{id: {{rule: integer, check: "id % 100 != 0"}}, v: required}}}}
+        map: {{mapping: {{id: $.id, v: {{expr: v & v}}}}}}
+        load: {{database: out.db, table: t, {load}}}
+    """)
+    project.run()
+    project.sql(f"INSERT INTO s {NUMBERS}", "in.db")
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "ROWGATE_BATCH_ROWS": "2500"}
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.engine.sabotage", fault], env=environment, stdout=subprocess.PIPE, check=True
+    )
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("mode", LOADS)
+def test_kill_9_in_each_step_at_many_moments(project, mode):
+    source, load, before, complete = LOADS[mode]
+    trials = sabotage(project, "kill", source, load)
+    assert {trial["step"] for trial in trials if trial["code"] == -9} == {"query", "validate", "map", "load"}
+    for trial in trials:
+        assert trial["broken"] in (before, complete)
+        assert trial["retried"] == complete
+
+
+def test_a_full_disk_under_staging_or_the_target_is_transient(project):
+    source, load, before, complete = LOADS["cursor"]
+    trials = sabotage(project, "full", source, load)
+    assert [(one["code"], one["broken"], one["retried"]) for one in trials] == [(os.EX_TEMPFAIL, before, complete)] * 4
+
+
+@contextmanager
+def cutting_proxy(uri, after_bytes):
+    """The same server, through connections that each end once it has sent this much."""
+    server = urlsplit(uri)
+
+    def relay(source, sink, allowance):
+        with suppress(OSError):
+            while allowance > 0 and (data := source.recv(min(allowance, 65536))):
+                sink.sendall(data)
+                allowance -= len(data)
+        with source, suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                client, upstream = listener.accept()[0], socket.create_connection((server.hostname, server.port))
+                for ends in ((client, upstream, 2**40), (upstream, client, after_bytes)):
+                    threading.Thread(target=relay, args=ends, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield uri.replace(f"{server.hostname}:{server.port}", f"127.0.0.1:{listener.getsockname()[1]}")
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+def test_mysql_cut_in_mid_stream(project, mysql, monkeypatch):
+    monkeypatch.setenv("ROWGATE_BATCH_ROWS", "500")
+    mysql.execute("CREATE TABLE s (id INT PRIMARY KEY, v CHAR(64))", "INSERT INTO s VALUES (1, 'first')")
+    project.config(
+        "{source: {connection: src, query: SELECT * FROM s, cursor: id}, load: {database: out.db, table: t, key: id}}"
+    )
+    project.connect("src", mysql.uri)
+    project.run()
+    mysql.execute(f"INSERT INTO s VALUES {', '.join(f'({n}, SHA2({n}, 256))' for n in range(2, ROWS + 1))}")
+    state = "SELECT (SELECT count(*) FROM t), group_concat(saved_cursor) FROM _rowgate_runs"
+    with cutting_proxy(mysql.uri, after_bytes=300_000) as uri:
+        project.connect("src", uri)
+        run = project.run(spawn=True)
+    assert (run.exit, run.stderr.count("\n"), "connection was lost" in run.stderr) == (1, 1, True), run.stderr
+    assert project.rows(state) == [(1, "1")]
+    project.connect("src", mysql.uri)
+    project.run()
+    assert project.rows(state) == [(ROWS, f"1,{ROWS}")]
