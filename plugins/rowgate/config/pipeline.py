@@ -192,13 +192,14 @@ class Report(Section):
 
 
 class Airflow(Section):
-    retries: int = Field(2, ge=0, description="How often a task is tried again after a transient fault.")
+    retries: int = Field(2, ge=0, le=1000, description="How often a task is tried again after a transient fault.")
     retry_delay: Duration = Field(timedelta(minutes=1), description="The wait before a retry.")
     timeout: Duration | None = Field(None, description="The longest that one task may run.")
     tags: Names = ()
-    owner: str | None = None
-    pool: str | None = None
-    queue: str | None = None
+    # A text that overflows its column in Airflow's database would stop every DAG of the file.
+    owner: str | None = Field(None, max_length=256)
+    pool: str | None = Field(None, max_length=256)
+    queue: str | None = Field(None, max_length=256)
 
 
 class Pipeline(Section):

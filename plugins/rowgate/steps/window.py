@@ -85,12 +85,17 @@ def resolve(request: Request, pipeline: Pipeline, now: datetime, *, is_windowed:
 def check_schedule(schedule: str | None, place: Place) -> None:
     if schedule is None or schedule in PRESETS:
         return
-    from croniter import croniter
+    from croniter import CroniterBadDateError, croniter
 
-    if not croniter.is_valid(schedule) or len(schedule.split()) != 5:
+    # croniter's R is a new random time at each look, which Airflow cannot schedule.
+    if not croniter.is_valid(schedule) or len(schedule.split()) != 5 or re.search(r"(?i)\br\b", schedule):
         raise place.error(
             f'schedule: "{schedule}" is neither a cron line, such as "30 6 * * *", nor one of {", ".join(PRESETS)}.'
         )
+    try:
+        croniter(schedule).get_next()
+    except CroniterBadDateError:
+        raise place.error(f'schedule: "{schedule}" names a day that never comes. Check its day and month.') from None
 
 
 def dated_names(path: str) -> list[str]:
