@@ -33,6 +33,8 @@ def build_dags(folder: str | Path) -> dict[str, DAG]:
 
     A config that does not compile gives an unscheduled DAG that shows its error, and leaves the others alone.
     """
+    if not Path(folder).is_dir():
+        raise ConfigError(f"{folder}: no such folder. Create it, or name the folder of your configs in this DAG file.")
     only = get_parsing_context().dag_id  # set when a task parses the file, which needs just its own DAG
     paths = {_dag_id(pipeline_name(path)): path for path in find_configs(Path(folder))}
     return {dag_id: _build(dag_id, path) for dag_id, path in paths.items() if only in (None, dag_id)}

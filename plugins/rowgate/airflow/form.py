@@ -48,11 +48,11 @@ def request_of(context: Context, config: Config) -> Request:
     interval = (
         (context["data_interval_start"], context["data_interval_end"]) if context.get("data_interval_end") else None
     )
-    is_generated = "rowgate" in context["dag"].tags  # a hand-written DAG may have params of its own
+    others = {*_OWN, *context["dag"].params} - set(config.pipeline.params)  # a hand-written DAG has its own
     return Request(
         run_id=run.run_id,
         trigger=trigger_of(context),
-        params={k: v for k, v in given.items() if k not in _OWN and (is_generated or k in config.pipeline.params)},
+        params={name: value for name, value in given.items() if name not in others},
         interval=interval,  # type: ignore[arg-type]
         start=start,
         end=end,

@@ -63,8 +63,10 @@ class _FromConfig(BaseOperator):
 
     def _plan(self, context: Context, *, is_split: bool) -> list[tasks.Json]:
         config = Config.read(locate(self.config))
-        check_placement(config, self.queue)
-        return tasks.plan(config, request_of(context, config), is_split=is_split)
+        with tasks.reporting_refusals(config, Request(context["run_id"], trigger_of(context))):
+            check_placement(config, self)
+            request = request_of(context, config)
+        return tasks.plan(config, request, is_split=is_split)
 
 
 class _FromManifest(BaseOperator):
@@ -140,8 +142,9 @@ class LoadOperator(_FromManifest):
     operator_extra_links = (ReportLink(),)
 
     def execute(self, context: Context) -> tasks.Json:
+        manifests = [self.manifest] if isinstance(self.manifest, dict) else list(self.manifest)
         with _retrying():
-            result = tasks.load([self.manifest] if isinstance(self.manifest, dict) else list(self.manifest))
+            result = tasks.load(manifests, partial(check_placement, task=self))
         for asset in self.outlets:
             context["outlet_events"][asset].extra = {name: result[name] for name in ("read", "loaded", "rejected")}
         return result
