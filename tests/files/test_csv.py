@@ -47,8 +47,9 @@ def test_header_takes_the_configs_spelling():
     assert result.lines == [4]
 
 
-def test_a_block_of_details_above_the_header_is_passed_over():
-    assert read("a.csv", "Account:,12\nDate:,today\n\na,b,c\n1,2,3\n").rows == [{"a": "1", "b": "2", "c": "3"}]
+@pytest.mark.parametrize("above", ["Account:,12\nDate:,today\n\n", "# one\n# two\n", "Who,,What,\n"])
+def test_details_above_the_header_are_passed_over(above):
+    assert read("a.csv", f"{above}a,b,c,d\n1,2,3,4\n").rows == [{"a": "1", "b": "2", "c": "3", "d": "4"}]
 
 
 def test_a_title_that_may_be_a_header_is_not_guessed_at():

@@ -68,6 +68,11 @@ def test_a_far_date_in_sparks_timestamps():
     assert read("a.parquet", data.getvalue()).rows == [{"v": "9999-12-31T00:00:00"}]
 
 
+def test_categories_that_differ_between_row_groups():
+    parts = [pa.array(words).dictionary_encode() for words in (["a", "b"], ["c", "a"])]
+    assert [row["v"] for row in read("a.parquet", parquet(2, v=pa.chunked_array(parts))).rows] == list("abca")
+
+
 def test_the_schema_is_matched_like_a_header():
     data = parquet(ID=[1], nmae=["a"])
     assert read("a.parquet", data, ["id"]).rows == [{"id": 1, "nmae": "a"}]
@@ -83,7 +88,7 @@ def test_long_repeated_text_comes_in_small_chunks():
     values = [None] * 5000 + ["x" * 10_000] * 2000
     result = read("a.parquet", parquet(a=values))
     assert result.rows == [{"a": value} for value in values]
-    assert max(chunk.table.columns["a"].text.str.len_bytes().sum() for chunk in result.chunks) < 7_000_000
+    assert max(chunk.table.columns["a"].text.str.len_bytes().sum() for chunk in result.chunks) < 10_000_000
 
 
 RECORD = pa.struct({"n": pa.int64(), "tags": pa.list_(pa.list_(pa.string()))})

@@ -9,7 +9,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from rowgate import limits
-from rowgate.errors import suggest
+from rowgate.errors import RowgateError, suggest
 from rowgate.files.file import File
 
 SEARCHED_ROWS = 100
@@ -28,6 +28,19 @@ class Row(NamedTuple):
     @property
     def filled(self) -> int:
         return sum(1 for cell in self.cells if cell.strip())
+
+    @property
+    def has_values(self) -> bool:
+        """Whether a cell looks like a number, a date or an address, and so not like a name."""
+        return any(_VALUE.fullmatch(cell.strip()) for cell in self.cells)
+
+
+class UnsureHeaderError(RowgateError):
+    names: Sequence[str] = ()  # the header, if the line above it is a title
+
+
+def looks_like_value(cell: str) -> bool:
+    return bool(_VALUE.fullmatch(cell.strip()))
 
 
 def fold(name: str) -> str:
@@ -123,18 +136,21 @@ def _below_titles(file: File, rows: Sequence[Row]) -> Row | None:
     """With no name to look for, the header is the first row, unless narrower rows stand apart above a row of names."""
     widest_above = 0
     for position, row in enumerate(rows):
-        if position and row.filled > widest_above and not any(_VALUE.fullmatch(cell.strip()) for cell in row.cells):
-            above, below = rows[position - 1], rows[position + 1 :]
-            is_apart = row.line > above.line + 1
+        if position and row.filled > widest_above and not row.has_values:
+            above, below = rows[position - 1], next(iter(rows[position + 1 :]), None)
+            is_apart = row.line > above.line + 1 or above.cells[0].startswith("#")
+            goes_on = below is not None and below.filled > widest_above
             if widest_above == 1 and (is_apart or len(above.cells) > 1 or row.delimiter != ","):
                 return row
-            if widest_above == 1 and position == 1:
+            if widest_above == 1 and (position == 1 or goes_on):
                 raise file.error(
                     "this line may be a title, or the header of a single column. For a title, name the columns in "
                     "the rules or the mapping; for a single column, state a `delimiter` that the file does not hold.",
-                    above.line,
+                    rows[0].line,
                 )
-            if is_apart and below and below[0].filled > widest_above:
+            # Headings over groups of columns leave gaps.
+            are_headings = position == 1 and not all(above.cells[1:]) and below is not None and below.has_values
+            if goes_on and (is_apart or (are_headings and row.filled > above.filled + 1)):
                 return row
         widest_above = max(widest_above, row.filled)
     return rows[0] if rows else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import BinaryIO
 
 import msgspec
 import pyarrow as pa
@@ -19,14 +18,15 @@ from rowgate.files.file import BLOCK_BYTES, File, chunk_rows, is_store_failure
 from rowgate.files.header import name_columns
 from rowgate.lazy import pl
 
-_PROBED_ROWS = 16
-_REPEAT_BYTES = 8  # a text column that stores less for each row is mostly repeats
+_STEP_ROWS = 512
 
 
 def read(file: File) -> Iterator[Chunk]:
     with file.seekable() as stream:
         try:
-            yield from _chunks(file, _open(stream))
+            # In nanoseconds, the year 9999 in one of Spark's timestamps would wrap around.
+            parquet = pq.ParquetFile(stream, buffer_size=64 * 1024, pre_buffer=False, coerce_int96_timestamp_unit="us")
+            yield from _chunks(file, parquet)
         except (pa.ArrowException, OSError, UnicodeError, msgspec.DecodeError) as error:
             if isinstance(error, MemoryError) or is_store_failure(error):
                 raise
@@ -37,27 +37,6 @@ def read(file: File) -> Iterator[Chunk]:
             ) from None
 
 
-def _open(stream: BinaryIO) -> pq.ParquetFile:
-    metadata = pq.read_metadata(stream)
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    # A text that repeats is stored once. Kept that way, a long one cannot swell a batch.
-    repeating = [
-        leaf.path
-        for number, leaf in enumerate(map(metadata.schema.column, range(metadata.num_columns)))
-        if leaf.logical_type.type == "STRING"
-        and leaf.path == leaf.name
-        and sum(group.column(number).total_uncompressed_size for group in groups) < _REPEAT_BYTES * metadata.num_rows
-    ]
-    return pq.ParquetFile(
-        stream,
-        metadata=metadata,
-        read_dictionary=repeating,
-        buffer_size=64 * 1024,
-        pre_buffer=False,
-        coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 in Spark's timestamps would wrap around
-    )
-
-
 def _chunks(file: File, parquet: pq.ParquetFile) -> Iterator[Chunk]:
     schema = parquet.schema_arrow
     if any(_depth(field.type) >= limits.NESTING for field in schema):
@@ -65,13 +44,9 @@ def _chunks(file: File, parquet: pq.ParquetFile) -> Iterator[Chunk]:
     positions = name_columns(file, [name.strip() or f"column_{n}" for n, name in enumerate(schema.names, 1)])
     for batch in _batches(file, parquet):
         table = Table({name: column_of(batch.column(at)) for name, at in positions.items()}, batch.num_rows)
-        sizes = _row_sizes(table)
-        if (sizes > limits.RECORD_BYTES).any():
+        if batch.nbytes > limits.RECORD_BYTES and (_row_sizes(table) > limits.RECORD_BYTES).any():
             raise file.too_large(None)
-        start = 0
-        for height in (sizes.cum_sum() // (2 * BLOCK_BYTES)).rle().struct.field("len").to_list() or [0]:
-            yield Chunk(table.slice(start, height), file.reading("plain"))
-            start += height
+        yield Chunk(table, file.reading("plain"))
 
 
 def _batches(file: File, parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
@@ -82,11 +57,19 @@ def _batches(file: File, parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
     row_bytes = max(group.total_byte_size / group.num_rows for group in groups if group.num_rows)
     if row_bytes > 4 * limits.RECORD_BYTES:  # statistics may repeat a value
         raise file.too_large(None)
-    # Encodings can make the stored size far too low.
-    probe = next(parquet.iter_batches(_PROBED_ROWS, use_threads=False))
-    probed = sum(column.nbytes for column in probe.columns if not pa.types.is_dictionary(column.type))
-    rows = int(BLOCK_BYTES // max(1, row_bytes, probed / probe.num_rows))
-    yield from parquet.iter_batches(max(1, min(rows, chunk_rows(probe.num_columns))), use_threads=False)
+    # A long value that repeats is stored once, so the stored size can be far too low: read a little at a time.
+    most = chunk_rows(len(parquet.schema_arrow))
+    step = max(1, min(_STEP_ROWS, most, int(BLOCK_BYTES // max(1, row_bytes))))
+    parts: list[pa.RecordBatch] = []
+    size = 0
+    for part in parquet.iter_batches(step, use_threads=False):
+        if parts and (size > BLOCK_BYTES or (len(parts) + 1) * step > most):
+            yield pa.concat_batches(parts)
+            parts, size = [], 0
+        parts.append(part)
+        size += part.get_total_buffer_size()
+    if parts:
+        yield pa.concat_batches(parts)
 
 
 def _depth(type: pa.DataType) -> int:
@@ -110,9 +93,6 @@ def column_of(array: pa.Array) -> Column:
     if isinstance(type, pa.BaseExtensionType):
         return column_of(array.storage)
     if is_.is_dictionary(type):
-        distinct = column_of(array.dictionary)
-        if distinct.kinds is None:
-            return Column(distinct.values.gather(pl.Series(array.indices).cast(pl.UInt32)), type=distinct.type)
         return column_of(array.dictionary_decode())
     if is_.is_nested(type):
         nested = _nested(array)
