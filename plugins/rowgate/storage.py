@@ -15,6 +15,8 @@ def open_path(location: str, connection_id: str | None = None) -> Path:
     """A URL may name its Airflow connection itself: `s3://connection@bucket/key`."""
     if "://" not in location:
         return Path(location).expanduser()
+    if location.startswith("file:///"):
+        return Path(location.removeprefix("file://"))
     from airflow.sdk import ObjectStoragePath
 
     path: Any = ObjectStoragePath(location, **({"conn_id": connection_id} if connection_id else {}))
@@ -72,7 +74,7 @@ def make_private_folder(path: Path) -> None:
 
 def children(folder: Path) -> list[Path]:
     """By name. A folder that does not exist has none."""
-    with explained(folder), suppress(FileNotFoundError):
+    with explained(folder), suppress(FileNotFoundError, NotADirectoryError):  # a store raises the second
         return sorted(folder.iterdir(), key=lambda child: child.name)
     return []
 
