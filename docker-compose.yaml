@@ -36,6 +36,7 @@ x-airflow: &airflow
     AIRFLOW_CONN_STORE: >-
       {"conn_type": "aws", "login": "rowgate", "password": "rowgate",
       "extra": {"endpoint_url": "http://s3:8333", "region_name": "us-east-1"}}
+    AIRFLOW_CONN_WAREHOUSE: postgres://airflow:airflow@postgres/postgres
     ROWGATE_STAGING: s3://store@rowgate/staging
   volumes:
     - ./dags:/opt/airflow/dags:ro
@@ -87,7 +88,7 @@ services:
     <<: *worker
     command: airflow celery worker --queues sqlite
     scale: 1
-    user: "${UID:-1000}:0" # it writes the files beside their configs
+    user: "${AIRFLOW_UID:-1000}:0" # the owner of include/config, where it writes those files
     volumes:
       - ./dags:/opt/airflow/dags:ro
       - ./include/config:/opt/airflow/include/config

@@ -6,6 +6,7 @@ import json
 import os
 import textwrap
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode
 from urllib.request import ProxyHandler, Request, build_opener
+
+import apsw
 
 from dev.processes import wait_for
 
@@ -62,7 +65,16 @@ class Airflow:
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         url = f"{self.url}/api/v2/{path}?{urlencode(query)}"
-        return json.loads(fetch(url, method, body, self.token) or "null")
+
+        def attempt() -> bytes | None:
+            try:
+                return fetch(url, method, body, self.token) or b"null"
+            except ApiError as error:
+                if error.status != 503:  # Airflow's SQLite is busy, and it asks for a retry
+                    raise
+                return None
+
+        return json.loads(wait_for(attempt, f"Airflow to take {method} {path}"))
 
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, **query)
@@ -74,7 +86,9 @@ class Airflow:
         given = _parse(connection_id, value)
         fields = {name: getattr(given, name) for name in ("host", "port", "login", "password", "schema")}
         fields |= {"connection_id": connection_id, "conn_type": given.type, "extra": json.dumps(given.extra)}
-        self.call("POST", "connections", fields)
+        body = {"actions": [{"action": "create", "entities": [fields], "action_on_existence": "overwrite"}]}
+        if errors := self.call("PATCH", "connections", body)["create"]["errors"]:
+            raise RuntimeError(errors)
 
     def write(self, name: str, text: str) -> Path:
         """Write a file under include/config, all at once, so that the DAG processor never sees half of it."""
@@ -89,6 +103,10 @@ class Airflow:
         self.write(f"{name}/config.yaml", config)
         self.reparse()
         return self.dag(name)
+
+    def add_dag(self, dag_id: str, code: str) -> Dag:
+        self.write(f"../../dags/{dag_id}.py", code)
+        return self.dag(dag_id)
 
     def reparse(self) -> None:
         dags = wait_for(lambda: self.get("dags")["dags"], "the first DAG", pause=_PAUSE)
@@ -124,6 +142,12 @@ class Dag:
     def details(self) -> dict[str, Any]:
         return dict(self.airflow.get(f"dags/{self.id}/details"))
 
+    def sql(self, script: str, db: str | Path = "out.db") -> list[tuple[Any, ...]]:
+        """Run statements on a SQLite file beside the config, and give their rows."""
+        with closing(apsw.Connection(str(self.folder / db))) as connection:
+            connection.set_busy_timeout(60_000)
+            return connection.execute(script).fetchall()
+
     def pause(self, is_paused: bool = True) -> None:
         self.airflow.call("PATCH", f"dags/{self.id}", {"is_paused": is_paused})
 
@@ -135,6 +159,11 @@ class Dag:
         self.unpause()
         body = {"logical_date": logical_date, "conf": form or {}}
         return DagRun(self, self.airflow.call("POST", f"dags/{self.id}/dagRuns", body)["dag_run_id"])
+
+    def scheduled_run(self) -> DagRun:
+        """Unpause the DAG and wait for the scheduler to start it."""
+        self.unpause()
+        return wait_for(lambda: self.runs("scheduled"), f"a scheduled run of {self.id}", pause=_PAUSE)[0]
 
     def backfill(self, start: str, end: str, **options: Any) -> list[DagRun]:
         """Unpause the DAG and backfill it, both ends included."""
@@ -182,9 +211,26 @@ class DagRun:
     def xcom(self, task_id: str, key: str = "return_value") -> Any:
         return self.get(f"/taskInstances/{task_id}/xcomEntries/{key}")["value"]
 
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        """Read, loaded and rejected, once the run has succeeded."""
+        if self.wait() != "success":
+            failed = [task for task in self.tasks if task["state"] == "failed"]
+            logs = (self.log(task["task_id"], task["try_number"], task["map_index"]) for task in failed)
+            raise RuntimeError("\n".join([f"the run failed: {self.states}", *logs]))
+        result = self.xcom("load")
+        return result["read"], result["loaded"], result["rejected"]
+
+    @property
+    def report(self) -> str:
+        """The HTML of the Report tab."""
+        airflow = self.dag.airflow
+        return fetch(f"{airflow.url}/rowgate/report/{self.dag.id}/{quote(self.id)}", token=airflow.token).decode()
+
     def log(self, task_id: str, try_number: int = 1, map_index: int = -1) -> str:
         lines = self.get(f"/taskInstances/{task_id}/logs/{try_number}", map_index=map_index)["content"]
-        return "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
+        said = ([line["event"], *(error["exc_value"] for error in line.get("error_detail", ()))] for line in lines)
+        return "\n".join(map(" ".join, said))
 
     def clear(self, task_ids: Sequence[str]) -> None:
         """Run these tasks again, and those after them."""

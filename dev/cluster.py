@@ -12,10 +12,22 @@ from dev import LOCAL
 from dev.airflow_api import Airflow
 from dev.airflow_server import airflow_server
 from dev.databases import Database
-from dev.processes import HOST, Process, UnavailableError, free_port, from_conda_forge, installed, listens, run, started
+from dev.processes import (
+    HOST,
+    Command,
+    Process,
+    UnavailableError,
+    free_port,
+    from_conda_forge,
+    installed,
+    listens,
+    run,
+    started,
+)
 
 PROGRAMS = LOCAL / "cluster/bin"  # `make test-cluster` installs it
 BUCKET = "rowgate"
+_QUEUES = {"worker-1": "default", "worker-2": "default,sqlite"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,7 @@ def program(name: str, package: str) -> Path:
 @contextmanager
 def redis_server(folder: Path) -> Iterator[str]:
     port = free_port()
-    command = [program("redis-server", "redis-server"), "--bind", HOST, "--port", str(port), "--save", ""]
+    command: Command = [program("redis-server", "redis-server"), "--bind", HOST, "--port", str(port), "--save", ""]
     with started(command, folder / "redis.log", cwd=folder) as process:
         process.wait_until(lambda: listens(port))
         yield f"redis://{HOST}:{port}/0"
@@ -49,7 +61,7 @@ def s3_server(folder: Path) -> Iterator[str]:
     ports = {
         f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
     }
-    command: list[str | Path] = [
+    command: Command = [
         weed,
         "server",
         "-dir=s3",
@@ -80,14 +92,17 @@ def cluster(folder: Path, project: Path, metadata: Database, settings: dict[str,
             "AIRFLOW__CELERY__SYNC_PARALLELISM": "1",
             "AIRFLOW__CORE__EXECUTOR": "CeleryExecutor",
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg2://{database}",
+            # By default Airflow takes five minutes to notice that a worker is gone.
+            "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "30",
+            "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT_DETECTION_INTERVAL": "2",
             "AIRFLOW_CONN_STORE": stack.enter_context(s3_server(folder)),
             "AWS_EC2_METADATA_DISABLED": "true",
             "ROWGATE_STAGING": f"s3://store@{BUCKET}/staging",
             **settings,
         }
         airflow = stack.enter_context(airflow_server(folder / "main", project, settings, programs=PROGRAMS))
-        names = ("worker-1", "worker-2")
-        yield Cluster(airflow, {name: stack.enter_context(_worker(folder / name, project, airflow)) for name in names})
+        workers = {name: stack.enter_context(_worker(folder / name, project, airflow)) for name in _QUEUES}
+        yield Cluster(airflow, workers)
 
 
 @contextmanager
@@ -104,8 +119,16 @@ def _worker(home: Path, project: Path, airflow: Airflow) -> Iterator[Process]:
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(home / "plugins"),
         "TMPDIR": str(home / "tmp"),
     }
-    options = ["--skip-serve-logs", "--concurrency", "2", "--celery-hostname", home.name]
-    command = [PROGRAMS / "airflow", "celery", "worker", *options, "--without-mingle", "--without-gossip"]
+    options = [
+        "--skip-serve-logs",
+        "--concurrency",
+        "2",
+        "--celery-hostname",
+        home.name,
+        "--queues",
+        _QUEUES[home.name],
+    ]
+    command: Command = [PROGRAMS / "airflow", "celery", "worker", *options, "--without-mingle", "--without-gossip"]
     with started(command, home / "worker.log", env=environment, cwd=home) as process:
         process.wait_until(lambda: "ready." in process.log.read_text())
         yield process

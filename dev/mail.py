@@ -35,6 +35,9 @@ class Mailbox:
     def messages(self) -> list[EmailMessage]:
         return [email.message_from_bytes(path.read_bytes(), policy=email.policy.default) for path in self.files]
 
+    def to(self, address: str) -> list[EmailMessage]:
+        return [message for message in self.messages if message["To"] == address]
+
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
         partial = self.folder / f"{time.time_ns()}.partial"
         partial.write_bytes(envelope.original_content or b"")

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from dev import LOCAL
 
 HOST = "127.0.0.1"
 T = TypeVar("T")
+Command = list[str | Path]
 
 
 class UnavailableError(Exception):
@@ -73,7 +74,7 @@ def from_conda_forge(package: str, program: str) -> Path | None:
     return path if (path := prefix / "bin" / program).exists() else None
 
 
-def run(command: Sequence[str | Path], input: str = "", **options: Any) -> str:
+def run(command: Command, input: str = "", **options: Any) -> str:
     """Run a command to its end and give its output."""
     done = subprocess.run(command, input=input, capture_output=True, text=True, **options)
     if done.returncode:
@@ -115,9 +116,7 @@ class Process:
 
 
 @contextmanager
-def started(
-    command: Sequence[str | Path], log: Path, stop: signal.Signals = signal.SIGKILL, **options: Any
-) -> Iterator[Process]:
+def started(command: Command, log: Path, stop: signal.Signals = signal.SIGKILL, **options: Any) -> Iterator[Process]:
     with log.open("wb") as output:
         popen = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True, **options

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../../../docs/config.schema.json
 description: Copies the shop's customers into a local table for the support team
 schedule: "@daily"
+airflow: {queue: sqlite} # matters only on Celery, where one worker must hold the SQLite file
 
 source:
   connection: shop # MySQL. The demo points it at a SQLite file built from shop.sql.

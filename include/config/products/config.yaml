@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../../../docs/config.schema.json
 description: Imports a supplier's price list from CSV
+airflow: {queue: sqlite} # matters only on Celery, where one worker must hold the SQLite file
 
 source:
   file: products.csv

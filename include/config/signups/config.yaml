@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../../../docs/config.schema.json
 description: Lets only complete sign-ups from adults into the members table
+airflow: {queue: sqlite} # matters only on Celery, where one worker must hold the SQLite file
 
 source:
   file: signups.json

@@ -1,0 +1,36 @@
+"""A broken config shows its error in the UI, and costs the other pipelines nothing."""
+
+GOOD = "source: {file: in.csv}\nload: {database: out.db, table: t, key: [id]}\n"
+
+# The folder, its config, and what the DAG's page must say.
+BROKEN = [
+    ("bad_yaml", GOOD + "validate: [\n", "bad_yaml/config.yaml:"),
+    (
+        "bad_rule",
+        GOOD + "validate:\n  rules: {id: 'mn:3'}\n",
+        'config.yaml:4: id: unknown rule "mn". Did you mean "min"?',
+    ),
+    ("bad_cron", GOOD + "schedule: 61 * * * *\n", "config.yaml:3: schedule:"),
+    ("bad_never", GOOD + "schedule: 0 0 31 2 *\n", "config.yaml:3: schedule:"),
+    ("bad_tag", GOOD + f"airflow: {{tags: [{'x' * 101}]}}\n", "bad_tag/config.yaml"),
+    ("bad_owner", GOOD + f"airflow: {{owner: {'x' * 2001}}}\n", "bad_owner/config.yaml:3"),
+    ("bad_retries", GOOD + f"airflow: {{retries: {10**20}}}\n", "bad_retries/config.yaml:3"),
+    ("bad_random", GOOD + "schedule: R R * * *\n", "config.yaml:3: schedule:"),
+    ("bad name", GOOD, "Rename the folder."),
+]
+
+
+def test_each_broken_config_shows_its_error_while_a_good_one_runs(airflow):
+    for folder, config, _ in BROKEN:
+        airflow.write(f"{folder}/config.yaml", config)
+    airflow.write("bad_neighbours/in.csv", "id\n1\n")
+    run = airflow.add_pipeline("bad_neighbours", GOOD).trigger()
+
+    for folder, _, error in BROKEN:
+        details = airflow.dag(folder.replace(" ", "_20_")).details
+        assert error in details["description"]
+        assert error in details["doc_md"]
+        assert "broken config" in [tag["name"] for tag in details["tags"]]
+        assert details["next_dagrun_run_after"] is None
+    assert airflow.get("importErrors")["import_errors"] == []
+    assert run.counts == (1, 1, 0)
