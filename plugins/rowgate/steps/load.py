@@ -81,7 +81,7 @@ class _Load:
         if self.cargo.tally and self._is_hopeless(self.cargo.tally):
             self._drain(batches, lambda batch: batch)
         by_write = not (settings.query or settings.before or self._reads_its_target())
-        with connect(run) as target, target.transaction(program.table, merge_of(settings), by_write=by_write):
+        with connect(run) as target, target.transaction(program.table or "", merge_of(settings), by_write=by_write):
             ledger = Ledger(target, run.folder.pipeline, program.table or "")
             ledger.ensure()
             if is_new := bool(program.table) and target.shape(str(program.table)) is None:
