@@ -39,10 +39,6 @@ class UnsureHeaderError(RowgateError):
     names: Sequence[str] = ()  # the header, if the line above it is a title
 
 
-def looks_like_value(cell: str) -> bool:
-    return bool(_VALUE.fullmatch(cell.strip()))
-
-
 def fold(name: str) -> str:
     """What is left of a name without its case, its spacing and the way that its accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", name.replace("\ufeff", "")).casefold().split())
@@ -143,11 +139,13 @@ def _below_titles(file: File, rows: Sequence[Row]) -> Row | None:
             if widest_above == 1 and (is_apart or len(above.cells) > 1 or row.delimiter != ","):
                 return row
             if widest_above == 1 and (position == 1 or goes_on):
-                raise file.error(
-                    "this line may be a title, or the header of a single column. For a title, name the columns in "
-                    "the rules or the mapping; for a single column, state a `delimiter` that the file does not hold.",
-                    rows[0].line,
+                error = UnsureHeaderError(
+                    f"{file.name}:{rows[0].line}: this line may be a title, or the header of a single column. "
+                    "For a title, name the columns in the rules or the mapping; "
+                    "for a single column, state a `delimiter` that the file does not hold."
                 )
+                error.names = [cell.strip() for cell in row.cells]
+                raise error
             # Headings over groups of columns leave gaps.
             are_headings = position == 1 and not all(above.cells[1:]) and below is not None and below.has_values
             if goes_on and (is_apart or (are_headings and row.filled > above.filled + 1)):

@@ -12,7 +12,7 @@ from rowgate import limits
 from rowgate.data.series import repeat
 from rowgate.data.values import decoder
 from rowgate.errors import RowgateError
-from rowgate.files.file import File
+from rowgate.files.file import File, line_range
 from rowgate.files.json_decoding import DECODE_ERRORS, decode_many, describe, offset_of
 from rowgate.lazy import pl
 
@@ -22,6 +22,7 @@ _INDENT = re.compile(rb",?[ \t\n]*\n([ \t,]*\{)")
 _SCALAR = re.compile(_STRING + rb'|[^"\s,:\]}]++(?=[\s,:\]}"])', re.DOTALL)
 _TO_BRACKET = re.compile(rb'[^"\[\]{}]*+(?:%s[^"\[\]{}]*+)*+[\[\]{}]' % _STRING, re.DOTALL)
 _BRACES_TRIED = 2000
+_TAIL_BYTES = 16384
 
 
 class Values(NamedTuple):
@@ -126,13 +127,16 @@ class Scanner:
     def _guess(self, separator: bytes) -> Values | None:
         """Many objects in one call, up to a brace that seems to end one. If they decode, it did."""
         self._may_guess = False
-        text = self._text[self._at : self._balanced_brace()]
+        # With a record on each line, a line break shows the boundary at once.
+        unindented = self._text.rfind(b"}%s\n{" % separator, max(self._at, len(self._text) - _TAIL_BYTES))
+        text = self._text[self._at : unindented + 1 or self._balanced_brace()]
         if not text or len(text) > limits.RECORD_BYTES:
             return None
         values = decode_many(_decode_after_commas if separator else decoder.decode_lines, text)
-        if values is None or (lines := self._starts(text, len(values))) is None:
+        breaks = text.count(b"\n")
+        if values is None or (lines := self._starts(text, len(values), breaks)) is None:
             return None
-        self._advance(self._at + len(text))
+        self._at, self.line = self._at + len(text), self.line + breaks
         return Values(values, lines)
 
     def _balanced_brace(self) -> int:
@@ -148,12 +152,14 @@ class Scanner:
             unclosed, end = unclosed + 1, brace
         return self._at
 
-    def _starts(self, text: bytes, count: int) -> pl.Series | None:
+    def _starts(self, text: bytes, count: int, breaks: int) -> pl.Series | None:
         """The line of each of the objects in the text, if they share one or all start alike on their own."""
-        if b"\n" not in text:
+        if not breaks:
             return repeat(self.line, count, pl.Int64)
         if not (indent := _INDENT.match(text)):
             return None
+        if breaks == count == text.count(b"\n" + indent[1]):
+            return line_range(self.line + 1, count)
         lines = pl.Series([text]).cast(pl.String).str.split("\n").explode()
         starts = lines.str.starts_with(indent[1].decode()).arg_true()
         return starts.cast(pl.Int64) + self.line if len(starts) == count else None
