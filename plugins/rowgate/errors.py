@@ -60,10 +60,14 @@ class Problems:
             raise ConfigError("\n".join(dict.fromkeys(map(str, self._found))))
 
 
+def nearest(name: str, valid: Iterable[str]) -> str | None:
+    names = {candidate.casefold(): candidate for candidate in valid}
+    return next((names[near] for near in difflib.get_close_matches(name.casefold(), names, n=1)), None)
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid name, or lists them if none is near."""
-    names = {candidate.casefold(): candidate for candidate in valid}
-    if nearest := difflib.get_close_matches(name.casefold(), names, n=1):
-        return f'Did you mean "{names[nearest[0]]}"?'
-    listed = list(names.values())
+    listed = list(dict.fromkeys(valid))
+    if (meant := nearest(name, listed)) is not None:
+        return f'Did you mean "{meant}"?'
     return f"Choose from: {', '.join(listed[:12])}{', …' if len(listed) > 12 else '.'}" if listed else "There are none."

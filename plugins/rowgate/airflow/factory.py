@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from rowgate.config import Config, find_configs
 from rowgate.config.loader import pipeline_name
 from rowgate.errors import ConfigError
 from rowgate.steps.program import Program
+from rowgate.steps.scheduling import check_schedulable, dag_id_of
 from rowgate.steps.window import PRESETS
 
 try:
@@ -36,24 +36,19 @@ def build_dags(folder: str | Path) -> dict[str, DAG]:
     if not Path(folder).is_dir():
         raise ConfigError(f"{folder}: no such folder. Create it, or name the folder of your configs in this DAG file.")
     only = get_parsing_context().dag_id  # set when a task parses the file, which needs just its own DAG
-    paths = {_dag_id(pipeline_name(path)): path for path in find_configs(Path(folder))}
+    paths = {dag_id_of(pipeline_name(path)): path for path in find_configs(Path(folder))}
     return {dag_id: _build(dag_id, path) for dag_id, path in paths.items() if only in (None, dag_id)}
-
-
-def _dag_id(name: str) -> str:
-    return re.sub(r"[^\w.-]|\.(?=\.)", lambda match: f"_{ord(match[0]):x}_", name)[:250]
 
 
 def _build(dag_id: str, path: Path) -> DAG:
     try:
-        config = Config.read(path)
-        if config.name != dag_id:
-            raise config.place.error("a DAG's name takes only letters, digits, `_`, `-` and `.`. Rename the folder.")
-        dag = _pipeline_dag(Program(config))
+        program = Program(Config.read(path))
+        check_schedulable(program)
+        dag = _pipeline_dag(program)
         dag.validate()  # type: ignore[no-untyped-call]
     except ConfigError as error:
         return _broken_dag(dag_id, path, str(error))
-    except Exception as error:  # what Airflow itself refuses, such as a tag that is too long
+    except Exception as error:  # what Airflow itself refuses
         return _broken_dag(dag_id, path, f"{path.parent.name}/{path.name}: {error}")
     return dag
 
@@ -62,10 +57,6 @@ def _pipeline_dag(program: Program) -> DAG:
     pipeline, path = program.pipeline, program.config.path
     settings, zone, start = pipeline.airflow, pendulum.timezone(pipeline.timezone), pipeline.start_date
     catches_up = program.is_windowed and bool(pipeline.schedule)
-    if catches_up and start is None:
-        raise (program.config.place / "schedule").error(
-            "a pipeline that reads windows catches up from its `start_date`. Add one."
-        )
     arguments = {
         "retries": settings.retries,
         "retry_delay": settings.retry_delay,

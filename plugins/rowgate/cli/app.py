@@ -2,7 +2,7 @@
 
 import typer
 
-from rowgate.cli import run
+from rowgate.cli import check, history, init, run
 
 app = typer.Typer(
     name="rowgate",
@@ -18,4 +18,7 @@ def _commands() -> None:
     pass
 
 
+app.command("init")(init.init)
+app.command("check")(check.check)
 app.command("run")(run.run)
+app.command("history")(history.history)

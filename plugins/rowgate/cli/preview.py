@@ -1,14 +1,58 @@
 """What `rowgate run --dry-run` prints."""
 
+import shutil
+from decimal import Decimal
+from typing import Any
+
 from rowgate.cli.console import say
+from rowgate.cli.grid import Cell, one_line, print_grid
 from rowgate.data.values import to_json
+from rowgate.report.cells import clip
 from rowgate.steps.preview import Preview
+
+_CELL_LENGTH = 40
 
 
 def print_preview(name: str, preview: Preview) -> None:
-    tally = preview.tally
-    for record in (*preview.rows, *preview.rejects):
-        say(to_json(record))
+    tally, width = preview.tally, shutil.get_terminal_size((120, 0)).columns
+    if fields := list(dict.fromkeys(field for row in preview.rows for field in row)):
+        say(f"{_heading('Good rows', len(preview.rows), tally.passed)}\n", "green")
+        header = [clip(field, _CELL_LENGTH) for field in fields]
+        print_grid(header, [[_cell(row.get(field)) for field in fields] for row in preview.rows], width)
+        say("")
+    if preview.rejects:
+        say(f"{_heading('Rejected rows', len(preview.rejects), tally.rejected)}\n", "yellow")
+        for reject in preview.rejects:
+            _print_reject(reject, width)
+        say("")
     for note in preview.notes:
-        say(note)
-    say(f"{name}: {tally.read:,} read, {tally.passed:,} would load, {tally.rejected:,} rejected. Nothing was changed.")
+        say(one_line(note))
+    counts = f"{tally.read:,} read, {tally.passed:,} {'good' if preview.error else 'would load'}"
+    counts += f", {tally.rejected:,} rejected" + f", {tally.skipped:,} skipped" * bool(tally.skipped)
+    ending = "Nothing was changed." + " A real run would fail:" * bool(preview.error)
+    say(f"{name}: {counts}. {ending}", "red" if preview.error else "yellow" if tally.rejected else "green")
+
+
+def _heading(title: str, shown: int, count: int) -> str:
+    return f"{title}: the first {shown} of {count:,}" if shown < count else f"{title}: {count:,}"
+
+
+def _cell(value: Any) -> Cell:
+    if value is None:
+        return Cell("null", "bright_black")
+    text = value if isinstance(value, str) else to_json(value)
+    return Cell(clip(text, _CELL_LENGTH), is_number=type(value) in (int, float, Decimal))
+
+
+def _print_reject(reject: dict[str, Any], width: int) -> None:
+    place = f"row {reject['row']:,}"
+    if "file" in reject:
+        line = f":{reject['line']}" if reject.get("line") else ""
+        place += f" ({reject['file'].rpartition('/')[2]}{line})"
+    say(one_line(f"{place}, at {reject['step']}"))
+    for field, messages in reject["errors"].items():
+        for message in messages:
+            say(one_line(f"  {field}: {message}"), "red")
+    room = max(_CELL_LENGTH, 2 * width // max(1, len(reject["item"])))
+    values = ", ".join(f"{name}: {clip(to_json(value), room)}" for name, value in reject["item"].items())
+    say(f"  {clip(one_line(values), 3 * width - 2)}", "bright_black")

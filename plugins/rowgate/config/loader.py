@@ -35,12 +35,7 @@ class Config:
     @staticmethod
     def parse(path: Path, text: str, overrides: Sequence[str] = ()) -> Config:
         document = Document.parse(text, _label(path))
-        data = document.data
-        for override in overrides:
-            keys, equals, value = override.partition("=")
-            if not equals or not keys:
-                raise ConfigError(f"--set {override}: write key=value, such as load.database=test.db.")
-            data = _with(data, keys.split("."), _override_value(value))
+        data = overridden(document.data, overrides)
         return Config(path, text, tuple(overrides), build(Pipeline, data, document.place), document.place)
 
     @property
@@ -50,6 +45,19 @@ class Config:
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+
+def read_document(path: Path) -> Document:
+    return Document.parse(read_text(path, _label(path)), _label(path))
+
+
+def overridden(data: Any, overrides: Sequence[str]) -> Any:
+    for override in overrides:
+        keys, equals, value = override.partition("=")
+        if not equals or not keys:
+            raise ConfigError(f"--set {override}: write key=value, such as load.database=test.db.")
+        data = _with(data, keys.split("."), _override_value(value))
+    return data
 
 
 def pipeline_name(path: Path) -> str:
@@ -83,11 +91,12 @@ def locate(pipeline: str) -> Path:
     """The config that a name, a folder or a file stands for."""
     given = Path(pipeline)
     if path := given if given.is_file() else config_in(given) or config_in(configs_folder() / pipeline):
-        return path
+        return Path(os.path.abspath(path))  # noqa: PTH100 - `.` has no name to give the pipeline
     if given.is_dir():
         raise ConfigError(f"{pipeline}: this folder has no config.yaml. `rowgate init` writes one.")
     names = [pipeline_name(path) for path in find_configs(configs_folder())]
-    raise ConfigError(f'no pipeline "{pipeline}" in {configs_folder()}. {suggest(pipeline, names)}')
+    advice = suggest(pipeline, names) if names else "`rowgate init` writes one."
+    raise ConfigError(f'no pipeline "{pipeline}" in {configs_folder()}. {advice}')
 
 
 def _label(path: Path) -> str:

@@ -47,17 +47,17 @@ def build(model: type[S], data: Any, place: Place) -> S:
     except ValidationError as error:
         problems = Problems()
         for details in error.errors():
-            problems.add(_explain(details, model, place))
+            problems.add(explain(details, model, place))
         problems.raise_any()
         raise
 
 
-def _explain(details: ErrorDetails, model: type[Section], place: Place) -> ConfigError:
+def explain(details: ErrorDetails, model: type[Section], place: Place) -> ConfigError:
     keys, kind = details["loc"], details["type"]
     place = Place(place.file, place.lines, place.keys + keys)
     name = ".".join(map(str, keys)) or "the config"
     if kind == "extra_forbidden":
-        return place.error(f'unknown key "{keys[-1]}". {suggest(str(keys[-1]), _keys(_owner(model, keys)))}')
+        return place.error(f'unknown key "{keys[-1]}". {suggest(str(keys[-1]), keys_beside(model, keys))}')
     if kind == "missing":
         return place.error(f"{name} is missing. Add it.")
     if kind == "literal_error":
@@ -66,6 +66,11 @@ def _explain(details: ErrorDetails, model: type[Section], place: Place) -> Confi
     if kind in _EXPECTED:
         return place.error(f"{name} {_EXPECTED[kind]}.")
     return place.error(f"{name}: {details['msg'].removeprefix('Value error, ').rstrip('.')}.")
+
+
+def keys_beside(model: type[Section], keys: tuple[str | int, ...]) -> list[str]:
+    """The valid keys of the section that holds the last of these."""
+    return list(_keys(_owner(model, keys)))
 
 
 def _keys(model: type[Section]) -> dict[str, Any]:

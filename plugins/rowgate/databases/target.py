@@ -115,6 +115,11 @@ class Target(ABC):
     def add_column(self, table: str, name: str, type: Type, merge: Merge | None) -> None:
         self._define(f"ALTER TABLE {self.quote_table(table)} ADD COLUMN {self._definition(table, name, type, merge)}")
 
+    def check_definable(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
+        """Raises what making these columns would, and makes none."""
+        for name, type in types.items():
+            self._definition(table, name, type, merge)
+
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 

@@ -3,8 +3,8 @@
 import smtplib
 import ssl
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import closing, redirect_stdout
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, redirect_stdout
 from email.message import EmailMessage
 from email.utils import make_msgid, parseaddr
 from typing import NamedTuple, cast
@@ -47,8 +47,25 @@ class _Hook(SmtpHook):
 
 def deliver(message: EmailMessage, recipients: Sequence[str], connection_id: str) -> Refusal:
     """Raises if the mail could not be handed over. Addresses that the server refused are for the caller to record."""
+    with _connected("The report was not mailed", connection_id) as (hook, place):
+        refused = hook.send(message, recipients)
+    if not refused:
+        return Refusal()
+    answers = "; ".join(f"{address} ({_answer(*answer)})" for address, answer in refused.items())
+    others = " The others got it." if len(refused) < len(recipients) else ""
+    kind = TransientError if any(code < 500 for code, _ in refused.values()) else RowgateError
+    return Refusal(list(refused), kind(f"{place} to {answers}.{others} Check `report.to`."))
+
+
+def try_login(connection_id: str) -> None:
+    """Connects and logs in, and sends nothing."""
+    with _connected("A report cannot be mailed", connection_id) as (hook, _):
+        hook.get_conn()
+
+
+@contextmanager
+def _connected(place: str, connection_id: str) -> Iterator[tuple[_Hook, str]]:
     with redirect_stdout(sys.stderr):
-        place = "The report was not mailed"
         try:
             connection = find_connection(connection_id)
         except RowgateError as error:
@@ -58,15 +75,9 @@ def deliver(message: EmailMessage, recipients: Sequence[str], connection_id: str
             raise RowgateError(f"{place}: it has no host. Add one.")
         try:
             with closing(_Hook(connection_id)) as hook:
-                refused = hook.send(message, recipients)
+                yield hook, place
         except Exception as error:  # the hook raises plain exceptions for bad extras
             raise _explained(place, error) from None
-    if not refused:
-        return Refusal()
-    answers = "; ".join(f"{address} ({_answer(*answer)})" for address, answer in refused.items())
-    others = " The others got it." if len(refused) < len(recipients) else ""
-    kind = TransientError if any(code < 500 for code, _ in refused.values()) else RowgateError
-    return Refusal(list(refused), kind(f"{place} to {answers}.{others} Check `report.to`."))
 
 
 def _explained(place: str, error: Exception) -> RowgateError:

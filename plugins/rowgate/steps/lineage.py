@@ -45,9 +45,13 @@ class Lineage:
 
     def check_columns(self, columns: Collection[str], source: str) -> None:
         """Raises if the source lacks a column that the config reads."""
-        for use in self._source_uses:
-            if use.name and use.name not in (*columns, FILE_FIELD) and not use.optional:
-                raise RowgateError(f'{use.place}: {source} has no column "{use.name}". {suggest(use.name, columns)}')
+        lacks = {
+            use.name: f'{use.place}: {source} has no column "{use.name}". {suggest(use.name, columns)}'
+            for use in self._source_uses
+            if use.name and use.name not in (*columns, FILE_FIELD) and not use.optional
+        }
+        if lacks:
+            raise RowgateError("\n".join(lacks.values()))
         self.check_mask(columns)
 
     def check_mask(self, columns: Collection[str]) -> None:

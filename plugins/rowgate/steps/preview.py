@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rowgate.config import Config
+from rowgate.data import Type
 from rowgate.errors import RowgateError
 from rowgate.report.masking import mask_record
 from rowgate.report.rejects import masked_rejects
@@ -41,7 +42,7 @@ def preview(config: Config, request: Request, progress: Progress = lambda _: Non
         run = Run(program, plan, RunFolder.new(config.name, request.run_id, started))
         result, rows_before = Preview(program.lineage.exposure(), plan.notes), dict[str | None, int]()
         with connect(run) as target:
-            writer = open_writer(run, target)
+            writer, columns = open_writer(run, target), dict[str, Type]()
             for chunk in Reader(program, plan):
                 batch = writer.screen(program.map(program.validate(program.admit(chunk))))
                 before = rows_before.get(batch.reading.file, 0)
@@ -52,8 +53,10 @@ def preview(config: Config, request: Request, progress: Progress = lambda _: Non
                     result.rejects += masked_rejects(batch, before, result.exposure, _SHOWN - len(result.rejects))
                 result.tally += Tally.of(batch)
                 progress(result.tally)
-        try:
-            check_counts(result.tally, program, plan)
-        except RowgateError as error:
-            result.error = error
+                columns |= {name: column.type for name, column in batch.rows.columns.items()}
+            try:
+                check_counts(result.tally, program, plan)
+                result.notes += tuple(writer.rehearse(columns))
+            except RowgateError as error:
+                result.error = error
         return result

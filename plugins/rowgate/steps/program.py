@@ -45,6 +45,8 @@ class Program:
             if pipeline.map:
                 self._mapper = Mapper(pipeline.map.mapping, pipeline.map.transformers, place / "map", clock)
         compiled = (bool(rules.rules), bool(pipeline.map)) == (bool(self._validator), bool(self._mapper))
+        with problems.caught():
+            check_schedule(pipeline.schedule, place / "schedule")
         for check in (self._check_source, self._check_modes, *([self._check_fields] if compiled else [])):
             with problems.caught():
                 check()
@@ -139,7 +141,6 @@ class Program:
 
     def _check_source(self) -> None:
         source, place = self.pipeline.source, self.config.place / "source"
-        check_schedule(self.pipeline.schedule, self.config.place / "schedule")
         if source.file:
             _check_names(dated_names(source.file), WINDOW_NAMES, place / "file", "{{{}}}")
             if not re.search(r"[*?\]}]$", source.file):  # a pattern's files may each have their own extension

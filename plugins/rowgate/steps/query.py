@@ -5,16 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rowgate import storage
-from rowgate.data import Chunk
-from rowgate.databases import open_source
+from rowgate.data import Chunk, Type
+from rowgate.databases import Query, Source, open_source
 from rowgate.databases.ledger import FileMark
 from rowgate.errors import RowgateError, StaleReadError, suggest
 from rowgate.files import read_file
+from rowgate.report.originals import REFERENCE
 from rowgate.steps import cursor
 from rowgate.steps.plan import Plan
 from rowgate.steps.planning import drop_of
 from rowgate.steps.program import Program
 from rowgate.steps.window import Point
+
+
+def checked_columns(program: Program, source: Source, query: Query) -> dict[str, Type]:
+    """The query's columns, if it has all that the config reads."""
+    columns, settings = source.describe(query), program.pipeline.source
+    program.lineage.check_columns(columns, "the query")
+    named = {"cursor": settings.cursor, "partitions": settings.partitions and settings.partitions.column}
+    for key, column in named.items():
+        if column and column not in columns:
+            place = program.config.place / "source" / key
+            raise RowgateError(f'{place}: the query has no column "{column}". {suggest(column, columns)}')
+    return columns
 
 
 class Reader:
@@ -37,11 +50,7 @@ class Reader:
         query, ranges = plan.query(config), plan.ranges(config, self._part)
         column = config.pipeline.source.cursor
         with open_source(self._program.source_connection()) as source:
-            columns = source.describe(query)
-            self._program.lineage.check_columns(columns, "the query")
-            if column and column not in columns:
-                place = config.place / "source" / "cursor"
-                raise RowgateError(f'{place}: the query has no column "{column}". {suggest(column, columns)}')
+            columns = checked_columns(self._program, source, query)
             for part in ranges:
                 cursor.check_range(part, columns[part.column])
             for rows in source.read(query, ranges):
@@ -65,6 +74,10 @@ class Reader:
             for number, chunk in enumerate(chunks):
                 if number == 0:
                     program.lineage.check_mask(chunk.table.columns)
+                    if REFERENCE in chunk.table.columns:  # taken for a source, they could replace the table
+                        raise RowgateError(
+                            f"{mark.name}: these are rejected rows. Send them back as an .xlsx workbook, with --file."
+                        )
                 yield chunk
         if drop.version(mark.name) != (mark.size, mark.modified):
             raise StaleReadError(f"{mark.name} changed while it was being read.")

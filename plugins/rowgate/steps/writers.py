@@ -64,11 +64,30 @@ class TableWriter:
                 _add_misfits(failures, self._target, name, column, slot)
         return batch.after("load", rows, failures)
 
-    def _fit_table(self, columns: Mapping[str, Type]) -> None:
-        target, load = self._target, self._load
+    def rehearse(self, columns: Mapping[str, Type]) -> list[str]:
+        """Raises what `prepare` would for the table's sake, and says what it would do to it. It writes nothing."""
+        shape, table = self._shape, f"{self._table} in {self._target.label}"
+        if columns:
+            self._check_fields(columns)
+        if self._load.before:
+            return [f"load.before is not tried, and it may change the table {table}, so that was not checked."]
+        if shape:
+            self._check_key(shape)
+        new = {name: type for name, type in columns.items() if not (shape and shape.slot(name))}
+        self._target.check_definable(self._table, new, merge_of(self._load))
+        if shape is None:
+            return [f"A run would create the table {table}."]
+        return [f"A run would add to the table {table}: {', '.join(new)}."] * bool(new)
+
+    def _check_fields(self, columns: Mapping[str, Type]) -> None:
+        load = self._load
         _check_distinct(columns)
         for name in (*load.key, *load.keep, *load.by, *filter(None, [load.version])):
             _check_given(name, columns, "load")
+
+    def _fit_table(self, columns: Mapping[str, Type]) -> None:
+        target, load = self._target, self._load
+        self._check_fields(columns)
         if self._shape is None:
             target.create(self._table, columns, Merge(load.key, load.keep, load.version) if load.key else None)
         else:
@@ -131,6 +150,10 @@ class QueryWriter:
                 self._constants[name] = wall_clock(value, self._target.zone).isoformat() if is_time else value
             elif columns:
                 _check_given(name, columns, "load.query")
+
+    def rehearse(self, columns: Mapping[str, Type]) -> list[str]:
+        self.prepare(columns, tuple)
+        return [f"load.query is not tried, so what {self._target.label} makes of it was not checked."]
 
     def write(self, batch: Batch) -> Batch:
         batch = self.screen(batch)

@@ -1,0 +1,99 @@
+"""All that can be said of a config without running it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rowgate.authoring.salvage import well_formed, well_shaped
+from rowgate.config import Config
+from rowgate.config.loader import config_in, configs_folder, find_configs, locate, pipeline_name, read_document
+from rowgate.errors import ConfigError, RowgateError
+from rowgate.steps.program import Program
+from rowgate.steps.scheduling import check_schedulable
+
+
+@dataclass
+class Verdict:
+    name: str
+    exit_code: int = 0
+    notes: list[str] = field(default_factory=list)
+    _problems: list[str] = field(default_factory=list)
+
+    @property
+    def problems(self) -> list[str]:
+        """Each once, in the order of the config's lines."""
+        return sorted(dict.fromkeys(self._problems), key=_line)
+
+    def add(self, error: RowgateError) -> None:
+        self._problems += str(error).split("\n")
+        self.exit_code = max(self.exit_code, error.exit_code)
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RowgateError as error:
+            self.add(error)
+
+
+def every_pipeline(given: Sequence[str]) -> list[str]:
+    """With none given, all that there are. A folder of pipelines stands for each of them."""
+    if not given and (own := config_in(Path.cwd())):
+        return [str(own)]
+    if not given and not any(find_configs(configs_folder())):
+        raise ConfigError(f"there is no pipeline in {configs_folder()}. `rowgate init` writes one.")
+    names = []
+    for name in given or [str(configs_folder())]:
+        names += [name] if config_in(Path(name)) else list(map(str, find_configs(Path(name)))) or [name]
+    return names
+
+
+def check_pipeline(pipeline: str, *, connect: bool = False) -> Verdict:
+    verdict = Verdict(pipeline)
+    with verdict.noting_errors():
+        path = locate(pipeline)
+        verdict.name = pipeline_name(path)
+        config = _read(path, verdict)
+        with closing(_compile(config, verdict)) as program:
+            is_sound = not verdict.problems
+            with verdict.noting_errors():
+                check_schedulable(program)
+            if is_sound:
+                verdict.notes += _notes(program)
+            if is_sound and connect:
+                from rowgate.authoring.probe import probe
+
+                verdict.notes += probe(program, verdict.noting_errors)
+    return verdict
+
+
+def _read(path: Path, verdict: Verdict) -> Config:
+    try:
+        return Config.read(path)
+    except ConfigError:
+        if (rest := well_shaped(path, read_document(path), verdict.add)) is None:
+            raise
+        return rest
+
+
+def _compile(config: Config, verdict: Verdict) -> Program:
+    with verdict.noting_errors():
+        return Program(config)
+    return Program(well_formed(config))
+
+
+def _notes(program: Program) -> Iterator[str]:
+    if fields := program.row_by_row:
+        yield f"These run row by row, which is many times slower: {', '.join(fields)}."
+    if program.adds_rows and program.query and not program.is_windowed:
+        yield (
+            "The query has no window, so each new run appends all of its rows again. "
+            "To add each row once, give load a `key`, or use :window_start and :window_end."
+        )
+
+
+def _line(problem: str) -> float:
+    found = re.match(r"[^:]+\.ya?ml:(\d+): ", problem)
+    return int(found[1]) if found else float("inf")

@@ -1,0 +1,135 @@
+"""A proposed config, and its text. Every name reaches the YAML through `scalar`, and no row's value does."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_PLAIN = re.compile(r"(?!\d)[\w$][\w$./|-]*(:[\w./|-]+)*|\.\./[\w./-]+")
+_TYPED_WORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
+_NAME_BYTES = 56  # a server's limit is 63, and a number may follow
+
+
+class Field(NamedTuple):
+    name: str
+    steps: tuple[str, ...]  # the column that it is read from, and the members below that
+    rules: tuple[str, ...] = ()
+    remark: str = ""
+    needs_decision: bool = False  # the remark is worth printing too
+    is_mixed: bool = False  # it holds numbers among its texts, which the mapping makes text
+
+
+@dataclass
+class Draft:
+    source: dict[str, str | bool | Sequence[str]]
+    fields: list[Field]
+    key: Sequence[str] = ()
+    mode: str = "replace"  # if there is no key
+    cursor: str | None = None
+    unruled: Sequence[str] = ()  # columns that no rule can name
+    max_rejected: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def text(self, name: str, schema: str) -> str:
+        head = [f"# yaml-language-server: $schema={schema}", *(f"# {_escaped(note)}" for note in self.notes)]
+        head += [
+            f"description: {scalar(f'Loads {name}')}",
+            '# schedule: "@daily" # or a cron line; with none, it runs on demand',
+        ]
+        report = ["# report:", "#   to: [you@example.com] # mailed through the connection smtp_default"]
+        parts = (head, self._source(), self._validate(), self._map(), self._load(name), report)
+        return "\n\n".join(map("\n".join, parts)) + "\n"
+
+    def _source(self) -> Iterator[str]:
+        yield "source: # a relative path starts at this file's folder"
+        for key, value in self.source.items():
+            lines = value.split("\n") if key == "query" and isinstance(value, str) else []
+            if lines and all(line.isprintable() for line in lines):
+                yield from ("  query: |", *(f"    {line}" for line in lines))
+            else:
+                yield f"  {key}: {_value(value)}"
+        if self.cursor:
+            yield f"  # cursor: {scalar(self.cursor)} # read only the rows that changed since the last run"
+
+    def _validate(self) -> Iterator[str]:
+        yield "validate:"
+        yield "  rules: # a row that breaks a rule is kept aside with its reasons"
+        yield from (_remarked(f"    {scalar(one.name)}: {_rule(one)}".rstrip(), one.remark) for one in self.fields)
+        if self.unruled:
+            yield f"  others: pass # keeps {_value(self.unruled)}, whose names in the header are blank or repeated"
+        else:
+            yield "  others: drop # or pass, to load the columns that are not listed above"
+        if self.max_rejected:
+            yield f"  max_rejected: {self.max_rejected} # with more bad rows than this, nothing is loaded"
+        else:
+            yield "  # max_rejected: 5% # with more bad rows than this, nothing is loaded"
+
+    def _map(self) -> Iterator[str]:
+        off = "" if any(one.is_mixed for one in self.fields) and not self.unruled else "# "
+        yield f"{off}map: # reshapes the good rows; only the fields listed here are loaded"
+        yield f"{off}  mapping:"
+        for one in self.fields:
+            path = scalar(path_of([one.name]))
+            yield f"{off}    {scalar(one.name)}: {f'{{path: {path}, type: string}}' if one.is_mixed else path}"
+        yield f'{off}    # {new_name("loaded_at", [one.name for one in self.fields])}: {{expr: "utc()"}}'
+
+    def _load(self, name: str) -> Iterator[str]:
+        yield "load:"
+        yield f"  database: {scalar(f'{name}.db')} # a SQLite file; or `connection:` with an Airflow connection's id"
+        yield f"  table: {scalar(new_name(name, ()))} # created if missing"
+        if self.key:
+            yield f"  key: {_value(self.key)} # a rerun updates the row that has this key"
+        else:
+            effect = "each run swaps the table's rows" if self.mode == "replace" else "each new file adds its rows"
+            yield f"  mode: {self.mode} # {effect}; to update rows instead, put `key: [column]` here"
+
+
+def scalar(text: str) -> str:
+    """The text as YAML that any parser reads back as that text, on one line, inside braces too."""
+    if _PLAIN.fullmatch(text) and text.lower() not in _TYPED_WORDS:
+        return text
+    return '"' + _escaped(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def path_of(steps: Sequence[str]) -> str:
+    def step(name: str) -> str:
+        return f".{name}" if name.isidentifier() else "['" + re.sub(r"(['\\])", r"\\\1", name) + "']"
+
+    return "$" + "".join(map(step, steps))
+
+
+def new_name(text: str, taken: Collection[str]) -> str:
+    """A name that SQL needs no quotes for, in the text's own script: `Unit Price (€)` becomes `unit_price`."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z][a-z]|ID\b)", " ", unicodedata.normalize("NFC", text))
+    text = text.lower().replace("%", " percent ").replace("#", " no ")
+    words = "".join(letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in text).split()
+    stem = "_".join(words).encode()[:_NAME_BYTES].decode(errors="ignore") or "column"
+    used = {name.lower() for name in taken}
+    return next(name for name in (stem, *(f"{stem}_{n}" for n in range(2, len(used) + 2))) if name not in used)
+
+
+def _rule(one: Field) -> str:
+    rule = scalar("|".join(one.rules)) if one.rules else ""
+    if one.steps == (one.name,):
+        return rule
+    return f"{{path: {scalar(path_of(one.steps))}{f', rule: {rule}' if rule else ''}}}"
+
+
+def _value(value: str | bool | Sequence[str]) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return scalar(value) if isinstance(value, str) else f"[{', '.join(map(scalar, value))}]"
+
+
+def _remarked(line: str, remark: str) -> str:
+    return f"{line} # {_escaped(remark)}" if remark else line
+
+
+def _escaped(text: str) -> str:
+    """Whatever could end a line or a comment, or hide in one, in YAML's escapes."""
+
+    def escape(letter: str) -> str:
+        return {"\n": "\\n", "\t": "\\t"}.get(letter) or ("\\u%04x" if letter <= "\uffff" else "\\U%08x") % ord(letter)
+
+    return "".join(letter if letter.isprintable() else escape(letter) for letter in text)

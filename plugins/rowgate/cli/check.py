@@ -1,0 +1,34 @@
+"""`rowgate check`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from rowgate.cli.console import exiting_on_error, say
+
+
+def check(
+    pipelines: Annotated[
+        list[str] | None, Argument(help="Names, folders or files. By default, all under include/config.")
+    ] = None,
+    connect: Annotated[bool, Option("--connect", help="Also try the connections, the columns and the key.")] = False,
+) -> None:
+    """Find every mistake in configs, and change nothing."""
+    from rowgate.authoring.check import check_pipeline, every_pipeline
+
+    with exiting_on_error():
+        exit_code = 0
+        for name in every_pipeline(pipelines or []):
+            with redirect_stdout(sys.stderr):  # Airflow, where a connection needs it, logs to stdout
+                verdict = check_pipeline(name, connect=connect)
+            count = len(verdict.problems)
+            outcome = f"{count} problem{'s' * (count > 1)}" if count else "ok"
+            say(f"{verdict.name}: {outcome}", "red" if count else "green")
+            for problem in verdict.problems:
+                say(f"  {problem}", err=True)
+            for note in verdict.notes:
+                say(f"  {note}")
+            exit_code = max(exit_code, verdict.exit_code)
+    raise Exit(exit_code)

@@ -1,0 +1,82 @@
+"""`rowgate history`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from datetime import UTC
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from rowgate.cli.console import exiting_on_error, say
+from rowgate.cli.grid import Cell, one_line, print_grid
+from rowgate.cli.run import COUNTS, Pipeline
+from rowgate.errors import ConfigError, RowgateError
+
+if TYPE_CHECKING:
+    from rowgate.staging import RunFolder
+
+_COLORS = {"success": "green", "failed": "red", "running": "yellow"}
+
+
+def history(
+    pipeline: Pipeline,
+    as_json: Annotated[bool, Option("--json", help="Print the runs as a JSON array.")] = False,
+    limit: Annotated[int, Option(min=0, help="How many runs to show; 0 shows all.")] = 20,
+) -> None:
+    """Show a pipeline's past runs, newest first."""
+    with exiting_on_error():
+        name, folders = _folders(pipeline)
+        runs = list(islice(_runs(folders), limit or None))
+    if as_json:
+        print(json.dumps(runs))
+    elif not runs:
+        say(f"{name} has no runs in staging. If it runs elsewhere, set ROWGATE_STAGING as it is set there.")
+    else:
+        print_grid(["started (UTC)", "status", *COUNTS, "run", "report"], list(map(_row, runs)))
+        if latest := next((run for run in runs if run["error"]), None):
+            say(f"\nThe latest error, in {one_line(latest['run_id'])}: {latest['error']}")
+        if len(runs) == limit < len(folders):
+            say(f"\n--limit 0 shows all {len(folders):,} runs.")
+
+
+def _folders(pipeline: str) -> tuple[str, list[RunFolder]]:
+    """The config is not read: it may be broken, or gone."""
+    from rowgate.config.loader import locate, pipeline_name
+    from rowgate.staging import RunFolder
+
+    try:
+        name = pipeline_name(locate(pipeline))
+    except ConfigError:
+        if not RunFolder.find(pipeline):
+            raise
+        name = pipeline
+    return name, RunFolder.find(name)
+
+
+def _runs(folders: list[RunFolder]) -> Iterator[dict[str, Any]]:
+    for folder in folders:
+        try:
+            summary = folder.summary()
+        except RowgateError as error:
+            say(str(error), "yellow", err=True)
+            continue
+        if summary:
+            run = {name: getattr(summary, name) for name in ("pipeline", "run_id", "status", "error", *COUNTS)}
+            for name, path in (("report", folder.report), ("rejects", folder.rejects)):
+                run[name] = str(path) if path.exists() else None
+            for name, moment in (("started", summary.started), ("finished", summary.finished)):
+                run[name] = moment and f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+            yield run
+
+
+def _row(run: dict[str, Any]) -> list[Cell]:
+    return [
+        Cell(run["started"].replace("T", " ").rstrip("Z")),
+        Cell(run["status"], _COLORS[run["status"]]),
+        *(Cell(f"{run[name]:,}", is_number=True) for name in COUNTS),
+        Cell(run["run_id"]),
+        Cell(run["report"] or ""),
+    ]

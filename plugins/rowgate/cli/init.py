@@ -1,0 +1,73 @@
+"""`rowgate init`."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from rowgate.cli.console import exiting_on_error, progress_bar, say
+from rowgate.errors import ConfigError, RowgateError
+
+if TYPE_CHECKING:
+    from rowgate.authoring.draft import Draft
+
+
+def init(
+    name: Annotated[str, Argument(help="The pipeline's name, which is also its DAG's.", show_default=False)],
+    file: Annotated[str | None, Option(help="A file or a pattern to propose rules from.")] = None,
+    connection: Annotated[str | None, Option(metavar="ID", help="The Airflow connection of the source.")] = None,
+    database: Annotated[str | None, Option(help="A SQLite file, instead of a connection.")] = None,
+    table: Annotated[str | None, Option(help="The table to propose rules from.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="K=V", help="How to read the file, as in source.encoding=cp1252.")
+    ] = None,
+) -> None:
+    """Write a working config from a file or a table."""
+    from rowgate.authoring.scaffold import create_pipeline
+
+    with exiting_on_error():
+        if file and not (table or database):
+            propose = partial(_from_file, file, connection, settings or [])
+        elif table and bool(connection) != bool(database) and not (file or settings):
+            propose = partial(_from_table, table, connection, database)
+        else:
+            raise ConfigError("give either --file, or --table with --connection or --database. --set is for a file.")
+        with progress_bar(name), redirect_stdout(sys.stderr):
+            path, draft = create_pipeline(name, propose)
+    key = f"the key {', '.join(draft.key)}" if draft.key else f"no key, so its mode is {draft.mode}"
+    count = len(draft.fields)
+    say(f"Wrote {os.path.relpath(path)} with {count} field{'s' * (count != 1)} and {key}.", "green")
+    for note in (*draft.notes, *(f"{one.name} {one.remark}" for one in draft.fields if one.needs_decision)):
+        say(f"  {note}", "yellow")
+    say(f"\nLook over its rules, then:\n  rowgate run {name} --dry-run\n  rowgate run {name}")
+
+
+def _from_file(file: str, connection: str | None, settings: list[str], folder: Path) -> Draft:
+    from rowgate.authoring.from_file import draft_from_file, file_options
+    from rowgate.config.pipeline import FileOptions
+
+    options = file_options(settings)
+    try:
+        return draft_from_file(file, options, folder, connection)
+    except RowgateError as error:  # it may name a key of the config, and there is none yet
+        if key := re.search(rf"`({'|'.join(FileOptions.model_fields)})\b", str(error)):
+            error.args = (f"{error}\nGive it to init as --set source.{key[1]}=VALUE.",)
+        raise
+
+
+def _from_table(table: str, connection: str | None, database: str | None, folder: Path) -> Draft:
+    from rowgate.authoring.from_file import stated_path
+    from rowgate.authoring.from_table import draft_from_table
+    from rowgate.connections import Connection, find_connection
+
+    if database:
+        found = Connection(database, "sqlite", host=str(Path(database).expanduser()))
+        return draft_from_table(found, table, {"database": stated_path(database, folder)})
+    return draft_from_table(find_connection(str(connection)), table, {"connection": str(connection)})

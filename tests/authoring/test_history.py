@@ -1,0 +1,42 @@
+import json
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def runs(project):
+    project.config(
+        "source: {file: in.csv}\nvalidate: {rules: {id: integer}}\nload: {database: o.db, table: t, key: id}"
+    )
+    project.write("in.csv", "id\n1\n2\nx\n")
+    return [project.run("--run-id", "one"), project.run("--run-id", "two", "--set", "validate.max_rejected=0")]
+
+
+def test_runs_come_newest_first_as_they_were_reported(project, runs):
+    listed = json.loads(project.cli("history", ".", "--json").stdout)
+    for entry, run in zip(listed, reversed(runs), strict=True):
+        assert entry.items() >= run.summary.items()
+        assert entry["started"] <= entry["finished"]
+    assert len(json.loads(project.cli("history", ".", "--json", "--limit", "1").stdout)) == 1
+
+
+def test_the_table_gives_counts_reports_and_the_latest_error(project, runs):
+    lines = project.cli("history", ".").stdout.splitlines()
+    assert lines[1].split()[2:] == ["failed", "3", "0", "1", "0", "two", runs[1].summary["report"]]
+    assert lines[2].split()[2:] == ["success", "3", "2", "1", "0", "one", runs[0].summary["report"]]
+    assert "in two: 1 of 3 rows were rejected" in lines[-1]
+
+
+def test_it_needs_neither_the_config_nor_every_summary(project, runs):
+    (project.folder / "config.yaml").unlink()
+    Path(runs[1].summary["report"]).with_name("summary.json").write_text("{")
+    result = project.cli("history", "pipeline", "--json")
+    assert [run["run_id"] for run in json.loads(result.stdout)] == ["one"]
+    assert "is damaged" in result.stderr
+
+
+def test_no_runs_is_no_failure_but_an_unknown_name_is(project):
+    project.config("")
+    assert project.cli("history", ".", "--json").stdout == "[]\n"
+    assert project.cli("history", "other").exit == 2
