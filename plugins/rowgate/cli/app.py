@@ -2,7 +2,7 @@
 
 import typer
 
-from rowgate.cli import check, history, init, run
+from rowgate.cli import check, history, init, pipes, run
 
 app = typer.Typer(
     name="rowgate",
@@ -22,3 +22,4 @@ app.command("init")(init.init)
 app.command("check")(check.check)
 app.command("run")(run.run)
 app.command("history")(history.history)
+pipes.register(app)

@@ -18,6 +18,11 @@ def inert(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def inert_json(text: str) -> str:
+    """`inert` for JSON on one line or more, which still means the same."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}" if match[0] >= " " else "", text)
+
+
 def say(text: str, color: str | None = None, *, err: bool = False) -> None:
     typer.secho(inert(text), fg=color, err=err)
 

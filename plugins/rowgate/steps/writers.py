@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from rowgate import limits
 from rowgate.config.pipeline import Load
-from rowgate.data import Batch, Column, Failures, Kind, Type
+from rowgate.data import Batch, Column, Failures, Kind, Table, Type
 from rowgate.data.series import matches
 from rowgate.data.times import instants, wall_clock
 from rowgate.databases import Merge, Shape, Slot, Statement, Target
@@ -132,8 +132,10 @@ class TableWriter:
 
 
 class QueryWriter:
-    def __init__(self, target: Target, sql: str, values: Mapping[str, Any]) -> None:
-        self._target, self._values = target, values
+    def __init__(
+        self, target: Target, sql: str, values: Mapping[str, Any], returned: Callable[[Table], None] | None = None
+    ) -> None:
+        self._target, self._values, self._returned = target, values, returned
         self._statement = Statement(sql, target.dialect)
         shape = target.shape(self._statement.table) if self._statement.table else None
         filled = self._statement.columns.items()
@@ -160,7 +162,8 @@ class QueryWriter:
         if not len(batch.rows):
             return batch
         constants = {name: Column.constant(value, len(batch.rows)) for name, value in self._constants.items()}
-        failures = self._target.execute(self._statement, batch.rows.with_columns(constants), self._slots)
+        rows = batch.rows.with_columns(constants)
+        failures = self._target.execute(self._statement, rows, self._slots, self._returned)
         return batch.after("load", batch.rows, failures)
 
     def screen(self, batch: Batch) -> Batch:
