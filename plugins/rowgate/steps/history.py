@@ -57,8 +57,10 @@ class History:
         loads = self._same_params if appended else [load for load in self.in_scope if load.run_id != self._plan.run_id]
         return {mark.name: (load, mark) for load in loads for mark in load.details.files}
 
-    def resent(self) -> set[str]:
-        return {reference for load in self.loads for reference in load.details.resent}
+    def resent(self, *, runs_replace_all: bool) -> set[str]:
+        """The corrected rows that were loaded, less those that a later run has swept out of the table."""
+        runs = [at for at, load in enumerate(self.loads) if runs_replace_all and load.kind != "resend"]
+        return {reference for load in self.loads[max(runs, default=0) :] for reference in load.details.resent}
 
     def refuse_full(self) -> None:
         for load in reversed(self._same_params):

@@ -125,7 +125,8 @@ class _Load:
 
     def _once(self, history: History, write: Callable[[Batch], Batch]) -> Callable[[Batch], Batch]:
         """`write` for corrected rows, which skips those that were sent back and loaded before."""
-        loaded = list(history.resent())
+        settings = self.run.program.pipeline.load
+        loaded = list(history.resent(runs_replace_all=settings.mode == "replace" and not settings.by))
 
         def write_new(batch: Batch) -> Batch:
             references: Any = batch.chunk().references
