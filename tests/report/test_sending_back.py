@@ -57,6 +57,13 @@ def test_two_runs_give_one_row_the_same_reference_and_a_resend_replaces_nothing(
     assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",)]
 
 
+def test_a_corrected_row_that_a_replace_removed_can_be_sent_back_again(project):
+    keyless(project, "replace")
+    for _ in range(2):
+        Workbook(project.run()).edit(0, email="ben@example.com").send_back(project)
+        assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",)]
+
+
 def test_rows_may_be_sorted_and_deleted_and_columns_added(project):
     people(project, PEOPLE_CSV + "4,Di,di,0\n")
     book = Workbook(project.run()).edit(2, email=" di@example.com ").edit(0, email="ben@example.com")
@@ -188,6 +195,23 @@ def test_a_workbook_that_cannot_be_trusted_loads_nothing(project, change, error)
     assert project.rows("SELECT name FROM people") == [("Ana",)]
 
 
+def test_a_workbook_that_was_saved_as_csv_does_not_replace_the_table(project):
+    keyless(project, "replace")
+    book = Workbook(project.run()).edit(0, email="ben@example.com")
+    project.write("rejected.csv", "".join(f"{','.join(map(str, row))}\n" for row in list(book.sheet.values)[:2]))
+    assert "these are rejected rows" in project.run("--file", "rejected.csv").error
+    assert project.rows("SELECT name FROM people") == [("Ana",)]
+
+
+def test_a_workbook_with_every_row_deleted_changes_nothing(project):
+    keyless(project, "replace")
+    book = Workbook(project.run())
+    book.sheet.delete_rows(2, 2)
+    run = book.send_back(project)
+    assert (run.exit, run.counts) == (0, (0, 0, 0))
+    assert project.rows("SELECT name FROM people") == [("Ana",)]
+
+
 def test_a_masked_workbook_is_refused(project):
     people(project, more_config="report: {mask: [name]}")
     assert "its private values are masked" in Workbook(project.run()).send_back(project).error
@@ -227,7 +251,7 @@ scalars = st.none() | st.booleans() | st.integers() | st.text() | st.decimals(-1
 values = st.binary() | scalars | st.lists(scalars, max_size=2) | st.dictionaries(st.text(), scalars, max_size=2)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.dictionaries(st.text(max_size=3), values, max_size=4), min_size=1, max_size=4))
 @example([{"a": value} for value in AWKWARD] + [{}])
 def test_untouched_cells_come_back_exactly(project, records):

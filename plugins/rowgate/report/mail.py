@@ -1,6 +1,7 @@
 """Whether a run deserves a mail, and what the mail holds."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.message import EmailMessage
 from functools import partial
@@ -9,6 +10,7 @@ import msgspec
 
 from rowgate import limits, storage
 from rowgate.config.pipeline import Report
+from rowgate.errors import RowgateError
 from rowgate.report.findings import FINGERPRINTS
 from rowgate.report.page import render
 from rowgate.report.story import Story
@@ -68,7 +70,8 @@ def compose(story: Story, settings: Report, link: str | None) -> EmailMessage:
 
 def _advice(story: Story, *, is_attached: bool) -> list[str]:
     if not story.findings.kept:
-        return ["The table is as it was before the run. Whoever runs the pipeline can mend this and run it again."]
+        remedy = "The table is as it was before the run. Whoever runs the pipeline can mend this and run it again."
+        return [remedy if story.mood == "failed" else "The rejected rows of this run are no longer kept."]
     if is_attached and story.can_be_sent_back:
         advice = (
             f"Correct the rows in the source, or open the attached {WORKBOOK}, correct the red cells and send it to "
@@ -87,9 +90,9 @@ def _advice(story: Story, *, is_attached: bool) -> list[str]:
 def _has_news(story: Story) -> bool:
     """Whether a row was rejected that the last mail did not tell of. A lookback reads the same rows again."""
     for folder, run in story.earlier():
-        if run.rejected and (folder.path / FINGERPRINTS).exists():
-            receipt = folder.load(_RECEIPT, _Receipt)
-            if receipt and receipt.is_told:
+        with suppress(RowgateError):  # better one mail too many than none
+            receipt = folder.load(_RECEIPT, _Receipt) if run.rejected else None
+            if receipt and receipt.is_told and (folder.path / FINGERPRINTS).exists():
                 return not _are_all_in(story.folder, folder)
     return True
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from rowgate.report.findings import RAW
 from rowgate.staging import Exposure
 from rowgate.staging.summary import EVERY_COLUMN
 
@@ -18,10 +19,11 @@ _REFUSALS = {
 }
 # A value may hold quotes itself, so it is taken to run to the last one, or to the end of a text that was cut.
 _QUOTED = re.compile(
-    r"""(?P<name>\b(?:column|connection|constraint|key|mean|pipeline|relation|table)\ (?P<mark>['"])[\w. -]+(?P=mark))
+    r"""(?P<name>\b(?:column|connection|constraint|field|key|mean|relation|sheet|table)
+        \ (?P<mark>['"])[\w. -]+(?P=mark))
     | (?<!\w)(?P<quote>['"])(?:.*(?P=quote)|.*)
     | (?:(?<==)|(?<=contains\ ))\((?:.*\)|.*)""",
-    re.DOTALL | re.IGNORECASE | re.VERBOSE,
+    re.DOTALL | re.VERBOSE,
 )
 
 
@@ -62,12 +64,14 @@ def mask_value(name: str, value: Any, exposure: Exposure) -> Any:
 def mask_record(record: Mapping[str, Any], exposure: Exposure, step: str | None = None) -> dict[str, Any]:
     """A record as it was read, or as `step` made it, in the form that people may see."""
     if step is None:
-        if record.keys() == {"_raw"}:
-            return {"_raw": HIDDEN} if exposure.masked else dict(record)
+        if record.keys() == {RAW}:
+            return {RAW: HIDDEN} if exposure.masked else dict(record)
         return {name: mask_value(name, value, exposure) for name, value in record.items() if is_shown(name, exposure)}
 
     def masked_name(field: str) -> str:
-        return next((column for column in origins(step, field, exposure) if is_masked(column, exposure)), field)
+        columns = origins(step, field, exposure)
+        columns = exposure.masked if EVERY_COLUMN in columns else columns
+        return next((column for column in columns if is_masked(column, exposure)), field)
 
     return {field: mask_value(masked_name(field), value, exposure) for field, value in record.items()}
 

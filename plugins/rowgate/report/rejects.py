@@ -33,9 +33,9 @@ class RejectLog:
             self._source_file, self._rows_before = batch.reading.file, 0
         if batch.failures is not None:
             chunk = batch.chunk()
-            rows = _rejected_rows(chunk, batch.failures)
+            rows = rejected_rows(chunk, batch.failures)
             lines = _lines(chunk, rows, self._rows_before)
-            self._file.write(lines.str.join("\n").item().encode() + b"\n")
+            self._file.writelines([lines.str.join("\n").cast(pl.Binary).item(), b"\n"])
             self._tally.add(chunk, batch.failures, rows["index"], lines)
             if self._fingerprints:
                 # polars may hash differently after an upgrade, which costs one repeated mail.
@@ -55,13 +55,6 @@ def logging_rejects(folder: RunFolder, summary: Summary) -> Iterator[RejectLog]:
     folder.save(FINDINGS, tally.findings())
 
 
-def reject_lines(batch: Batch, rows_before: int) -> pl.Series:
-    """The JSON of each rejected row of a batch that has some."""
-    assert batch.failures is not None
-    chunk = batch.chunk()
-    return _lines(chunk, _rejected_rows(chunk, batch.failures), rows_before)
-
-
 def masked_rejects(batch: Batch, rows_before: int, exposure: Exposure, limit: int) -> list[dict[str, Any]]:
     """A batch's first rejected rows as the log has them, less what people may not see."""
     if batch.failures is None or limit <= 0:
@@ -69,12 +62,12 @@ def masked_rejects(batch: Batch, rows_before: int, exposure: Exposure, limit: in
     failures = batch.failures.filter(pl.col("index").rank("dense") <= limit)
     messages = [mask_message(rule, message, exposure) for rule, message in failures.select("rule", "message").rows()]
     chunk = batch.chunk()
-    rows = _rejected_rows(chunk, failures.with_columns(message=pl.Series(messages)))
+    rows = rejected_rows(chunk, failures.with_columns(message=pl.Series(messages)))
     records = map(decoder.decode, _lines(chunk, rows, rows_before))
     return [record | {"item": mask_record(record["item"], exposure)} for record in records]
 
 
-def _rejected_rows(chunk: Chunk, failures: pl.DataFrame) -> pl.DataFrame:
+def rejected_rows(chunk: Chunk, failures: pl.DataFrame) -> pl.DataFrame:
     """index, step, and the JSON of the errors and of the item."""
     rows = _errors_by_row(failures)
     item = chunk.table.take(rows["index"]).to_json()
@@ -98,12 +91,19 @@ def _lines(chunk: Chunk, rows: pl.DataFrame, rows_before: int) -> pl.Series:
 
 
 def _errors_by_row(failures: pl.DataFrame) -> pl.DataFrame:
-    quoted = failures.with_columns(field=json_string(failures["field"]), message=json_string(failures["message"]))
-    errors = pl.concat_str("field", pl.lit(":["), "message", pl.lit("]")).alias("errors")
-    quoted = quoted.sort("index", maintain_order=True)
-    if quoted["index"].n_unique() == quoted.height:
-        return quoted.select("index", "step", errors)
-    by_field = quoted.group_by("index", "step", "field", maintain_order=True).agg(pl.col("message").str.join(","))
-    return (
-        by_field.with_columns(errors).group_by("index", "step", maintain_order=True).agg(pl.col("errors").str.join(","))
-    )
+    """index, step, and the members of each row's `errors`."""
+    failures = failures.sort("index", maintain_order=True)
+    opens_row = failures["index"].is_first_distinct()
+    is_one_each = opens_row.all()
+    opens_field = opens_row if is_one_each else failures.select("index", "field").to_struct().is_first_distinct()
+    if not opens_field.all():  # a field's messages go together, also where another field's came between them
+        order = failures.with_row_index("at").select(pl.col("at").min().over("index", "field")).to_series()
+        failures = failures.with_columns(at=order, opens=opens_field).sort("at", maintain_order=True)
+        opens_field = failures["opens"]
+    field, message = json_string(failures["field"]), json_string(failures["message"])
+    if is_one_each:
+        return failures.select("index", "step", errors=join(field, ":[", message, "]"))
+    # One text for the whole batch, split at each row, is several times quicker than a join for each group.
+    openings = choose(opens_field, join(choose(opens_row, "]\n", "],"), field, ":["), ",")
+    errors = (join(openings, message).str.join("") + "]").str.split("\n").item().slice(1)
+    return failures.filter(opens_row).select("index", "step", errors=errors)

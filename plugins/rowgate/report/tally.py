@@ -13,6 +13,7 @@ from rowgate.report.cells import clip, shown_json, text_of, visible
 from rowgate.report.findings import RAW, Cause, Findings, Layout, Problem, Reject, Sample
 from rowgate.report.masking import is_shown, mask_message, origins, without_positions
 from rowgate.staging import Exposure
+from rowgate.staging.summary import EVERY_COLUMN
 
 # With its hidden copy and a mail's base64, a workbook this full stays under the 10 MB that most servers accept.
 WORKBOOK_ROWS = 10_000
@@ -66,7 +67,8 @@ class Tally:
     def _sample(self, reject: Reject, cause: Cause, message: str) -> Sample:
         values = shown_json(reject, self._exposure)
         blamed = (RAW,) if reject.is_unparsed else origins(cause.step, cause.field, self._exposure)
-        bad = [name for name in dict.fromkeys(blamed) if name in values or name in self._exposure.shown]
+        known = {*values, *self._exposure.shown} - {EVERY_COLUMN}
+        bad = [name for name in dict.fromkeys(blamed) if name in known]
         # The bad cells come first, so that a phone shows them.
         names = dict.fromkeys([*bad, *(name for name in self._exposure.shown if name in values), *values])
         texts = {name: text_of(values.get(name, "null")) for name in islice(names, _SAMPLE_COLUMNS)}

@@ -25,6 +25,7 @@ MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 FILE_COLUMN = "_file"
 
 _SHORT_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,10}")  # longer ones would be shown as 1.2E+11
+_REASONS_WIDTH, _ADVICE_WIDTH = 48, 110
 _TEXT = {"num_format": "@", "valign": "top"}
 _WRONG = {"bg_color": "#FFD9D6", "font_color": "#9C0006"}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -36,7 +37,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "place": {"valign": "top", "align": "left", "font_color": "#5B6577"},
     "aside": _TEXT | {"font_color": "#5B6577"},
     "reasons": _TEXT | {"text_wrap": True, "font_color": "#9C0006"},
-    "title": _TEXT | {"bold": True, "font_size": 14, "text_wrap": True},
+    "title": _TEXT | {"bold": True, "font_size": 12},
     "paragraph": _TEXT | {"text_wrap": True},
 }
 
@@ -135,7 +136,7 @@ def _write_rows(sheet: Any, styles: dict[str, Any], rows: list[_Row], names: lis
     headings = _Headings(sheet, styles, names)
     has_lines = any(row.reject.line not in (None, 1) for row in rows)
     at_place = headings.add_own("Line" if has_lines else "Row", 9, "place")
-    at_reasons = headings.add_own("What is wrong", 48, "reasons")
+    at_reasons = headings.add_own("What is wrong", _REASONS_WIDTH, "reasons")
     at_value = {name: headings.add(name, _width(name, rows)) for name in names}
     has_raw, has_files = any(row.original.raw for row in rows), any(row.reject.file for row in rows)
     at_raw = headings.add_own("Text as read", 50, "aside") if has_raw else None
@@ -143,7 +144,7 @@ def _write_rows(sheet: Any, styles: dict[str, Any], rows: list[_Row], names: lis
     at_reference = headings.add_own(originals.REFERENCE, 24, "aside") if rows[0].reference else None
     for number, row in enumerate(rows, 1):
         sheet.write_number(number, at_place, (has_lines and row.reject.line) or row.reject.row, styles["place"])
-        sheet.write_string(number, at_reasons, cell_text("\n".join(row.reasons)), styles["reasons"])
+        _write_wrapped(sheet, number, at_reasons, "\n".join(row.reasons), _REASONS_WIDTH, styles["reasons"])
         for name in (row.original.values.keys() | row.bad) & at_value.keys():
             json, mark = row.original.values.get(name), "wrong " if name in row.bad else ""
             if json and _SHORT_INTEGER.fullmatch(json):
@@ -210,7 +211,14 @@ def _write_advice(sheet: Any, styles: dict[str, Any], story: Story) -> None:
         advice = ["The good rows were not loaded either. Correct these in the source, then run the pipeline again."]
     facts = "\n".join(f"{name}: {fact}" for name, fact in story.facts.items())
     sheet.hide_gridlines(2)
-    sheet.set_column(0, 0, 110)
+    sheet.set_column(0, 0, _ADVICE_WIDTH)
     sheet.write_string(0, 0, cell_text(story.subject), styles["title"])
     for number, paragraph in enumerate(filter(None, [story.cut, *advice, facts]), 1):
-        sheet.write_string(2 * number, 0, cell_text(paragraph), styles["paragraph"])
+        _write_wrapped(sheet, 2 * number, 0, paragraph, _ADVICE_WIDTH, styles["paragraph"])
+
+
+def _write_wrapped(sheet: Any, row: int, column: int, text: str, width: int, style: Any) -> None:
+    """Not every program makes a row as high as its text."""
+    sheet.write_string(row, column, cell_text(text), style)
+    if (lines := sum(len(line) // width + 1 for line in text.split("\n"))) > 1:
+        sheet.set_row(row, 15 * min(lines, 12))
