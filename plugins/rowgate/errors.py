@@ -61,7 +61,7 @@ class Problems:
 
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:
-    names = {candidate.casefold(): candidate for candidate in valid}
+    names = {candidate.casefold(): candidate for candidate in (sorted(valid) if isinstance(valid, set) else valid)}
     return next((names[near] for near in difflib.get_close_matches(name.casefold(), names, n=1)), None)
 
 

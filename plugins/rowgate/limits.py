@@ -11,6 +11,9 @@ NESTING = 100
 COLUMNS = 2000
 EXPRESSION_SECONDS = 1.0
 
+# For the garbage collector. Rows and imports make many objects and hardly a cycle.
+OBJECTS_PER_COLLECTION = 200_000
+
 
 def batch_rows(row_bytes: int = 0) -> int:
     """The most rows in one batch: fewer, if they are about this wide."""

@@ -85,3 +85,12 @@ def test_a_mask_hides_every_column_behind_a_field(mask, masked):
     assert set(exposure.shown) == {"id", "given", "family", "tax_id", "home"}
     assert set(exposure.masked) & set(exposure.shown) == masked
     assert exposure.origins["load"]["label"] == ("given", "family")
+
+
+def test_a_field_that_no_json_record_has_is_named_in_the_report(project):
+    project.write("in.json", '[{"id": 1, "email": "a@example.com"}]')
+    project.config("source: {file: in.json}\nmap: {mapping: {id: $.id, mail: $.emial}}\n" + TABLE)
+    assert (
+        'No record has the field "emial", so it was missing in every row. Did you mean "email"?'
+        in project.cli("run", ".").stdout
+    )

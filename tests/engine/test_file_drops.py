@@ -85,3 +85,14 @@ def test_a_missing_drop_fails_only_with_min_rows(project):
     configure(project, "key: id")
     assert project.run().exit == 0
     assert "min_rows" in project.run("--set", "source.min_rows=1").error
+
+
+def test_a_night_with_no_new_file_does_not_run_before(project):
+    project.sql("CREATE TABLE t (n)")
+    project.config("""
+        source: {file: inbox/*.csv}
+        load: {database: out.db, before: DELETE FROM t, query: "INSERT INTO t VALUES (:n)"}
+    """)
+    drop(project, "a.csv", "n\n1\n")
+    assert [project.run().counts for _ in range(2)] == [(1, 1, 0), (0, 0, 0)]
+    assert project.rows("SELECT n FROM t") == [("1",)]

@@ -4,9 +4,11 @@ import gc
 import os
 import sys
 
+from rowgate import limits
+
 
 def main() -> None:
-    gc.set_threshold(200_000)  # rows and imports make many objects and hardly a cycle
+    gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
     from rowgate.cli.app import app
 
     try:

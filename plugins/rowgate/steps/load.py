@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
+
+import msgspec
 
 from rowgate.data import Batch, Type
 from rowgate.data.times import utc_text
@@ -43,11 +46,13 @@ def connect(run: Run) -> Target:
     return target
 
 
-def recover(run: Run) -> Summary | None:
-    """The summary of a load that committed but was stopped before it could say so."""
+def committed_record(run: Run) -> Record | None:
+    """For a load that was stopped so late that it may have committed: its record, if it did."""
+    if not run.folder.rejects.exists():
+        return None
     with connect(run) as target:
         records = Ledger(target, run.folder.pipeline, run.program.table or "").records()
-    return next((succeed(run.folder, one) for one in records if one.read_id == run.folder.read_id), None)
+    return next((record for record in records if record.read_id == run.folder.read_id), None)
 
 
 def open_writer(run: Run, target: Target) -> TableWriter | QueryWriter:
@@ -66,18 +71,16 @@ class _Load:
 
     def commit(self) -> Summary:
         try:
-            return succeed(self.run.folder, self._transact())
+            record = self._transact()
         except RowgateError:
-            tally = self.tally
-            if tally.read:
-                update(self.run.folder, read=tally.read, rejected=tally.rejected, skipped=tally.skipped)
+            with suppress(RowgateError):  # staging itself may be what failed
+                update(self.run.folder, **msgspec.structs.asdict(self.tally))
             raise
+        return succeed(self.run.folder, record)
 
     def _transact(self) -> Record:
-        run, program = self.run, self.run.program
-        settings, batches = program.pipeline.load, iter(self.cargo.batches())
-        first = next(batches, None)  # a source that cannot be read leaves the target untouched
-        batches = chain([first] if first else [], batches)
+        run, program, settings = self.run, self.run.program, self.run.program.pipeline.load
+        columns, batches = self._take_first()  # a source that cannot be read leaves the target untouched
         if self.cargo.tally and self._is_hopeless(self.cargo.tally):
             self._drain(batches, lambda batch: batch)
         by_write = not (settings.query or settings.before or self._reads_its_target())
@@ -90,30 +93,45 @@ class _Load:
             if own := [record for record in records if record.read_id == run.folder.read_id]:
                 return own[0]
             history = History(records, run.plan)
-            heals = bool(program.pipeline.source.cursor or settings.version)
-            if earlier := history.superseded(adds_rows=program.adds_rows, heals=heals):
-                update(run.folder, notes=(repeat_note(earlier, appended=program.adds_rows),))
-            if earlier or run.plan.is_repeat:
+            if self._is_needless(history):
                 return self._record(history, [])
-            if settings.before and (is_new or run.plan.kind != "resend"):
+            # `before` may empty the table, which neither a few corrected rows nor a night with no new file should do.
+            if settings.before and (is_new or (columns and run.plan.kind != "resend")):
                 target.run_script(settings.before)
             writer = open_writer(run, target)
-            columns = self.cargo.columns
-            if columns is None:
-                columns = {name: column.type for name, column in first.rows.columns.items()} if first else {}
             writer.prepare(columns, self.cargo.batches)
             self._drain(batches, self._once(history, writer.write) if run.plan.kind == "resend" else writer.write)
             record = self._record(history, writer.added_columns)
             ledger.add(record, records)
             return record
 
+    def _take_first(self) -> tuple[Mapping[str, Type], Iterator[Batch]]:
+        """The columns of the rows, and all the batches."""
+        batches = iter(self.cargo.batches())
+        first = list(islice(batches, 1))
+        own = {name: column.type for batch in first for name, column in batch.rows.columns.items()}
+        return self.cargo.columns or own, chain(iter(first), batches)
+
+    def _is_needless(self, history: History) -> bool:
+        program = self.run.program
+        heals = bool(program.pipeline.source.cursor or program.pipeline.load.version)
+        if earlier := history.superseded(adds_rows=program.adds_rows, heals=heals):
+            self.run.note(repeat_note(earlier, appended=program.adds_rows))
+        return bool(earlier) or self.run.plan.is_repeat
+
     def _drain(self, batches: Iterable[Batch], write: Callable[[Batch], Batch]) -> None:
         """Writes every batch, makes the rejected rows durable, and raises if the run must not commit."""
+        stop: RowgateError | None = None
         with logging_rejects(self.run.folder, summary_of(self.run.folder)) as rejects:
-            for batch in map(write, batches):
-                rejects.add(batch)
-                self.tally += Tally.of(batch)
-                self.cargo.progress(self.tally)
+            try:
+                for batch in map(write, batches):
+                    rejects.add(batch)
+                    self.tally += Tally.of(batch)
+                    self.cargo.progress(self.tally)
+            except RowgateError as error:
+                stop = error  # the rows that were rejected before it are kept too
+        if stop:
+            raise stop
         check_counts(self.tally, self.run.program, self.run.plan)
 
     def _is_hopeless(self, tally: Tally) -> bool:

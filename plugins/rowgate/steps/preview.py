@@ -41,9 +41,10 @@ def preview(config: Config, request: Request, progress: Progress = lambda _: Non
         plan, _ = make_plan(program, request, started)
         run = Run(program, plan, RunFolder.new(config.name, request.run_id, started))
         result, rows_before = Preview(program.lineage.exposure(), plan.notes), dict[str | None, int]()
+        notes: list[str] = []
         with connect(run) as target:
             writer, columns = open_writer(run, target), dict[str, Type]()
-            for chunk in Reader(program, plan):
+            for chunk in Reader(program, plan, note=notes.append):
                 batch = writer.screen(program.map(program.validate(program.admit(chunk))))
                 before = rows_before.get(batch.reading.file, 0)
                 rows_before[batch.reading.file] = before + batch.size
@@ -54,6 +55,7 @@ def preview(config: Config, request: Request, progress: Progress = lambda _: Non
                 result.tally += Tally.of(batch)
                 progress(result.tally)
                 columns |= {name: column.type for name, column in batch.rows.columns.items()}
+            result.notes += tuple(notes)
             try:
                 check_counts(result.tally, program, plan)
                 result.notes += tuple(writer.rehearse(columns))

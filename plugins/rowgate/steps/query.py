@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rowgate import storage
 from rowgate.data import Chunk, Type
@@ -33,8 +33,10 @@ def checked_columns(program: Program, source: Source, query: Query) -> dict[str,
 class Reader:
     """Reads one of a plan's `parts`. Once it is done, `greatest` is how far the cursor column got."""
 
-    def __init__(self, program: Program, plan: Plan, part: int = 0, parts: int = 1) -> None:
-        self._program, self._plan, self._part, self._parts = program, plan, part, parts
+    def __init__(
+        self, program: Program, plan: Plan, part: int = 0, parts: int = 1, note: Callable[[str], None] = lambda _: None
+    ) -> None:
+        self._program, self._plan, self._part, self._parts, self._note = program, plan, part, parts, note
         self.greatest: Point | None = None
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -42,8 +44,15 @@ class Reader:
         if self._program.query and plan.kind != "resend" and not plan.is_repeat:
             yield from self._rows()
         first, last = (len(plan.files) * part // self._parts for part in (self._part, self._part + 1))
+        given: set[str] = set()
         for mark in plan.files[first:last]:
-            yield from self._file(mark)
+            for chunk in self._file(mark):
+                given.update(chunk.table.columns)
+                yield chunk
+        # JSON and XML have no header to check a name against, and any field of theirs may be left out.
+        for name in self._program.lineage.columns(optional=False) if given and self._parts == 1 else ():
+            if name not in given:
+                self._note(f'No record has the field "{name}", so it was missing in every row. {suggest(name, given)}')
 
     def _rows(self) -> Iterator[Chunk]:
         config, plan = self._program.config, self._plan

@@ -31,6 +31,10 @@ class Run:
     def is_committed(self) -> bool:
         return summary_of(self.folder).status == "success"
 
+    def note(self, text: str) -> None:
+        """Adds to what the report says."""
+        update(self.folder, notes=(*summary_of(self.folder).notes, text))
+
 
 def open_folder(program: Program, request: Request, started: datetime) -> RunFolder:
     """Made before anything can fail, so that a failure has a report too."""
@@ -78,8 +82,12 @@ def update(folder: RunFolder, **changes: Any) -> Summary:
 
 
 def succeed(folder: RunFolder, record: Record) -> Summary:
-    return update(
-        folder,
+    return folder.save_summary(as_committed(summary_of(folder), record))
+
+
+def as_committed(summary: Summary, record: Record) -> Summary:
+    return replace(
+        summary,
         status="success",
         failed_step=None,
         error=None,
@@ -102,11 +110,13 @@ def recording(folder: RunFolder, step: str, *, stale_advice: str = "") -> Iterat
     exposure = summary_of(folder).exposure
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
         if isinstance(error, RowgateError):
             text = str(error).replace(error.foreign, scrub(error.foreign, exposure))
             text = f"{text} {stale_advice}".rstrip() if isinstance(error, StaleReadError) else text
             error.args, step = (text,), error.step or step
+        elif not isinstance(error, Exception):  # Ctrl-C, or Airflow's timeout
+            text = f"the run was stopped ({type(error).__name__})."
         else:
             text = f"an unexpected {type(error).__name__}: {scrub(str(error), exposure)}"
         with suppress(RowgateError):  # staging itself may be what failed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
@@ -13,18 +13,18 @@ from msgspec.structs import replace
 from rowgate import storage
 from rowgate.config import Config
 from rowgate.data import Chunk
-from rowgate.errors import ConfigError, RowgateError, StaleReadError
+from rowgate.errors import ConfigError, RowgateError, StaleReadError, TransientError
 from rowgate.files import format_of, has_header
 from rowgate.staging import RunFolder, Summary
 from rowgate.staging.batches import Shelf
 from rowgate.steps import staged
-from rowgate.steps.load import Cargo, load
+from rowgate.steps.load import Cargo, committed_record, load
 from rowgate.steps.overlap import ahead
 from rowgate.steps.program import Program
 from rowgate.steps.query import Reader
 from rowgate.steps.report import report_on
 from rowgate.steps.request import Request
-from rowgate.steps.run import Run, begin, open_folder, recording, summary_of
+from rowgate.steps.run import Run, as_committed, begin, open_folder, recording, summary_of
 
 _READS = 20  # each of several runs that start together may find that a later one has loaded first
 _UNASKED_WORKBOOK_ROWS = 1000
@@ -58,7 +58,7 @@ def run_pipeline(config: Config, request: Request, progress: staged.Progress = l
 def _read_and_load(config: Config, request: Request, progress: staged.Progress) -> Result:
     started = datetime.now(UTC)
     with closing(Program(config, started)) as program, ExitStack() as threads:
-        folder = open_folder(program, request, started)
+        folder, run = open_folder(program, request, started), None
         try:
             with recording(folder, "query"):
                 run = begin(program, request, folder)
@@ -69,11 +69,22 @@ def _read_and_load(config: Config, request: Request, progress: staged.Progress) 
             with recording(folder, "load"):
                 return Result(folder, load(run, cargo), None)
         except Exception as error:
-            summary = summary_of(folder)
-            return Result(folder, replace(summary, status="failed", error=summary.error or str(error)), error)
+            return Result(folder, _outcome(folder, run, error), error)
         finally:
             threads.close()
             folder.remove_batches()
+
+
+def _outcome(folder: RunFolder, run: Run | None, error: Exception) -> Summary:
+    """What is true after a failure, even one of staging, or of a connection at the very moment of the commit."""
+    summary = summary_of(folder)
+    with suppress(RowgateError):
+        if run and isinstance(error, TransientError) and (record := committed_record(run)):
+            summary = as_committed(summary, record)
+            folder.save_summary(summary)
+    return (
+        summary if summary.status == "success" else replace(summary, status="failed", error=summary.error or str(error))
+    )
 
 
 def _may_overlap(run: Run) -> bool:
@@ -87,7 +98,7 @@ def _may_overlap(run: Run) -> bool:
 
 
 def _overlapped(run: Run, progress: staged.Progress, threads: ExitStack) -> Cargo:
-    program, reader, shelf = run.program, Reader(run.program, run.plan), Shelf(run.folder)
+    program, reader, shelf = run.program, Reader(run.program, run.plan, note=run.note), Shelf(run.folder)
 
     def park(chunk: Chunk) -> Callable[[], Chunk]:
         return partial(shelf.get_chunk, shelf.put_chunk(chunk))

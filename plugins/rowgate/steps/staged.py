@@ -31,7 +31,7 @@ class Output(msgspec.Struct, frozen=True):
 
 
 def query(run: Run, progress: Progress, part: int = 0, parts: int = 1) -> Output:
-    reader, shelf, chunks, tally = Reader(run.program, run.plan, part, parts), Shelf(run.folder), [], Tally()
+    reader, shelf, chunks, tally = Reader(run.program, run.plan, part, parts, run.note), Shelf(run.folder), [], Tally()
     for chunk in reader:
         chunks.append(shelf.put_chunk(chunk))
         progress(tally := tally + Tally(read=len(chunk.table)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from rowgate import limits
 from rowgate.config import Config
 from rowgate.config.loader import pipeline_name
 from rowgate.data import Batch
@@ -20,13 +22,13 @@ from rowgate.staging import RunFolder, Summary
 from rowgate.staging.batches import File, Shelf
 from rowgate.steps import planning, staged
 from rowgate.steps.gate import Tally
+from rowgate.steps.load import committed_record
 from rowgate.steps.load import load as load_cargo
-from rowgate.steps.load import recover
 from rowgate.steps.plan import Plan
 from rowgate.steps.program import Program
 from rowgate.steps.report import report_on
 from rowgate.steps.request import Request
-from rowgate.steps.run import Run, begin, fail, open_folder, recording, summary_of
+from rowgate.steps.run import Run, begin, fail, open_folder, recording, succeed, summary_of
 from rowgate.steps.staged import Output
 
 log = logging.getLogger(__name__)
@@ -119,7 +121,9 @@ def load(manifests: Sequence[Json], check: Callable[[Config], None] = lambda _: 
             check(run.program.config)
             if [(one.folder, one.part) for one in given] != [(first.folder, part) for part in range(first.parts)]:
                 raise StaleReadError("the staged parts are not those of one whole reading of the source.")
-            if not (run.folder.rejects.exists() and recover(run)):
+            if record := committed_record(run):
+                succeed(run.folder, record)
+            else:
                 load_cargo(run, staged.cargo(run, [_Opened(one, run).output() for one in given], _progress()))
     summary = summary_of(run.folder)
     counts = {name: getattr(summary, name) for name in ("read", "loaded", "rejected", "skipped")}
@@ -135,9 +139,10 @@ def report(path: Path, request: Request, failed_step: str | None, link: str | No
     folder = folder or (folders[0] if folders else open_folder(Program(Config.read(path)), request, datetime.now(UTC)))
     summary, plan = summary_of(folder), folder.load("plan.json", Plan)
     config = plan.config() if plan else Config.read(path)
-    if summary.status != "success" and plan and folder.rejects.exists():
+    if summary.status != "success" and plan:
         with suppress(RowgateError):
-            summary = recover(Run(Program(config), plan, folder)) or summary
+            record = committed_record(Run(Program(config), plan, folder))
+            summary = succeed(folder, record) if record else summary
     if summary.status == "running":
         summary = fail(folder, failed_step or "load", "The task was stopped before it could say why. See its log.")
     if report_on(folder, summary, config.pipeline.report, link):
@@ -156,6 +161,7 @@ def _in_order(manifests: Sequence[Json]) -> list[Manifest]:
 
 
 def _open(given: Json) -> _Opened:
+    gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
     manifest = msgspec.convert(given, Manifest)
     folder = RunFolder(manifest.pipeline, manifest.folder)
     if (plan := folder.load("plan.json", Plan)) is None:
