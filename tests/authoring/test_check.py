@@ -1,10 +1,15 @@
+import random
 import textwrap
 from pathlib import Path
 
 import pytest
 
 from dev.processes import HOST, free_port
+from rowgate.config import Config
+from rowgate.errors import ConfigError
+from rowgate.steps.program import Program
 
+EXAMPLES = Path(__file__).parents[2] / "include/config"
 GOOD = "source: {file: in.csv}\nload: {database: out.db, table: t, key: [id]}\n"
 
 
@@ -65,6 +70,23 @@ def test_one_mistake_is_one_problem(project, config):
     assert (result.exit, len(problems(result))) == (2, 1), result.stderr
 
 
+def test_it_agrees_with_the_compiler_on_damaged_configs(project):
+    chance, examples = random.Random(6), [path.read_text() for path in sorted(EXAMPLES.glob("*/config.yaml"))]
+    for _ in range(150):
+        lines = chance.choice(examples).split("\n")
+        for number in chance.sample(range(len(lines)), 3):
+            key, _, value = lines[number].partition(":")
+            lines[number] = chance.choice(["", f"{key}x:{value}", f"{key}:", f"{key}: [1]", f"{key}: {{a: b}}"])
+        path = project.write("config.yaml", "\n".join(lines))
+        try:
+            Program(Config.read(path))
+            refused = False
+        except ConfigError:
+            refused = True
+        result = project.cli("check")
+        assert (result.exit, bool(result.stderr)) == (2 * refused, refused), lines
+
+
 def test_every_pipeline_is_checked_whatever_became_of_the_others(project):
     for name, text in {"a": "source: 1", "b": GOOD, "c": GOOD + "colour: red"}.items():
         project.write(f"include/config/{name}/config.yaml", text)
@@ -82,7 +104,7 @@ def test_having_nothing_to_check_is_a_failure(project):
 
 
 def test_the_examples_pass(project):
-    assert project.cli("check", Path(__file__).parents[2] / "include/config").exit == 0
+    assert project.cli("check", EXAMPLES).exit == 0
 
 
 def test_what_only_airflow_refuses_fails_the_check_but_not_a_run(project):

@@ -21,11 +21,12 @@ def test_runs_come_newest_first_as_they_were_reported(project, runs):
     assert len(json.loads(project.cli("history", ".", "--json", "--limit", "1").stdout)) == 1
 
 
-def test_the_table_gives_counts_reports_and_the_latest_error(project, runs):
+def test_the_table_gives_counts_reports_and_errors(project, runs):
     lines = project.cli("history", ".").stdout.splitlines()
-    assert lines[1].split()[2:] == ["failed", "3", "0", "1", "0", "two", runs[1].summary["report"]]
-    assert lines[2].split()[2:] == ["success", "3", "2", "1", "0", "one", runs[0].summary["report"]]
-    assert "in two: 1 of 3 rows were rejected" in lines[-1]
+    assert lines[1].split()[2:] == ["failed", "3", "0", "1", "0", "two"]
+    assert lines[2:4] == [f"  {runs[1].error}", f"  {runs[1].summary['report']}"]
+    assert lines[4].split()[2:] == ["success", "3", "2", "1", "0", "one"]
+    assert lines[5:] == [f"  {runs[0].summary['report']}"]
 
 
 def test_it_needs_neither_the_config_nor_every_summary(project, runs):

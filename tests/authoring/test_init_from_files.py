@@ -59,6 +59,7 @@ def test_a_messy_export_becomes_a_table(from_file):
         (["10001", "10002", "10003", "00501"], None),
         (["4000123412341234", "4000123412345678"], None),
         (["+4670123456", "+4670123457"], None),
+        (["1204", "12E4"], None),
         (["1", "2", "3", "4.5"], "numeric"),
         (["0", "1", "1"], "integer"),
         (["1", "two", "three"], None),
@@ -129,6 +130,12 @@ def test_records_are_found_inside_a_wrapper_and_objects_become_columns(from_file
     new = from_file(json.dumps({"page": 1, "data": {"orders": orders}}), "in.json")
     new.run()
     assert new.rows("id, buyer_first_name, tags") == [(1, "Ada", '["a"]'), (2, None, "[]")]
+
+
+def test_a_list_of_one_record_is_no_wrapper_and_a_long_integer_keeps_its_digits(from_file):
+    new = from_file('[{"id": 12345678901234567890123, "items": [{"a": 1}]}]', "in.json")
+    new.run()
+    assert new.rows() == [("12345678901234567890123", '[{"a":1}]')]
 
 
 def test_xml_attributes_become_columns(from_file):

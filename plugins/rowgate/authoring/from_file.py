@@ -39,7 +39,7 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
     if not survey.columns:
         raise RowgateError(f"{sample.name}: it holds no record to propose rules from. Give a file that has some.")
 
-    unruled = [name for name in survey.columns if not sample.can_name(name, list(survey.columns))]
+    unruled = sample.unnameable(list(survey.columns)) if sample.has_header else []
     profiles = {steps: profile for steps, profile in survey.leaves().items() if steps[0] not in unruled}
     if decimal := options.decimal or decimal_mark(profiles.values()):
         sample = sample.with_options(decimal=decimal)
@@ -60,7 +60,9 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
     if survey.total and "`" not in (first := next(iter(survey.columns))):
         draft.source["skip_if"] = f"`{first}` = '{survey.total}'"
         draft.notes.append("The last row looks like a total, so source.skip_if leaves it out.")
-    if not options.columns and Row(0, list(survey.columns)).has_values:
+    if sample.options.root != options.root:
+        draft.notes.append("The file is one record around a list, so source.root takes each element for a row.")
+    if sample.has_header and not options.columns and Row(0, list(survey.columns)).has_values:
         draft.notes.append(_NO_HEADER)
     return draft
 
@@ -102,7 +104,7 @@ def _field(name: str, steps: Steps, profile: Profile, found: Guess, rows: int, r
     """`repeats` is None unless it is the key."""
     is_key, empty = repeats is not None, rows - profile.counts["filled"] + profile.counts["empty_array"]
     rules = ["required"] * (is_key or empty == 0 < rows) + [found.rule or ""] + ["unique"] * is_key
-    is_mixed = not found.rule and bool(profile.counts["native"] and profile.counts["text"])
+    is_mixed = not found.rule and bool(profile.counts["native"] and (profile.counts["text"] or profile.counts["code"]))
     bad = found.misfits + (repeats or 0) + empty * is_key
     remark = "; ".join(filter(None, [found.remark, f"rejects {bad:,} of the file's {rows:,} rows" * bool(bad)]))
     return Field(name, steps, tuple(filter(None, rules)), remark, found.needs_decision, is_mixed)

@@ -21,7 +21,8 @@ from rowgate.rules.dates import read_dates
 _MOST_MEMBERS = 50  # an object with more is a look-up table rather than a record
 _DEEPEST = 3
 _SIGNS = {"email": "@", "url": "^(?i)http", "uuid": "^[0-9a-fA-F]{8}-"}  # spare the rule most other values
-_CODE = r"^(0[0-9]+|\+[0-9 ]{7,}|[0-9]{16,})$"
+_CODE = r"^(0[0-9]+|\+[0-9 ]{7,}|[0-9]{16,}|[0-9]+[eE][0-9]+)$"
+_LONG_INTEGER = "^-?[0-9]{19,}$"  # which may not fit 64 bits
 _MAY_BE_DATE = r"(?i)^[0-9]+[-/.年년]|^[0-9a-z,. -]{0,16}(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|^[0-9]{8}T"
 _DAY_AND_MONTH = r"^(?P<first>[0-9]{1,2})[-/.](?P<second>[0-9]{1,2})[-/.]"
 # From a date to its layout in Moment's tokens, with `1` and `2` for the day and the month in either order.
@@ -49,6 +50,7 @@ class Profile:
         text = column.text_of(Kind.TEXT).drop_nulls()
         self.counts["filled"] += len(column)
         self._count(text=column.is_(Kind.TEXT), array=column.is_(Kind.ARRAY), code=matches(text, _CODE))
+        self._count(code=matches(column.text_of(Kind.NUMBER), _LONG_INTEGER))
         self._count(empty_array=column.text_of(Kind.ARRAY) == "[]")
         self._count(boolean=read_booleans(column).is_not_null(), word=matches(column.text, "^(?i)(true|false)$"))
         for rule, sign in _SIGNS.items():

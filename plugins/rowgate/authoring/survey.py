@@ -38,6 +38,10 @@ class Sample:
         with storage.explained(self.name), self.path.open("rb") as stream:
             yield from read_file(stream, self.name, self.options, self.wanted)
 
+    @property
+    def has_header(self) -> bool:
+        return has_header(format_of(self.name, self.options))
+
     def first_records(self) -> list[dict[str, Any]]:
         """Two, if it has as many."""
         return list(islice((row for chunk in self.chunks() for row in chunk.table.slice(0, 2).to_python()), 2))
@@ -56,15 +60,21 @@ class Sample:
             return self
         (document,) = self.with_options(root="$").first_records() if format == "xml" else records
         _, steps = max(_lists_of_records(document, ()), key=lambda found: found[0], default=(0, ()))
-        return self.with_options(root=path_of(steps)) if steps else self
+        rooted = self.with_options(root=path_of(steps))
+        return rooted if steps and rooted._is_readable() else self  # a list of one record is no wrapper
 
-    def can_name(self, column: str, columns: Sequence[str]) -> bool:
-        """A config cannot read a column whose name in the header is blank or repeated."""
-        is_suspect = re.search(r"_\d+$", column) or f"{column}_2" in columns
-        if not (is_suspect and has_header(format_of(self.name, self.options))):
-            return True
+    def unnameable(self, columns: Sequence[str]) -> list[str]:
+        """The columns that a config cannot read, because their names in the header are blank or repeated."""
+        if replace(self, wanted=columns)._is_readable():
+            return []
+        if len(columns) == 1:
+            return list(columns)
+        half = len(columns) // 2
+        return self.unnameable(columns[:half]) + self.unnameable(columns[half:])
+
+    def _is_readable(self) -> bool:
         try:
-            replace(self, wanted=[*self.wanted, column]).first_records()
+            self.first_records()
         except RowgateError:
             return False
         return True
@@ -84,7 +94,7 @@ class Survey:
         survey = Survey()
         for batch, following in pairwise(chain(map(Batch.start, sample.chunks()), [None])):
             assert batch is not None
-            if following is None and has_header(format_of(sample.name, sample.options)):
+            if following is None and sample.has_header:
                 batch = survey._without_total(batch)
             survey.rows += len(batch.rows)
             survey.unparsed += batch.rejected

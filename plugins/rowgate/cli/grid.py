@@ -16,12 +16,12 @@ class Cell(NamedTuple):
     is_number: bool = False
 
 
-def print_grid(header: Sequence[str], rows: Sequence[Sequence[Cell]], width: float = float("inf")) -> None:
-    """Columns that do not fit the width go into further blocks below. No cell is cut or wrapped."""
+def grid(header: Sequence[str], rows: Sequence[Sequence[Cell]], width: float = float("inf")) -> Iterator[str]:
+    """The lines, for `typer.echo`. Columns that do not fit the width go into further blocks below."""
     columns = [_padded(name, cells) for name, *cells in zip(header, *rows, strict=True)]
     for number, block in enumerate(_blocks(columns, width)):
-        lines = [_GAP.join(cells).rstrip() for cells in zip(*block, strict=True)]
-        typer.echo("\n" * bool(number) + "\n".join(lines))
+        yield from [""] * bool(number)
+        yield from (_GAP.join(cells).rstrip() for cells in zip(*block, strict=True))
 
 
 def one_line(text: str) -> str:

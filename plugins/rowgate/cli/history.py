@@ -8,10 +8,10 @@ from datetime import UTC
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Option, echo
 
 from rowgate.cli.console import exiting_on_error, say
-from rowgate.cli.grid import Cell, one_line, print_grid
+from rowgate.cli.grid import Cell, grid, one_line
 from rowgate.cli.run import COUNTS, Pipeline
 from rowgate.errors import ConfigError, RowgateError
 
@@ -35,9 +35,7 @@ def history(
     elif not runs:
         say(f"{name} has no runs in staging. If it runs elsewhere, set ROWGATE_STAGING as it is set there.")
     else:
-        print_grid(["started (UTC)", "status", *COUNTS, "run", "report"], list(map(_row, runs)))
-        if latest := next((run for run in runs if run["error"]), None):
-            say(f"\nThe latest error, in {one_line(latest['run_id'])}: {latest['error']}")
+        _print_runs(runs)
         if len(runs) == limit < len(folders):
             say(f"\n--limit 0 shows all {len(folders):,} runs.")
 
@@ -72,11 +70,20 @@ def _runs(folders: list[RunFolder]) -> Iterator[dict[str, Any]]:
             yield run
 
 
+def _print_runs(runs: list[dict[str, Any]]) -> None:
+    header, *lines = grid(["started (UTC)", "status", *COUNTS, "run"], list(map(_row, runs)))
+    echo(header)
+    for line, run in zip(lines, runs, strict=True):
+        echo(line)
+        for name, color in (("error", "red"), ("report", "bright_black")):
+            if run[name]:
+                say(f"  {one_line(run[name])}", color)
+
+
 def _row(run: dict[str, Any]) -> list[Cell]:
     return [
         Cell(run["started"].replace("T", " ").rstrip("Z")),
         Cell(run["status"], _COLORS[run["status"]]),
         *(Cell(f"{run[name]:,}", is_number=True) for name in COUNTS),
         Cell(run["run_id"]),
-        Cell(run["report"] or ""),
     ]

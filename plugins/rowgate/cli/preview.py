@@ -4,8 +4,10 @@ import shutil
 from decimal import Decimal
 from typing import Any
 
+import typer
+
 from rowgate.cli.console import say
-from rowgate.cli.grid import Cell, one_line, print_grid
+from rowgate.cli.grid import Cell, grid, one_line
 from rowgate.data.values import to_json
 from rowgate.report.cells import clip
 from rowgate.steps.preview import Preview
@@ -18,8 +20,8 @@ def print_preview(name: str, preview: Preview) -> None:
     if fields := list(dict.fromkeys(field for row in preview.rows for field in row)):
         say(f"{_heading('Good rows', len(preview.rows), tally.passed)}\n", "green")
         header = [clip(field, _CELL_LENGTH) for field in fields]
-        print_grid(header, [[_cell(row.get(field)) for field in fields] for row in preview.rows], width)
-        say("")
+        rows = [[_cell(row.get(field)) for field in fields] for row in preview.rows]
+        typer.echo("\n".join(grid(header, rows, width)) + "\n")
     if preview.rejects:
         say(f"{_heading('Rejected rows', len(preview.rejects), tally.rejected)}\n", "yellow")
         for reject in preview.rejects:

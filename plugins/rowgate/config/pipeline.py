@@ -195,7 +195,7 @@ class Airflow(Section):
     retries: int = Field(2, ge=0, le=1000, description="How often a task is tried again after a transient fault.")
     retry_delay: Duration = Field(timedelta(minutes=1), description="The wait before a retry.")
     timeout: Duration | None = Field(None, description="The longest that one task may run.")
-    tags: Names = ()
+    tags: Names = Field((), description="The DAG's tags, beside `rowgate`.")
     # A text that overflows its column in Airflow's database would stop every DAG of the file.
     owner: str | None = Field(None, max_length=256)
     pool: str | None = Field(None, max_length=256)
@@ -203,7 +203,7 @@ class Airflow(Section):
 
 
 class Pipeline(Section):
-    description: str | None = None
+    description: str | None = Field(None, description="Shown in Airflow and in the report.")
     schedule: str | None = Field(None, description="A cron line or a preset. Leave it out for on-demand runs only.")
     timezone: str = Field("UTC", description="The zone of the schedule, and of times that have no offset.")
     start_date: Annotated[datetime, PlainValidator(_moment, str)] | None = Field(
@@ -211,10 +211,10 @@ class Pipeline(Section):
     )
     params: dict[str, AnyValue] = Field({}, description="Defaults for the trigger form and --param, bound as :name.")
     airflow: Airflow = Field(default_factory=Airflow.model_construct)
-    source: Source
+    source: Source = Field(description="The file or the query to read.")
     validation: Validate = Field(default_factory=Validate.model_construct, alias="validate")
-    map: Map | None = None
-    load: Load
+    map: Map | None = Field(None, description="Reshapes the good rows.")
+    load: Load = Field(description="The table to write.")
     report: Report = Field(default_factory=Report.model_construct)
 
     @property
