@@ -11,7 +11,7 @@ from rowgate.cli.console import exiting_on_error, say
 
 def check(
     pipelines: Annotated[
-        list[str] | None, Argument(help="Names, folders or files. By default, all under include/config.")
+        list[str] | None, Argument(metavar="[PIPELINE]...", help="Names, folders or files. By default, all.")
     ] = None,
     connect: Annotated[bool, Option("--connect", help="Also try the connections, the columns and the key.")] = False,
 ) -> None:
