@@ -39,6 +39,19 @@ def test_a_corrected_row_loads_once_even_with_no_key(project):
     assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",), ("Cy",)]
 
 
+def test_the_rows_of_a_failed_append_are_not_taken_back(project):
+    keyless(project)
+    book = Workbook(project.run("--set", "validate.max_rejected=0")).edit(0, email="ben@example.com")
+    assert "a second time" in book.send_back(project).error
+
+
+def test_a_workbook_that_lacks_a_newly_read_column_is_refused(project):
+    keyless(project)
+    book = Workbook(project.run()).edit(0, email="ben@example.com")
+    project.config(PEOPLE.replace("key: [id]", "key: [id], keep: [city]").replace("email}", "email, city: string}"))
+    assert 'has no column "city"' in book.send_back(project).error
+
+
 def test_a_row_that_is_rejected_again_is_still_the_same_row(project):
     keyless(project)
     first = Workbook(project.run())

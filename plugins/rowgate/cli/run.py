@@ -43,6 +43,7 @@ def run(
 ) -> None:
     """Run one pipeline now."""
     from rowgate.config import Config, locate
+    from rowgate.config.loader import pipeline_name
     from rowgate.steps.request import Request
 
     run_id = run_id or f"cli__{datetime.now(UTC):%Y-%m-%dT%H-%M-%S}-{os.urandom(3).hex()}"
@@ -50,8 +51,9 @@ def run(
     outcome |= dict.fromkeys(COUNTS, 0) | {"report": None, "rejects": None}
     with exiting_on_error():
         try:
-            config = Config.read(locate(pipeline), overrides or ())
-            outcome["pipeline"] = config.name
+            path = locate(pipeline)
+            outcome["pipeline"] = pipeline_name(path)
+            config = Config.read(path, overrides or ())
             file = str(Path(file).absolute()) if file and "://" not in file and Path(file).exists() else file
             request = Request(run_id, "manual", _pairs(params or []), None, start, end, full, again, file)
             (_rehearse if dry_run else _perform)(config, request, outcome, quiet=as_json)

@@ -29,7 +29,7 @@ class Config:
 
     @staticmethod
     def read(path: Path, overrides: Sequence[str] = ()) -> Config:
-        path = Path(os.path.abspath(path))  # noqa: PTH100 - a link's target must not rename the pipeline
+        path = _absolute(path)
         return Config.parse(path, read_text(path, _label(path)), overrides)
 
     @staticmethod
@@ -61,7 +61,7 @@ def overridden(data: Any, overrides: Sequence[str]) -> Any:
 
 
 def pipeline_name(path: Path) -> str:
-    return path.parent.name if path.name in _FILE_NAMES else path.stem
+    return _absolute(path).parent.name if path.name in _FILE_NAMES else path.stem
 
 
 def configs_folder() -> Path:
@@ -97,6 +97,10 @@ def locate(pipeline: str) -> Path:
     names = [pipeline_name(path) for path in find_configs(configs_folder())]
     advice = suggest(pipeline, names) if names else "`rowgate init` writes one."
     raise ConfigError(f'no pipeline "{pipeline}" in {configs_folder()}. {advice}')
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 - a link's target must not rename the pipeline
 
 
 def _label(path: Path) -> str:

@@ -48,12 +48,17 @@ def _holds(archive: ZipFile, part: str, sign: str) -> bool:
         return sign.encode() in content.read(limits.MB)
 
 
-def read_corrections(stream: BinaryIO, name: str, pipeline: str) -> Iterator[Chunk]:
+def read_corrections(stream: BinaryIO, name: str, pipeline: str, *, adds_rows: bool = False) -> Iterator[Chunk]:
     """The workbook's rows in their present order. Those that came from a file have its name as `_file`."""
     file = File(stream, name, FileOptions.model_construct())
     with file.seekable() as seekable:
         sheets = Sheets(file, seekable)
         originals = _originals(file, sheets, pipeline)
+        if originals.is_of_failed_run and adds_rows:
+            raise file.error(
+                "its run loaded nothing, and running that again would append these rows a second time. "
+                "Correct them in the source instead."
+            )
         rows = _corrected_rows(file, originals, *_find_table(file, sheets))
         for _, alike in groupby(rows, key=lambda row: row.original.layout):
             while batch := list(islice(alike, chunk_rows(len(originals.headings)))):

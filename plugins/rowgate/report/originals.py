@@ -46,6 +46,7 @@ class Originals(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     pipeline: str
     is_masked: bool
+    is_of_failed_run: bool = False
     headings: dict[str, str] = {}  # of each column
     layouts: dict[int, Layout] = {}
     rows: dict[str, Original] = {}  # by reference

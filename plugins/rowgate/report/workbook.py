@@ -72,6 +72,7 @@ def write_workbook(story: Story) -> bytes:
         kept = Originals(
             pipeline=story.summary.pipeline,
             is_masked=bool(exposure.masked),
+            is_of_failed_run=not story.can_be_sent_back,
             headings=headings,
             layouts=story.findings.layouts,
             rows={} if exposure.masked else {row.reference: row.original for row in rows},

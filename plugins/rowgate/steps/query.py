@@ -76,12 +76,14 @@ class Reader:
             if self._plan.kind == "resend":
                 from rowgate.report.corrections import read_corrections
 
-                chunks = read_corrections(stream, mark.name, program.config.name)
+                chunks = read_corrections(stream, mark.name, program.config.name, adds_rows=program.adds_rows)
             else:
                 wanted, optional = program.lineage.columns(optional=False), program.lineage.columns(optional=True)
                 chunks = read_file(stream, mark.name, program.pipeline.source, wanted, optional)
             for number, chunk in enumerate(chunks):
-                if number == 0:
+                if number == 0 and self._plan.kind == "resend":  # the config may have come to read another column
+                    program.lineage.check_columns(chunk.table.columns, mark.name)
+                elif number == 0:
                     program.lineage.check_mask(chunk.table.columns)
                     if REFERENCE in chunk.table.columns:  # taken for a source, they could replace the table
                         raise RowgateError(
