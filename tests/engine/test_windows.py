@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -169,3 +170,8 @@ def test_a_dated_path_reads_the_file_of_each_day_in_the_window(project):
 def test_a_cursor_needs_a_load_that_can_repeat(project, load, says):
     project.config(f"source: {{database: in.db, query: SELECT 1, cursor: at}}\nload: {{database: out.db, {load}}}")
     assert says in project.run().error
+
+
+def test_a_masked_cursor_column_does_not_show_in_the_window(synced):
+    page = Path(synced.run("--set", "report.mask=[at]").summary["report"]).read_text()
+    assert ("From ••• on" in page, "2025-03-02" in page) == (True, False)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from rowgate import storage
 from rowgate.databases.ledger import Record
 from rowgate.errors import RowgateError, StaleReadError
-from rowgate.report.masking import scrub
+from rowgate.report.masking import HIDDEN, is_masked, scrub
 from rowgate.staging import RunFolder, Summary
 from rowgate.steps.plan import Plan
 from rowgate.steps.planning import make_plan
@@ -60,6 +60,9 @@ def begin(program: Program, request: Request, folder: RunFolder) -> Run:
     """Plans the run. One that has appended its rows before is given its earlier folder, and is committed."""
     plan, earlier = make_plan(program, request, summary_of(folder).started)
     window = (plan.cursor_from, None) if plan.kind == "cursor" else plan.window
+    cursor = program.pipeline.source.cursor
+    if cursor and is_masked(cursor, program.lineage.exposure()):  # the bounds come from its values
+        window = (window[0] and HIDDEN, window[1] and HIDDEN)
     files = {mark.name: mark.digest for mark in plan.files}
     summary = update(folder, kind=plan.kind, scope=plan.scope, window=window, files=files, notes=plan.notes)
     if earlier:
