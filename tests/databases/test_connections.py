@@ -139,6 +139,15 @@ def test_bad_sql_fails_in_one_line(site: Site):
         assert run.exit == 1 and named in run.error and "\n" not in run.error
 
 
+def test_a_value_past_the_packet_size_never_reads_as_null(project, guarded):
+    with guarded("mariadb")[0].new_database() as server:
+        server.execute(
+            "CREATE TABLE t (a LONGTEXT CHARACTER SET latin1)", "INSERT INTO t VALUES (REPEAT(_latin1 x'e9', 60000))"
+        )
+        project.connect("db", f"{server.uri}?ssl_mode=DISABLED&ssl_cipher=DEFAULT")
+        assert Site(project, server).read("SELECT a FROM t") == [{"a": "é" * 60_000}]
+
+
 def test_a_mysql_servers_own_settings_change_nothing(project, guarded):
     """It is lax, takes no backslash escapes, has a small packet, another zone, and MyISAM as its default engine."""
     with guarded("mariadb")[0].new_database() as server:

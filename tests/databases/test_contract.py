@@ -149,6 +149,27 @@ def test_rows_land_as_if_one_at_a_time(site: Site, batch_rows):
         assert site.rows(f"SELECT * FROM {table} ORDER BY id") == sorted(stored.values())
 
 
+@pytest.mark.parametrize("version", [None, "v"])
+def test_a_key_may_come_many_times(site: Site, version):
+    site.execute(
+        "CREATE TABLE teams (id INT PRIMARY KEY)",
+        "INSERT INTO teams VALUES (1)",
+        "CREATE TABLE t (id INT PRIMARY KEY, v INT, first INT, last INT CHECK (last % 7 > 0), team INT,"
+        " FOREIGN KEY (team) REFERENCES teams (id))",
+    )
+    pick = random.Random(5).randrange
+    rows = [(pick(12), pick(9) or None, n, n, 1 if version or n % 5 else 2) for n in range(1, 200)]
+    stored, refused = {}, []
+    for id, v, n, _, team in rows:
+        if n % 7 == 0 or team == 2:
+            refused.append(n)
+        elif id not in stored or not version or (v or 0) >= (stored[id][1] or 0):
+            stored[id] = (id, v, stored[id][2] if id in stored else n, n, team)
+    records = [dict(zip(("id", "v", "first", "last", "team"), row, strict=True)) for row in rows]
+    run = site.load(records, config={}, key=["id"], keep=["first"], **({"version": version} if version else {}))
+    assert (list(run.errors), site.rows(ALL)) == (refused, sorted(stored.values()))
+
+
 def test_values_of_a_created_table_read_back_equal(site: Site):
     texts = ["00501", "", " a\t", "it's \"so\" \\' ; --", "\\N", "NULL", "\\.", "a\r\nb", "%s ? :x", "\ufeff😀"]
     records = [

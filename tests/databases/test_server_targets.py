@@ -127,9 +127,7 @@ def test_a_null_time_does_not_become_the_present(site: Site):
 
 @on_mysql
 def test_an_older_version_leaves_every_type_as_it_was(site: Site):
-    (stored, nulls) = fill(
-        site, [value for value in MYSQL_VALUES if "0000" not in value[1][:5]], "SET time_zone = '+02:00'"
-    )
+    stored, _ = fill(site, [value for value in MYSQL_VALUES if "0000" not in value[1][:5]], "SET time_zone = '+02:00'")
     site.execute(
         "ALTER TABLE t ADD PRIMARY KEY (id), ADD v INT DEFAULT 5",
         "CREATE TABLE u LIKE t",
@@ -179,6 +177,21 @@ def test_any_statement_runs_with_values_of_their_own_kind(site: Site):
     quoted = "`blob`" if site.kind != "postgres" else "blob"
     select = f"SELECT :n AS n, :text AS text, :blob AS {quoted}, :nothing AS nothing"
     assert execute(select, record, record) == ([record, record], [])
+
+
+@on_postgres
+def test_statements_that_need_no_transaction_run_without_one(site: Site):
+    for sql in ("CREATE TABLE t (id INT)", "CREATE UNIQUE INDEX CONCURRENTLY i ON t (id)", "VACUUM t"):
+        assert execute(sql) == ([], [])
+    assert site.rows("SELECT indexname FROM pg_indexes WHERE tablename = 't'") == [("i",)]
+
+
+@on_mysql
+def test_a_procedure_that_fails_half_way_leaves_nothing_of_its_row(site: Site):
+    body = "BEGIN INSERT INTO t VALUES (a); INSERT INTO t VALUES (b); END"
+    execute(f"CREATE TABLE t (id INT PRIMARY KEY); CREATE PROCEDURE pair (a INT, b INT) {body}")
+    assert execute("CALL pair(:a, :b)", {"a": 1, "b": 2}, {"a": 3, "b": 1}) == ([], [1])
+    assert site.rows("SELECT id FROM t ORDER BY id") == [(1,), (2,)]
 
 
 @on("mariadb", "postgres")

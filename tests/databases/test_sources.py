@@ -226,7 +226,7 @@ def test_a_connection_cut_in_mid_stream_is_transient(site: Site, extras):
     site.project.monkeypatch.setenv("ROWGATE_BATCH_ROWS", "100")
     site.project.connect("db", site.server.uri + ("" if site.kind == "postgres" else extras))
     query = Query(
-        f"SELECT id, REPEAT('x', 200) AS padding FROM ({many_rows(2)}) a, (SELECT id AS other FROM ({many_rows(4)}) b) c",
+        f"SELECT REPEAT('x', 200) AS padding FROM ({many_rows(3)}) a, ({many_rows(3)}) b",
         {},
         ZoneInfo("UTC"),
     )

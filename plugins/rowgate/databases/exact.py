@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 
 from rowgate.data.series import matches, settle
 from rowgate.lazy import pl
@@ -23,4 +24,6 @@ def survives_double(digits: pl.Series) -> pl.Series:
 
 
 def is_double(digits: str) -> bool:
-    return digits in ("1e999", "-1e999") or Decimal(repr(float(digits))) == Decimal(digits)  # 1e999 is infinity
+    with suppress(InvalidOperation):  # an exponent of twenty digits
+        return digits in ("1e999", "-1e999") or Decimal(repr(float(digits))) == Decimal(digits)  # 1e999 is infinity
+    return False

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+import msgspec
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from rowgate.data import Column, Kind, Type, types
@@ -18,7 +19,7 @@ from rowgate.lazy import pl
 
 _BINARY_CHARSET = 63
 _INTEGERS = (FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR)
-_AS_TEXT = "CAST({} AS CHAR)"
+_AS_TEXT = "CONVERT({} USING utf8mb4)"  # CAST would give NULL for a value past max_allowed_packet
 _PARSERS: dict[str, Callable[[Any], Any]] = {"integer": int, "unsigned": int, "decimal": Decimal, "float": float}
 
 
@@ -61,11 +62,11 @@ def select(field: Field, *, is_json: bool = False) -> Selected:
     if code == FIELD_TYPE.TIME:
         return Selected(types.TEXT, _AS_TEXT, "String", lambda text: Column(_without_zero_fraction(text, field.scale)))
     if code == FIELD_TYPE.JSON or is_json:
-        return Selected(types.JSON, _AS_TEXT, "String", Column.from_json)
+        return Selected(types.JSON, _AS_TEXT, "String", _documents)
     if code == FIELD_TYPE.NULL:
         return Selected(types.UNKNOWN, _AS_TEXT, "String")
     if field.charsetnr == _BINARY_CHARSET:
-        return Selected(types.BYTES, "CAST({} AS BINARY)", "Binary")
+        return Selected(types.BYTES, "CONVERT({} USING binary)", "Binary")
     is_plain = code == FIELD_TYPE.VAR_STRING and not field.flags & (FLAG.BINARY | FLAG.ENUM | FLAG.SET)
     return Selected(types.TEXT, "{}" if is_plain else _AS_TEXT, "String")
 
@@ -84,6 +85,12 @@ def _bits(value: bytes) -> int:
 
 def _digits(text: pl.Series) -> Column:
     return Column.of(Kind.NUMBER, text)
+
+
+def _documents(text: pl.Series) -> Column:
+    if (text == "").any():  # MySQL's text for a document past max_allowed_packet
+        raise msgspec.DecodeError
+    return Column.from_json(text)
 
 
 def _singles(values: pl.Series) -> Column:

@@ -27,6 +27,7 @@ _ADVICE = {
     1046: "Set the connection's schema.",
     1049: "Check the connection's schema.",
     1142: "Check the user's grants.",
+    1153: "Raise that setting.",
     2003: "Check the host, the port and the TLS settings.",
 }
 

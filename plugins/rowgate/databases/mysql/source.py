@@ -112,4 +112,6 @@ class MysqlSource(ServerSource):
                 raise
             refusal = re.search(r"ERROR (\d+) \(\w+\): (.*?) \}", str(error), re.DOTALL)
             code, text = (int(refusal[1]), refusal[2]) if refusal else (0, "the connection was lost during the read")
+            if "max_allowed_packet" in str(error):
+                code, text = 1153, "a row is longer than the server's max_allowed_packet"
             raise self._session.failure(code, text) from None

@@ -106,6 +106,7 @@ class MysqlTarget(ServerTarget):
 
     def run_script(self, sql: str) -> None:
         self._transaction.run_script(sql)
+        self._run("SET NAMES utf8mb4, time_zone = '+00:00'")  # which the literals of the rows rest on
         self._require_rollback()
 
     def quote(self, name: str) -> str:
@@ -145,10 +146,18 @@ class MysqlTarget(ServerTarget):
             except pymysql.MySQLError as error:
                 if len(error.args) != 2 or (refused := refusal(*error.args[:2], *self._writing)) is None:
                     raise
-                if is_script:
-                    self._run("ROLLBACK TO SAVEPOINT rowgate_row")
+                if is_script and not self._undo_row():
+                    raise
                 return refused
         return None
+
+    def _undo_row(self) -> bool:
+        """False if DDL among the row's statements has committed some of them."""
+        try:
+            self._session.results("ROLLBACK TO SAVEPOINT rowgate_row")
+        except pymysql.MySQLError:
+            return False
+        return True
 
     def _too_long(self, sql: str) -> Refusal | None:
         """The server would close the connection."""

@@ -9,7 +9,7 @@ from rowgate.errors import ConfigError, RowgateError
 
 _CHANGE_ROWS = ("INSERT", "UPDATE", "DELETE", "REPLACE", "CALL", "LOAD", "WITH", "EXECUTE")
 _COMMIT = ("CREATE", "ALTER", "DROP", "RENAME", "GRANT", "REVOKE", "ANALYZE", "OPTIMIZE", "CHECK", "REPAIR", "FLUSH")
-_CANNOT_BE_UNDONE = ("TRUNCATE", "COMMIT", "ROLLBACK", "BEGIN", "START", "LOCK", "XA")
+_CANNOT_BE_UNDONE = ("TRUNCATE", "COMMIT", "ROLLBACK", "BEGIN", "START", "LOCK", "XA", "SET autocommit")
 
 
 class Transaction:
@@ -24,6 +24,7 @@ class Transaction:
         changes_rows = False
         for part in parts:
             verb = part.tokens[0].keyword
+            verb = "SET autocommit" if verb == "SET" and "autocommit" in part.text.lower() else verb
             if verb in _CANNOT_BE_UNDONE:
                 fix = "Use DELETE FROM, or `mode: replace`." if verb == "TRUNCATE" else "Remove it."
                 raise ConfigError(f"{self._session.label}: a failed load could not undo {verb} in `before`. {fix}")

@@ -6,6 +6,14 @@ from rowgate.databases.postgres.session import Session, literal
 from rowgate.databases.server.target import Reference
 from rowgate.databases.target import Shape, Slot
 
+# Not by to_regclass, whose cache may not yet show a table that another load has just created.
+_TABLE = """
+SELECT c.oid, relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity,
+    EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
+    OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisexclusion)
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relname = {name}::name AND nspname = ANY({schemas}) ORDER BY array_position({schemas}, nspname)
+"""
 # A column of a domain is declared as the type beneath it.
 _COLUMNS = """
 WITH RECURSIVE typed AS (
@@ -41,20 +49,21 @@ class Layout(Shape):
     settable: tuple[str, ...]  # the columns that the server does not generate
     references: tuple[Reference, ...]
     takes_copy: bool  # whether COPY does to it what INSERT would
+    rows_are_independent: bool  # whether no second unique index, exclusion or trigger ties one row to another
 
     @property
     def refers_to_itself(self) -> bool:
         return any(reference.is_own for reference in self.references)
 
 
-def layout(session: Session, name: str, quoted: str) -> Layout | None:
+def layout(session: Session, name: str) -> Layout | None:
+    *schema, table = map(literal, name.split(".", 1))
     found = session.rows(
-        "SELECT oid, relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity FROM pg_class"
-        f" WHERE oid = to_regclass({literal(quoted)})"
+        _TABLE.format(name=table, schemas=f"ARRAY[{schema[0]}::name]" if schema else "current_schemas(false)")
     )
     if not found:
         return None
-    oid, takes_copy = found[0]
+    oid, takes_copy, watches_other_rows = found[0]
     columns, indexes, references = (session.rows(sql.format(oid=oid)) for sql in (_COLUMNS, _INDEXES, _REFERENCES))
     return Layout(
         name,
@@ -64,4 +73,5 @@ def layout(session: Session, name: str, quoted: str) -> Layout | None:
         tuple(column for column, _, is_settable in columns if is_settable),
         tuple(Reference(child, tuple(own), tuple(theirs), *flags) for child, own, theirs, *flags in references),
         takes_copy,
+        len(indexes) == 1 and not watches_other_rows,
     )

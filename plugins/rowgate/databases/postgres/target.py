@@ -7,7 +7,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from io import BytesIO
@@ -16,12 +17,12 @@ from typing import Any
 import psycopg
 
 from rowgate.connections import Connection
-from rowgate.data import Column, Table, Type
+from rowgate.data import Column, Failures, Table, Type
 from rowgate.data.series import join
-from rowgate.databases.postgres import capacities, catalog
+from rowgate.databases.postgres import capacities, catalog, staged
 from rowgate.databases.postgres.columns import fields_of, select
 from rowgate.databases.postgres.held import HeldRows
-from rowgate.databases.postgres.refusals import CAUGHT, STATES, refusal
+from rowgate.databases.postgres.refusals import STATES, refusal
 from rowgate.databases.postgres.session import ESCAPES, Session, literal
 from rowgate.databases.server.capacity import Capacity
 from rowgate.databases.server.refusals import Refusal, sift
@@ -33,20 +34,7 @@ from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
 
 _NAME_BYTES = 63
-_ROW_LOOP = f"""
-#variable_conflict use_column
-DECLARE _row record; _column text; _constraint text;
-BEGIN
-    FOR _row IN SELECT * FROM _rowgate_rows ORDER BY position LOOP
-        BEGIN
-            {{write}};
-        EXCEPTION WHEN {CAUGHT} THEN
-            GET STACKED DIAGNOSTICS _column = COLUMN_NAME, _constraint = CONSTRAINT_NAME;
-            INSERT INTO _rowgate_refused VALUES (_row.position, SQLSTATE, SQLERRM, _column, _constraint);
-        END;
-    END LOOP;
-END
-"""
+_MANY_REPEATS = 4
 
 
 def connect(connection: Connection) -> Target:
@@ -70,10 +58,7 @@ class PostgresTarget(ServerTarget):
     def transaction(self, table: str | None, merge: Merge | None = None, *, by_write: bool = False) -> Iterator[None]:
         self._held, self._copies, self._staged_width = None, None, 0
         try:
-            # Each statement must see what the load before this one committed.
-            self._session.begin("ISOLATION LEVEL READ COMMITTED", self.zone)
-            # A deferred constraint would fail the commit and name no row.
-            self._run(f"SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = {max(int(lock_seconds() * 1000), 1)}")
+            self._begin()
             if table is not None:
                 self._lock(table)
             yield
@@ -88,7 +73,7 @@ class PostgresTarget(ServerTarget):
     def shape(self, table: str) -> catalog.Layout | None:
         """A table made as `CREATE TABLE Orders` is called `orders`, and answers to either."""
         for name in dict.fromkeys([table, table.lower()]):
-            if layout := catalog.layout(self._session, name, super().quote_table(name)):
+            if layout := catalog.layout(self._session, name):
                 self._layouts[table] = self._layouts[name] = layout
                 return layout
         return None
@@ -97,13 +82,39 @@ class PostgresTarget(ServerTarget):
         return super().quote_table(self._layouts[name].name if name in self._layouts else name)
 
     def run_script(self, sql: str) -> None:
-        parts = Statement(sql, self.dialect).split()
-        if any(part.tokens[0].keyword in ("COMMIT", "ROLLBACK", "BEGIN", "START", "ABORT") for part in parts):
-            raise ConfigError(f"{self.label}: `before` runs in the load's transaction. Remove its BEGIN and COMMIT.")
+        self._refuse_commits(Statement(sql, self.dialect))
         self._run(sql)
+
+    def execute(
+        self,
+        statement: Statement,
+        rows: Table,
+        slots: Mapping[int, Slot],
+        returned: Callable[[Table], None] | None = None,
+    ) -> Failures:
+        self._refuse_commits(statement)
+        if not _needs_no_transaction(statement) or self._run("SELECT txid_current_if_assigned()") != [(None,)]:
+            return super().execute(statement, rows, slots, returned)
+        self._run("ROLLBACK")  # nothing has been written
+        self._run(statement.text)
+        self._begin()
+        return Failures()
 
     def close(self) -> None:
         self._session.close()
+
+    def _begin(self) -> None:
+        # Each statement must see what the load before this one committed.
+        self._session.begin("ISOLATION LEVEL READ COMMITTED", self.zone)
+        # A deferred constraint would fail the commit and name no row.
+        self._run(f"SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = {max(int(lock_seconds() * 1000), 1)}")
+
+    def _refuse_commits(self, script: Statement) -> None:
+        verbs = {part.tokens[0].keyword for part in script.split()} - {"END" if script.find("ATOMIC") else ""}
+        if found := sorted(verbs & {"ABORT", "BEGIN", "COMMIT", "END", "ROLLBACK", "START"}):
+            raise ConfigError(
+                f"{self.label}: rowgate runs the SQL in its own transaction. Remove {' and '.join(found)}."
+            )
 
     def _definition(self, table: str, name: str, type: Type, merge: Merge | None) -> str:
         if len(name.encode()) > _NAME_BYTES:  # the server would cut it short
@@ -174,7 +185,7 @@ class PostgresTarget(ServerTarget):
 
     def _write(self, shape: Shape, columns: Mapping[Slot, Column], merge: Merge | None) -> dict[int, Refusal]:
         self._writing = layout = self._layouts[shape.name]
-        table, names = self.quote_table(shape.name), [slot.name for slot in columns]
+        table = self.quote_table(shape.name)
         frame = pl.DataFrame({slot.name: self._spelled(column, slot) for slot, column in columns.items()})
         # A statement checks foreign keys at its end, so a row could refer to a later one only within its batch.
         by_row = layout.refers_to_itself or bool(self._held)
@@ -185,33 +196,25 @@ class PostgresTarget(ServerTarget):
             self._copies = self._copy(table, frame) is None
             if self._copies:
                 return {}
-        refusals = self._stage(frame)
-        values = {slot.name: capacities.from_text(f"_row.c{n}", slot.declared) for n, slot in enumerate(columns)}
-        insert = f"INSERT INTO {table} AS stored ({self.listed(names)}) OVERRIDING SYSTEM VALUE"
-        listed, on_conflict = ", ".join(values.values()), self.on_conflict(names, merge)
-        at_once = f"{insert} SELECT {listed} FROM _rowgate_rows _row ORDER BY position{on_conflict}"
-        if by_row or self._attempt(at_once, []):
-            write = f"{insert} VALUES ({listed}){on_conflict}"
-            self._run(
-                f"DO {literal(_ROW_LOOP.format(write=self._held.or_else(values, write) if self._held else write))}"
-            )
-            refusals |= {row[0]: refusal(layout, *row[1:]) for row in self._run("SELECT * FROM _rowgate_refused")}
-        return refusals
+        refusals, insert, rows = self._stage(frame), staged.Insert(self, table, columns, merge), staged.ROWS
+        # Each update of a row leaves a version that every later one must step over until the commit.
+        if merge and layout.rows_are_independent and not by_row and _repeats(frame, merge.key) > _MANY_REPEATS:
+            self._run(staged.loop(insert.trial()))
+            rows = insert.winners(merge)
+        if by_row or self._attempt(insert.of_all(rows), []):
+            write = self._held.or_else(insert.values, insert.of_one()) if self._held else insert.of_one()
+            self._run(staged.loop(write, rows))
+        return refusals | {row[0]: refusal(layout, *row[1:]) for row in self._run(f"TABLE {staged.REFUSED}")}
 
     def _stage(self, frame: pl.DataFrame) -> dict[int, Refusal]:
         """Fills the temporary table. Its columns are text, which a database that is not in UTF-8 may still refuse."""
         names = [f"c{n}" for n in range(frame.width)]
         if self._staged_width != frame.width:
-            self._run(
-                "DROP TABLE IF EXISTS pg_temp._rowgate_rows, pg_temp._rowgate_refused;"
-                f"CREATE TEMP TABLE _rowgate_rows (position int, {' text, '.join(names)} text) ON COMMIT DROP;"
-                "CREATE TEMP TABLE _rowgate_refused (position int, state text, said text, field text, rule text)"
-                " ON COMMIT DROP"
-            )
+            self._run(staged.create_tables(names))
             self._staged_width = frame.width
-        self._run("TRUNCATE _rowgate_rows, _rowgate_refused")
+        self._run(f"TRUNCATE {staged.ROWS}, {staged.REFUSED}")
         rows = frame.rename(dict(zip(frame.columns, names, strict=True))).with_row_index("position")
-        return sift(rows.height, lambda start, end: self._copy("_rowgate_rows", rows[start:end]))
+        return sift(rows.height, lambda start, end: self._copy(staged.ROWS, rows[start:end]))
 
     def _may_join(self, statement: Statement) -> bool:
         self._writing = self.shape(statement.table or "")
@@ -231,3 +234,14 @@ class PostgresTarget(ServerTarget):
                 continue
             self._held = self._held or HeldRows(self, self._layouts[shape.name])
             self._held.delete(condition)
+
+
+def _needs_no_transaction(statement: Statement) -> bool:
+    opening = " ".join(token.keyword for token in statement.tokens[:4])
+    return bool(re.match(r"VACUUM|(CREATE|DROP) DATABASE|ALTER SYSTEM|.*INDEX CONCURRENTLY", opening))
+
+
+def _repeats(frame: pl.DataFrame, key: Sequence[str]) -> int:
+    """How often the most frequent key occurs."""
+    keys = pl.DataFrame({f"c{n}": frame[name] for n, name in enumerate(key)})
+    return int(keys.group_by(keys.columns).len().select(pl.col("len").max()).item())

@@ -120,5 +120,6 @@ class ServerSource(Source):
             return Table({name: selected.column(values) for (name, selected), values in pairs}, frame.height)
         except (msgspec.DecodeError, RecursionError):
             raise RowgateError(
-                f"{self._label}: a JSON column holds malformed or too deeply nested JSON. Select it as text."
+                f"{self._label}: a JSON column holds a document that is malformed, too deep, "
+                "or too long for the server to send. Leave that row or column out of the query."
             ) from None

@@ -217,7 +217,8 @@ class ServerTarget(Target):
         return self._attempt(head + ",".join(rows) + tail, results)
 
     def _send_each(self, statement: Statement, results: list[Result], rows: list[str]) -> Refusal | None:
-        return self._attempt(";".join(rows), results, is_script=statement.is_script)
+        is_script = statement.is_script or statement.find("CALL") is not None
+        return self._attempt(";".join(rows), results, is_script=is_script)
 
     def _conditions(self, matching: Mapping[Slot, Column]) -> Iterator[str]:
         """Conditions that together match these rows of values. IN matches no null, so nulls are asked for apart."""
