@@ -7,7 +7,7 @@ BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --prefer-binary --constraint constraints.txt
 PYTEST := $(BIN)/pytest -rfEs
 
-.PHONY: help install demo airflow test test-wheel test-cluster lint constraints
+.PHONY: help install demo airflow test test-wheel test-cluster bench lint constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -30,6 +30,11 @@ test-wheel: install ## Install the wheel beside the oldest and the newest Airflo
 test-cluster: install .local/cluster/installed ## Run on Celery workers with S3 staging, and kill a worker
 	$(PYTEST) tests/deployments/test_cluster.py
 
+# The airflow suite's peer needs the MySQL provider, and so a C compiler and MySQL's client headers.
+bench: install .local/bench/peers/installed $(if $(filter airflow,$(BENCH)),.local/bench/airflow/installed)
+bench: ## Time rowgate and its peers; BENCH="--help" lists the suites and options
+	@$(BIN)/python -m benchmarks $(BENCH)
+
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -42,8 +47,14 @@ constraints: ## Pin any new dependency in constraints.txt (needs uv)
 
 .venv/installed: EXTRA := dev
 .local/cluster/installed: EXTRA := cluster
-.venv/installed .local/cluster/installed: pyproject.toml constraints.txt
+.local/bench/airflow/installed: EXTRA := mysql
+.venv/installed .local/cluster/installed .local/bench/airflow/installed: pyproject.toml constraints.txt
 	@echo "Installing into $(@D), which takes a minute or two the first time"
 	@test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	@$(@D)/bin/python $(PIP_INSTALL) --editable '.[$(EXTRA)]'
+	@touch $@
+
+.local/bench/peers/installed: benchmarks/peers/requirements.txt
+	@test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	@$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
