@@ -57,6 +57,9 @@ class Table:
         """Each row as a JSON object. Missing fields are left out, and null ones too unless `nulls`."""
         if not self.columns:
             return repeat("{}", self.height)
+        if all(_is_plain(column) and (nulls or not column.values.has_nulls()) for column in self.columns.values()):
+            frame = pl.DataFrame({name: column.values for name, column in self.columns.items()})
+            return frame.to_struct().struct.json_encode()
         values = {
             f"{to_json(name)}:": column.json
             if nulls or not column.absent.any()
@@ -76,3 +79,8 @@ class Table:
 
     def _each(self, change: Callable[[Column], Column], height: int) -> Table:
         return Table({name: change(column) for name, column in self.columns.items()}, height)
+
+
+def _is_plain(column: Column) -> bool:
+    """Whether polars' own JSON of the values is ours."""
+    return column.kinds is None and column.values.dtype in (pl.String, pl.Int64, pl.Boolean)

@@ -9,7 +9,7 @@ from rowgate import limits
 from rowgate.config.pipeline import FileOptions
 from rowgate.data import Chunk
 from rowgate.files.file import File
-from rowgate.files.json_scanner import Scanner, Values
+from rowgate.files.json_scanner import Flat, Scanner, Values
 from rowgate.files.records import Records
 from rowgate.files.root import Root, refuse_wrapper
 from rowgate.files.text import text_blocks
@@ -52,10 +52,10 @@ class Document:
 
     def chunks(self) -> Iterator[Chunk]:
         records = Records(self._file, self._file.reading("plain"))
-        for values, lines in self._values():
-            yield from records.chunks(values, lines)
+        for found in self._values():
+            yield from records.of_table(*found) if isinstance(found, Flat) else records.chunks(*found)
 
-    def _values(self) -> Iterator[Values]:
+    def _values(self) -> Iterator[Values | Flat]:
         scanner = self._scanner
         if self._root.steps or self._root.rest or scanner.peek() == b"[":
             while scanner.peek():  # several documents, as when the pages of an API are joined
@@ -65,12 +65,14 @@ class Document:
             return
         first: Any = None
         for found in scanner.documents():
-            is_only = self.shape == "empty" and len(found.values) == 1
-            self.shape, first = ("object", found.values[0]) if is_only else ("lines", None)
+            if self.shape == "empty" and isinstance(found, Values) and len(found.values) == 1:
+                self.shape, first = "object", found.values[0]
+            else:
+                self.shape, first = "lines", None
             yield found
         refuse_wrapper(self._file, first, "$")
 
-    def _follow(self, reached: int) -> Iterator[Values]:
+    def _follow(self, reached: int) -> Iterator[Values | Flat]:
         scanner, steps = self._scanner, self._root.steps
         if reached == len(steps):
             yield from self._at_root()
@@ -90,11 +92,11 @@ class Document:
         if not is_found:
             raise self._root.not_found(self._file, reached, others)
 
-    def _at_root(self) -> Iterator[Values]:
+    def _at_root(self) -> Iterator[Values | Flat]:
         scanner, root = self._scanner, self._root
         if scanner.peek() == b"[" and root.takes_each_element:
             self.shape = "array"
-            yield from self._selected(scanner.elements()) if root.rest else scanner.elements()
+            yield from self._selected(scanner.elements()) if root.rest else scanner.records()
             return
         line, value = scanner.line, scanner.value()
         is_one = isinstance(value, dict) and not root.rest and self.shape == "empty"

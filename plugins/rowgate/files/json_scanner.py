@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rowgate import limits
+from rowgate.data import Table
 from rowgate.data.series import repeat
 from rowgate.data.values import decoder
 from rowgate.errors import RowgateError
 from rowgate.files.file import File, line_range
 from rowgate.files.json_decoding import DECODE_ERRORS, decode_many, describe, offset_of
+from rowgate.files.json_flat import flat_table
 from rowgate.lazy import pl
 
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
@@ -30,6 +32,11 @@ class Values(NamedTuple):
 
     values: list[Any]
     lines: Sequence[int] | pl.Series
+
+
+class Flat(NamedTuple):
+    table: Table
+    lines: pl.Series
 
 
 def _decode_after_commas(text: bytes) -> list[Any]:
@@ -77,19 +84,16 @@ class Scanner:
 
     def elements(self) -> Iterator[Values]:
         """The elements of the array that starts here, as they arrive."""
-        self._expect(b"[")
-        is_first = True
-        while self.peek() != b"]":
-            if not is_first:
-                self._expect(b",")
-            is_first = False
-            yield self._arrived(b",")
-        self._expect(b"]")
+        return (self._arrived(b",") for _ in self._through_array())
 
-    def documents(self) -> Iterator[Values]:
+    def records(self) -> Iterator[Values | Flat]:
+        """The same, as columns where that is quicker."""
+        return (self._flat(b",") or self._arrived(b",") for _ in self._through_array())
+
+    def documents(self) -> Iterator[Values | Flat]:
         """The values from here to the end, with only space between them."""
         while self.peek():
-            yield self._arrived(b"")
+            yield self._flat(b"") or self._arrived(b"")
 
     def skip(self, depth: int) -> None:
         """Passes over a value of any size, checking that it is well formed."""
@@ -103,6 +107,27 @@ class Scanner:
                 pass
         else:
             self.value()
+
+    def _through_array(self) -> Iterator[None]:
+        self._expect(b"[")
+        is_first = True
+        while self.peek() != b"]":
+            if not is_first:
+                self._expect(b",")
+            is_first = False
+            yield
+        self._expect(b"]")
+
+    def _flat(self, separator: bytes) -> Flat | None:
+        """The records that start here and have arrived, if they can be read straight into columns."""
+        while self.peek() and self._end_of_value() is None and self._extend():
+            pass
+        text = self._text[self._at : self._text.rfind(b"}") + 1] if self._may_guess else b""
+        if len(text) > limits.RECORD_BYTES or (table := flat_table(text, separator)) is None:
+            return None
+        lines = line_range(self.line, len(table))
+        self._at, self.line, self._may_guess = self._at + len(text), self.line + len(table) - 1, False
+        return Flat(table, lines)
 
     def _arrived(self, separator: bytes) -> Values:
         """The next value, and those after it that need no waiting for."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import Any
 
@@ -30,12 +30,21 @@ class Records:
         for span in spans(len(values), 1):
             yield from self._chunks(values[span], lines[span])
 
-    def _chunks(self, values: list[Any], lines: pl.Series) -> Iterator[Chunk]:
-        unparsed = {} if set(map(type, values)) == {dict} else self._set_aside(values, lines)
-        names = _names(values)
+    def of_table(self, table: Table, lines: pl.Series) -> Iterator[Chunk]:
+        """Records that are flat, and were read as columns."""
+        self._count(table.columns)
+        for span in spans(len(table), len(table.columns)):
+            yield Chunk(table.slice(span.start, span.stop - span.start), self._reading, lines[span])
+
+    def _count(self, names: Iterable[str]) -> None:
         self._names.update(names)
         if len(self._names) > limits.COLUMNS:
             raise self._file.too_wide(None)
+
+    def _chunks(self, values: list[Any], lines: pl.Series) -> Iterator[Chunk]:
+        unparsed = {} if set(map(type, values)) == {dict} else self._set_aside(values, lines)
+        names = _names(values)
+        self._count(names)
         for span in spans(len(values), len(names)):
             records = values[span]
             table = Table.from_records(records, names)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import lru_cache
+from itertools import chain
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -14,26 +16,33 @@ from rowgate.data import Failures
 from rowgate.lazy import pl
 
 _REFUSALS = (apsw.ConstraintError, apsw.MismatchError, apsw.TooBigError)
+_JOINED_VALUES = 240
+
+
+class Returned(NamedTuple):
+    names: list[str]
+    rows: list[tuple[Any, ...]]
 
 
 class Result(NamedTuple):
     failures: Failures
-    names: list[str]
-    rows: list[tuple[Any, ...]]  # those that the statement returned
+    returned: list[Returned]
 
 
-def run_each(connection: apsw.Connection, sql: str, values: Iterator[tuple[Any, ...]]) -> Result:
-    result, cursor = Result(Failures(), [], []), connection.cursor()
+def run_each(
+    connection: apsw.Connection, sql: str, values: Iterator[tuple[Any, ...]], *, is_script: bool = False
+) -> Result:
+    result, cursor = Result(Failures(), []), connection.cursor()
     given = list(values)
     pending = iter(given)
     positions, reasons = [], []
     in_transaction = connection.in_transaction
-    run = _run_checking_deferred_keys if _has_deferred_keys(connection) else _run
+    run = _run_singly if is_script or _has_deferred_keys(connection) else _run
     while length_hint(pending):
         try:
             run(cursor, sql, pending, result)
         except _REFUSALS as error:
-            if connection.in_transaction != in_transaction:
+            if in_transaction and not connection.in_transaction:
                 raise apsw.Error(f"{error}, and the table's own ROLLBACK clause ended the whole load") from None
             positions.append(len(given) - length_hint(pending) - 1)
             reasons.append(str(error))
@@ -45,22 +54,45 @@ def run_each(connection: apsw.Connection, sql: str, values: Iterator[tuple[Any, 
     return result
 
 
+def run_joined(connection: apsw.Connection, parts: tuple[str, str, str], rows: list[tuple[Any, ...]]) -> Result | None:
+    """Inserts many rows with each statement, since SQLite builds a table for every run of a RETURNING clause.
+
+    `parts` are the SQL before a row of values, that row, and the rest. If a row is refused, all is undone.
+    """
+    (head, values, tail), result = parts, Result(Failures(), [])
+    width = len(rows[0])
+    size = max(1, _JOINED_VALUES // width)
+    cut = len(rows) - len(rows) % size
+    try:
+        with connection:
+            for some, count in ((rows[:cut], size), (rows[cut:], len(rows) - cut)):
+                joined = zip(*[chain.from_iterable(some)] * (count * width), strict=True)
+                if some:
+                    _run(connection.cursor(), head + ",".join([values] * count) + tail, joined, result)
+    except _REFUSALS:
+        return None
+    return result
+
+
 def _run(cursor: apsw.Cursor, sql: str, pending: Iterator[tuple[Any, ...]], result: Result) -> None:
-    for row in cursor.executemany(sql, pending):
-        if not result.names:
-            result.names.extend(name for name, _ in cursor.get_description())
-        result.rows.append(row)
+    for first in cursor.executemany(sql, pending):
+        result.returned.append(Returned(_names(cursor), [first]))
+        result.returned[-1].rows.extend(cursor)
 
 
-def _run_checking_deferred_keys(
-    cursor: apsw.Cursor, sql: str, pending: Iterator[tuple[Any, ...]], result: Result
-) -> None:
-    """A deferred key would fail the commit and name no row, so each row is checked as it goes in."""
+def _run_singly(cursor: apsw.Cursor, sql: str, pending: Iterator[tuple[Any, ...]], result: Result) -> None:
+    """A refused row undoes all of its script. A deferred key, which would fail the commit, is checked at each row."""
+    connection = cursor.connection
     for values in pending:
-        with cursor.connection:
-            _run(cursor, sql, iter([values]), result)
-            if cursor.connection.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
+        with connection if connection.in_transaction else nullcontext():  # else the script has its own BEGIN
+            returned = [Returned(_names(cursor), [row]) for row in cursor.execute(sql, values)]
+            if connection.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
                 raise apsw.ConstraintError("FOREIGN KEY constraint failed")
+        result.returned.extend(returned)
+
+
+def _names(cursor: apsw.Cursor) -> list[str]:
+    return [name for name, _ in cursor.get_description()]
 
 
 def _has_deferred_keys(connection: apsw.Connection) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from typing import Any
 
 import apsw
@@ -12,7 +13,7 @@ import apsw
 from rowgate.connections import Connection
 from rowgate.data import Column, Failures, Table, Type, types
 from rowgate.databases.source import distinct_names
-from rowgate.databases.sqlite.rowwise import run_each
+from rowgate.databases.sqlite.rowwise import Result, run_each, run_joined
 from rowgate.databases.sqlite.session import BulkSession, comparable, explained, open_file
 from rowgate.databases.sqlite.source import table_of
 from rowgate.databases.sqlite.values import ROWID, store
@@ -23,6 +24,7 @@ from rowgate.lazy import pl
 _DECLARED = {"unknown": "", "integer": "INTEGER", "boolean": "INTEGER", "float": "REAL", "number": "NUMERIC"}
 _MAY_REFUSE = re.compile(r"\b(AS|CHECK|CONFLICT|NULL|REFERENCES|STRICT|TRIGGER|UNIQUE|VIEW|VIRTUAL)\b", re.IGNORECASE)
 # The page size applies only to a new file, where it makes a load a tenth quicker.
+_SEES_EACH_ROW = re.compile(r"\b(REFERENCES|ROLLBACK|TRIGGER|VIRTUAL|last_insert_rowid|\w*changes)\b", re.IGNORECASE)
 _SETTINGS = ("PRAGMA page_size = 16384", "PRAGMA foreign_keys = ON", "PRAGMA cache_size = -16384")
 
 
@@ -112,10 +114,13 @@ class SqliteTarget(Target):
         declared = {start: slot.declared for start, slot in slots.items()}
         sql = statement.render(lambda token: bound.add(rows.field(token.name), declared.get(token.start, "")))
         with explained(self.label):
-            result = run_each(self._open(), sql, bound.rows(len(rows)))
-        if returned and result.rows:
-            names = distinct_names((name, None) for name in result.names)
-            returned(table_of(dict.fromkeys(names, types.UNKNOWN), result.rows))
+            result = self._joined(Statement(sql, self.dialect), bound) or run_each(
+                self._open(), sql, bound.rows(len(rows)), is_script=statement.is_script
+            )
+        if returned:
+            for names, alike in groupby(result.returned, lambda part: part.names):
+                columns = dict.fromkeys(distinct_names((name, None) for name in names), types.UNKNOWN)
+                returned(table_of(columns, [row for part in alike for row in part.rows]))
         return result.failures
 
     def run_script(self, sql: str) -> None:
@@ -168,6 +173,17 @@ class SqliteTarget(Target):
         own_key = {name.lower() for name in merge.key} if merge else set()
         other_keys = [key for key in (shape.unique_keys if shape else ()) if set(map(str.lower, key)) != own_key]
         return bool(other_keys) or any(_MAY_REFUSE.search(sql) for (sql,) in schema)
+
+    def _joined(self, insert: Statement, bound: _Bound) -> Result | None:
+        """None unless one INSERT of many rows did just what many of one row would."""
+        span = insert.row_of_values
+        if not span or not insert.find("RETURNING") or not bound.parts or not len(bound.parts[0]):
+            return None
+        schema = self.rows("SELECT sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE", insert.table)
+        if not schema or any(_SEES_EACH_ROW.search(sql or "") for (sql,) in [*schema, (insert.text,)]):
+            return None
+        parts = insert.text[: span[0]], insert.text[span[0] : span[1]], insert.text[span[1] :]
+        return None if "?" in parts[2] else run_joined(self._open(), parts, list(bound.rows(0)))
 
     def _run(self, sql: str, bound: _Bound) -> Failures:
         if self._bulk:
