@@ -6,31 +6,29 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Literal, TextIO
+from typing import Literal, TextIO
 
 import typer
 
 from rowgate.cli.console import exiting_on_error, inert_json
 from rowgate.errors import RowgateError
-
-if TYPE_CHECKING:
-    from rowgate.lazy import pl
+from rowgate.lazy import pl
 
 Framing = Literal["array", "object", "lines"]
 
 STDIN = "stdin"
 _BROKEN_PIPE = 141  # what a shell reports for a command that SIGPIPE ended
 # NDJSON has no end to leave out. This opens a record (RFC 7464), so a JSON reader fails, and it is not a line.
-_BROKEN_OFF = "\x1e"
+_BROKEN_OFF = b"\x1e"
 
 
 class _ReaderLeft(Exception):
     pass
 
 
-def write(file: TextIO, text: str) -> None:
+def write(file: TextIO, text: str | bytes) -> None:
     """In UTF-8 whatever the locale, and at once."""
-    data = memoryview(text.encode())
+    data = memoryview(text.encode() if isinstance(text, str) else text)
     try:
         while data:
             data = data[file.buffer.write(data) :]
@@ -65,30 +63,30 @@ class Output:
         if not self._file or not len(records):
             return
         if self.framing == "array":
-            self._write(",\n" if self.has_begun else "[\n", records.str.join(",\n").item())
+            self._write(b",\n" if self.has_begun else b"[\n", records.str.join(",\n").cast(pl.Binary).item())
         else:
-            self._write(records.str.join("\n").item(), "\n")
+            self._write(records.str.join("\n").cast(pl.Binary).item(), b"\n")
         self.has_begun = True
 
     def close(self) -> None:
         if self.framing == "array":
-            self._write("\n]\n" if self.has_begun else "[]\n")
+            self._write(b"\n]\n" if self.has_begun else b"[]\n")
 
     def leave_open(self) -> None:
         if self.framing == "array" and self.has_begun:
-            self._write("\n")
+            self._write(b"\n")
         elif self.framing != "lines" and self._file and not self._file.isatty():
-            self._write("[\n")
+            self._write(b"[\n")
 
     def break_off(self) -> None:
         self.leave_open()
         if self.framing == "lines" and self.has_begun:
             self._write(_BROKEN_OFF)
 
-    def _write(self, *texts: str) -> None:
+    def _write(self, *texts: bytes) -> None:
         if file := self._file:
             for text in texts:
-                write(file, inert_json(text) if file.isatty() else text)
+                write(file, inert_json(text.decode()) if file.isatty() else text)
 
 
 @contextmanager
