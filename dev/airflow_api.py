@@ -205,8 +205,12 @@ class DagRun:
     def tries(self) -> dict[str, int]:
         return {task["task_id"]: task["try_number"] for task in self.tasks}
 
-    def wait_for_task(self, task_id: str, *states: str) -> None:
-        wait_for(lambda: self.states.get(task_id) in states, f"{task_id} to be {' or '.join(states)}", pause=_PAUSE)
+    def wait_for_task(self, task_id: str, state: str) -> None:
+        def has_settled() -> str | None:
+            return now if (now := self.states.get(task_id)) in (state, "success", "failed", "upstream_failed") else None
+
+        if wait_for(has_settled, f"{task_id} to be {state}", pause=_PAUSE) != state:
+            raise self._failure()
 
     def xcom(self, task_id: str, key: str = "return_value") -> Any:
         return self.get(f"/taskInstances/{task_id}/xcomEntries/{key}")["value"]
@@ -215,9 +219,7 @@ class DagRun:
     def counts(self) -> tuple[int, int, int]:
         """Read, loaded and rejected, once the run has succeeded."""
         if self.wait() != "success":
-            failed = [task for task in self.tasks if task["state"] == "failed"]
-            logs = (self.log(task["task_id"], task["try_number"], task["map_index"]) for task in failed)
-            raise RuntimeError("\n".join([f"the run failed: {self.states}", *logs]))
+            raise self._failure()
         result = self.xcom("load")
         return result["read"], result["loaded"], result["rejected"]
 
@@ -237,3 +239,8 @@ class DagRun:
         body = {"dag_run_id": self.id, "task_ids": task_ids, "include_downstream": True}
         body |= {"dry_run": False, "only_failed": False}
         self.dag.airflow.call("POST", f"dags/{self.dag.id}/clearTaskInstances", body)
+
+    def _failure(self) -> RuntimeError:
+        failed = [task for task in self.tasks if task["state"] == "failed"]
+        logs = (self.log(task["task_id"], task["try_number"], task["map_index"]) for task in failed)
+        return RuntimeError("\n".join([f"the run went wrong: {self.states}", *logs]))

@@ -20,7 +20,7 @@ from dev.airflow_api import Airflow
 from dev.databases import Database, Kind, database_server
 from dev.examples import copy_project, example_airflow
 from dev.mail import Mailbox, mail_server
-from dev.processes import UnavailableError
+from dev.processes import UnavailableError, stop_on_signals
 from dev.sharing import shared
 
 Launch = Callable[[], AbstractContextManager[Any]]
@@ -29,6 +29,7 @@ Launch = Callable[[], AbstractContextManager[Any]]
 @pytest.fixture(scope="session")
 def share(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[[str, Launch], Any]]:
     """Launches a server once for the whole run, however many workers it has."""
+    stop_on_signals()
     folder = tmp_path_factory.getbasetemp()
     folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     with ExitStack() as servers:

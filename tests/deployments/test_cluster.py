@@ -68,26 +68,25 @@ def test_every_row_arrives_once_though_a_worker_is_killed_in_mid_run(celery, dat
         f"UPDATE orders SET code = 1 WHERE id = {ROWS}",  # the last part repeats a value of the first
     )
     good = [(number,) for number in range(1, ROWS) if number % 1000 != 500]
+    warehouse.execute("CREATE TABLE orders (id integer, code integer, email text)")
 
-    dag_run = celery.airflow.dag("orders").trigger()
-
-    def running_parts():
-        tasks = dag_run.tasks
-        return [task for task in tasks if task["task_id"] == "query" and task["state"] == "running"]
-
-    def a_part_on_worker_1():
-        return next((task for task in running_parts() if task["hostname"] == "worker-1"), None)
-
-    dag_run.wait_for_task("plan", "success")
-    with closing(shop.connect()) as holder:
-        holder.query("LOCK TABLES orders WRITE")  # so that the part cannot end before its worker does
-        killed = wait_for(a_part_on_worker_1, "worker-1 to take a part")
-        celery.workers["worker-1"].stop()
+    with closing(warehouse.connect()) as holder:
+        # The load gets as far as the last good row, and there it waits for this transaction.
+        holder.execute(f"CREATE UNIQUE INDEX ON orders (id) WHERE id = {ROWS - 1}")
+        holder.execute("BEGIN")
+        holder.execute(f"INSERT INTO orders (id) VALUES ({ROWS - 1})")
+        dag_run = celery.airflow.dag("orders").trigger()
+        dag_run.wait_for_task("load", "running")
+        wait_for(lambda: warehouse.rows("SELECT 1 FROM pg_locks WHERE NOT granted"), "the load to reach that row")
+        killed = dag_run.get("/taskInstances/load")["hostname"]
+        celery.workers[killed].stop()
 
     assert dag_run.counts == (ROWS, len(good), ROWS - len(good))
     assert warehouse.rows("SELECT id FROM orders ORDER BY id") == good
-    retried = dag_run.get(f"/taskInstances/query/{killed['map_index']}")
-    assert (retried["try_number"], retried["hostname"]) == (2, "worker-2")
+    assert dag_run.tries["load"] == 2
+    assert dag_run.get("/taskInstances/load")["hostname"] != killed
+    assert [task["task_id"] for task in dag_run.tasks].count("map") == 4
+    assert {task["hostname"] for task in dag_run.tasks if task["map_index"] >= 0} == set(celery.workers)
     assert "The code has already been taken." in dag_run.report
     assert list(celery.airflow.home.parent.glob("*/rowgate")) == []  # no staging on any disk
 
