@@ -19,7 +19,7 @@ _PACKED = ("csv.gz", "parquet", "xlsx", "db")
 _NOTE = """
 Cost is seconds for each input byte, start-up included, as a multiple of the reference job's from CSV. A compressed
 file (gzip, Parquet, xlsx) or a database counts as the bytes of the same rows in CSV. The cursor run counts its whole
-table, of which 0.1% changed."""
+table, of which 0.1% changed. Start-up weighs more on the slow cases that are given a smaller input."""
 
 
 def wide(session: Session) -> None:
