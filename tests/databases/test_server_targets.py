@@ -53,6 +53,15 @@ def test_a_column_of_unknown_type_asks_for_one(site: Site):
 
 
 @on_servers
+def test_a_dry_run_changes_nothing(site: Site):
+    site.execute("CREATE TABLE t (id SMALLINT PRIMARY KEY)")
+    run = site.load([{"id": 1, "added": 1}, {"id": 99999, "added": 1}], "--dry-run", key=["id"])
+    assert (run.error, run.summary["rejected"]) == (None, 1)
+    site.execute("INSERT INTO t VALUES (7)")
+    assert site.rows("SELECT * FROM t") == [(7,)] and not site.has_table("_rowgate_runs")
+
+
+@on_servers
 def test_zero_is_an_id_like_any_other(site: Site):
     counter = "GENERATED ALWAYS AS IDENTITY" if site.kind == "postgres" else "AUTO_INCREMENT"
     site.execute(f"CREATE TABLE t (id INT {counter} PRIMARY KEY)")
@@ -87,9 +96,10 @@ def test_a_lost_connection_is_transient_and_commits_nothing(site: Site):
 
 
 @on_servers
-def test_before_cannot_end_the_transaction(site: Site):
+def test_own_sql_cannot_end_the_transaction(site: Site):
     site.execute("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1)")
     assert site.load([{"id": 2}], mode="append", before="DELETE FROM t; COMMIT").exit == 2
+    assert site.load([{"id": 2}], query="INSERT INTO t VALUES (:id); COMMIT").exit == 2
     assert site.rows("SELECT * FROM t") == [(1,)]
 
 
@@ -177,13 +187,6 @@ def test_any_statement_runs_with_values_of_their_own_kind(site: Site):
     quoted = "`blob`" if site.kind != "postgres" else "blob"
     select = f"SELECT :n AS n, :text AS text, :blob AS {quoted}, :nothing AS nothing"
     assert execute(select, record, record) == ([record, record], [])
-
-
-@on_postgres
-def test_statements_that_need_no_transaction_run_without_one(site: Site):
-    for sql in ("CREATE TABLE t (id INT)", "CREATE UNIQUE INDEX CONCURRENTLY i ON t (id)", "VACUUM t"):
-        assert execute(sql) == ([], [])
-    assert site.rows("SELECT indexname FROM pg_indexes WHERE tablename = 't'") == [("i",)]
 
 
 @on_mysql

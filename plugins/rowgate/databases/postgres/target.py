@@ -7,8 +7,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from io import BytesIO
@@ -17,7 +16,7 @@ from typing import Any
 import psycopg
 
 from rowgate.connections import Connection
-from rowgate.data import Column, Failures, Table, Type
+from rowgate.data import Column, Table, Type
 from rowgate.data.series import join
 from rowgate.databases.postgres import capacities, catalog, staged
 from rowgate.databases.postgres.columns import fields_of, select
@@ -58,7 +57,10 @@ class PostgresTarget(ServerTarget):
     def transaction(self, table: str | None, merge: Merge | None = None, *, by_write: bool = False) -> Iterator[None]:
         self._held, self._copies, self._staged_width = None, None, 0
         try:
-            self._begin()
+            # Each statement must see what the load before this one committed.
+            self._session.begin("ISOLATION LEVEL READ COMMITTED", self.zone)
+            # A deferred constraint would fail the commit and name no row.
+            self._run(f"SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = {max(int(lock_seconds() * 1000), 1)}")
             if table is not None:
                 self._lock(table)
             yield
@@ -82,39 +84,14 @@ class PostgresTarget(ServerTarget):
         return super().quote_table(self._layouts[name].name if name in self._layouts else name)
 
     def run_script(self, sql: str) -> None:
-        self._refuse_commits(Statement(sql, self.dialect))
+        script = Statement(sql, self.dialect)
+        verbs = {part.tokens[0].keyword for part in script.split()} - {"END" if script.find("ATOMIC") else ""}
+        if found := sorted(verbs & {"ABORT", "BEGIN", "COMMIT", "END", "ROLLBACK", "START"}):
+            raise ConfigError(f"{self.label}: `before` runs in the load's transaction. Remove {' and '.join(found)}.")
         self._run(sql)
-
-    def execute(
-        self,
-        statement: Statement,
-        rows: Table,
-        slots: Mapping[int, Slot],
-        returned: Callable[[Table], None] | None = None,
-    ) -> Failures:
-        self._refuse_commits(statement)
-        if not _needs_no_transaction(statement) or self._run("SELECT txid_current_if_assigned()") != [(None,)]:
-            return super().execute(statement, rows, slots, returned)
-        self._run("ROLLBACK")  # nothing has been written
-        self._run(statement.text)
-        self._begin()
-        return Failures()
 
     def close(self) -> None:
         self._session.close()
-
-    def _begin(self) -> None:
-        # Each statement must see what the load before this one committed.
-        self._session.begin("ISOLATION LEVEL READ COMMITTED", self.zone)
-        # A deferred constraint would fail the commit and name no row.
-        self._run(f"SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = {max(int(lock_seconds() * 1000), 1)}")
-
-    def _refuse_commits(self, script: Statement) -> None:
-        verbs = {part.tokens[0].keyword for part in script.split()} - {"END" if script.find("ATOMIC") else ""}
-        if found := sorted(verbs & {"ABORT", "BEGIN", "COMMIT", "END", "ROLLBACK", "START"}):
-            raise ConfigError(
-                f"{self.label}: rowgate runs the SQL in its own transaction. Remove {' and '.join(found)}."
-            )
 
     def _definition(self, table: str, name: str, type: Type, merge: Merge | None) -> str:
         if len(name.encode()) > _NAME_BYTES:  # the server would cut it short
@@ -234,11 +211,6 @@ class PostgresTarget(ServerTarget):
                 continue
             self._held = self._held or HeldRows(self, self._layouts[shape.name])
             self._held.delete(condition)
-
-
-def _needs_no_transaction(statement: Statement) -> bool:
-    opening = " ".join(token.keyword for token in statement.tokens[:4])
-    return bool(re.match(r"VACUUM|(CREATE|DROP) DATABASE|ALTER SYSTEM|.*INDEX CONCURRENTLY", opening))
 
 
 def _repeats(frame: pl.DataFrame, key: Sequence[str]) -> int:

@@ -18,7 +18,7 @@ from rowgate.databases.server.capacity import Bytes, Capacity
 from rowgate.databases.server.refusals import Refusal, as_failures, sift
 from rowgate.databases.statement import Statement, Token
 from rowgate.databases.target import Merge, Shape, Slot, Target, cascade_error, orphans_error
-from rowgate.errors import RowgateError, TransientError
+from rowgate.errors import ConfigError, RowgateError, TransientError
 from rowgate.lazy import pl
 from rowgate.limits import MB, lock_seconds
 
@@ -81,6 +81,8 @@ class ServerTarget(Target):
         slots: Mapping[int, Slot],
         returned: Callable[[Table], None] | None = None,
     ) -> Failures:
+        if statement.find(";", "COMMIT"):
+            raise ConfigError(f"{self.label}: the query runs in rowgate's transaction. Remove its COMMIT.")
         refusals: dict[int, Refusal] = {}
 
         def bound(placeholder: Token) -> pl.Series:
