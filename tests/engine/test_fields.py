@@ -94,3 +94,12 @@ def test_a_field_that_no_json_record_has_is_named_in_the_report(project):
         'No record has the field "emial", so it was missing in every row. Did you mean "email"?'
         in project.cli("run", ".").stdout
     )
+
+
+def test_rules_type_the_columns_of_a_source_that_declares_none(project):
+    project.write("in.json", '[{"id": 1, "mail": "a@example.com", "note": "x", "any": 1}]')
+    project.config(
+        "source: {file: in.json}\nvalidate: {rules: {id: integer, mail: email, note: string, any: }}\n" + TABLE
+    )
+    project.run()
+    assert project.rows("SELECT type FROM pragma_table_info('t')") == [("INTEGER",), ("TEXT",), ("TEXT",), ("",)]

@@ -122,7 +122,11 @@ class Subject:
         elif has("numeric"):
             values, type = self.numbers[0], own if own.is_number else types.NUMBER
         else:
-            return self.column
+            return (
+                self.column.typed(types.TEXT)
+                if own == types.UNKNOWN and has("string", "email", "url", "uuid")
+                else self.column
+            )
         return values.replace(self.column.is_(Kind.MISSING), self.column).typed(type)
 
     @cached_property

@@ -269,4 +269,6 @@ def _without_values(statement: Statement) -> Iterator[None]:
     try:
         yield
     except RowgateError as error:
-        raise type(error)(re.sub(r"""near (['"])(.*)\1""", own_part, str(error))) from None
+        text, error.foreign = (re.sub(r"""near (['"])(.*)\1""", own_part, one) for one in (str(error), error.foreign))
+        error.args = (text,)
+        raise
