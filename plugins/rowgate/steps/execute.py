@@ -42,10 +42,10 @@ class Execution:
         self._on_rows, self._on_failures = on_rows, on_failures
         self.values = {name: _bindable(text, name, statement) for name, text in values.items()}
         self.failed = 0
-        self.is_complete = False  # whether the database has all that it will get
+        self.is_complete = False  # whether the database has all its records by the time that rows are given
 
     def once(self, *, atomic: bool) -> None:
-        statement = self._statement
+        statement, self.is_complete = self._statement, True
         for name in statement.placeholders:
             if name not in self.values:
                 raise ConfigError(f"the query's :{name} has no value. Give --{name}, or records with --inputStream.")
@@ -68,7 +68,7 @@ class Execution:
                 ready = (fetch() for fetch in first)
                 for group in [ready] if atomic else ([chunk] for chunk in chain(ready, later)):
                     returned = self._commit(target, group, spool, atomic=atomic)
-                    self.is_complete = atomic
+                    self.is_complete |= atomic
                     for fetch in returned:
                         self._on_rows(fetch())
 
@@ -120,13 +120,15 @@ class Execution:
             with open_source(self._connection) as source:
                 yield from source.read(Query(self._statement.text, self.values, ZoneInfo("UTC")))
 
-        self.is_complete = True
         # The read never waits for the next command: connectorx would fill memory, and SQLite would hold its lock.
         with closing(Spool()) as spool, closing(ahead(tables(), "query", spool.park)) as read:
             for table in read:
                 self._on_rows(table)
 
     def _run_alone(self) -> None:
+        verbs = _verbs(self._statement)
+        if verbs & {"BEGIN", "START"} and not verbs & {"COMMIT", "END", "ROLLBACK"}:
+            raise ConfigError("the query begins a transaction and never ends it. Add COMMIT.")
         with open_target(self._connection) as target:
             if target.dialect == "sqlite":
                 writer = QueryWriter(target, self._statement.text, {}, self._on_rows)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from rowgate import limits
-from rowgate.config.pipeline import Load
 from rowgate.data import Batch, Column, Failures, Kind, Table, Type
 from rowgate.data.series import matches
 from rowgate.data.times import instants, wall_clock
@@ -16,6 +15,9 @@ from rowgate.databases import Merge, Shape, Slot, Statement, Target
 from rowgate.databases.exact import PLAIN_NUMBER
 from rowgate.errors import RowgateError, suggest
 from rowgate.lazy import pl
+
+if TYPE_CHECKING:  # a pipe command has no config, and starts sooner without its parser
+    from rowgate.config.pipeline import Load
 
 
 def merge_of(load: Load) -> Merge | None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Context, Exit, Option, Typer
 
 from rowgate.cli.pipes.flags import VALUES, BindingCommand, ConfigFile, ConfigKeys, spelling_of
-from rowgate.cli.pipes.streams import STDIN, Framing, complaints, piping, results
+from rowgate.cli.pipes.streams import STDIN, Framing, complaints, piping, results, stdin
 from rowgate.errors import ConfigError, RowgateError, suggest
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _run(ctx: Context) -> None:
     assert ctx.parent
     dialect, framing, flags = str(ctx.parent.info_name), _FRAMINGS[str(ctx.info_name)], ctx.params
     execution: Execution | None = None
-    with piping(lambda: bool(execution and execution.is_complete)), results(framing) as out:
+    with piping(lambda: bool(execution and execution.is_complete and not execution.failed)), results(framing) as out:
         flags = _with_section(flags)
         statement = _statement(flags, dialect)
         values = _values(ctx.meta[VALUES], statement, list(flags))
@@ -94,7 +94,7 @@ def _run(ctx: Context) -> None:
             if flags["input_stream"]:
                 from rowgate.files import JsonInput
 
-                execution.for_each(JsonInput(sys.stdin.buffer, STDIN), atomic=flags["tx"])
+                execution.for_each(JsonInput(stdin(), STDIN), atomic=flags["tx"])
             else:
                 execution.once(atomic=flags["tx"])
         if execution.failed and flags["tx"] and flags["ignore"]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from rowgate.cli.pipes.flags import ConfigFile, ConfigKeys
-from rowgate.cli.pipes.streams import STDIN, Framing, Output, complaints, piping, results
+from rowgate.cli.pipes.streams import STDIN, Framing, Output, complaints, piping, results, stdin
 from rowgate.errors import ConfigError, TooManyRejectedError
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ def map_records(
     framing: Framing = "lines" if stream else "array"
     with piping(), results(framing) as out, complaints(framing) as err:
         adapter = Settings(config_file, config).adapter(format=format, delimiter=delimiter, columns=columns)
-        chunks = _json_chunks(adapter.root, out, err) if adapter.reads_json else adapter.read(sys.stdin.buffer, STDIN)
+        chunks = _json_chunks(adapter.root, out, err) if adapter.reads_json else adapter.read(stdin(), STDIN)
         rejected = _sort(adapter.selected(chunks), adapter.mapper, out, err, nulls=False)
         out.close()
     _exit(rejected, ignore=ignore)
@@ -77,7 +76,7 @@ def _json_chunks(root: str | None, *outputs: Output) -> Iterator[Chunk]:
     """Input of one object makes objects of the outputs that would be arrays."""
     from rowgate.files import JsonInput
 
-    given = JsonInput(sys.stdin.buffer, STDIN, root)
+    given = JsonInput(stdin(), STDIN, root)
     chunks = iter(given)
     first = list(islice(chunks, 1))
     if given.shape == "object" and outputs[0].framing == "array":

@@ -6,12 +6,12 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Literal, TextIO
+from typing import BinaryIO, Literal, TextIO
 
 import typer
 
 from rowgate.cli.console import exiting_on_error, inert_json
-from rowgate.errors import RowgateError
+from rowgate.errors import ConfigError, RowgateError
 from rowgate.lazy import pl
 
 Framing = Literal["array", "object", "lines"]
@@ -24,6 +24,12 @@ _BROKEN_OFF = b"\x1e"
 
 class _ReaderLeft(Exception):
     pass
+
+
+def stdin() -> BinaryIO:
+    if sys.stdin is None:
+        raise ConfigError("stdin is closed. Pipe the records in, or redirect a file with <.")
+    return sys.stdin.buffer
 
 
 def write(file: TextIO, text: str | bytes) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from rowgate.cli.pipes.streams import STDIN, piping, write
+from rowgate.cli.pipes.streams import STDIN, piping, stdin, write
 
 
 class Format(StrEnum):
@@ -27,5 +27,5 @@ def table(
     from rowgate.files import JsonInput
 
     with piping():
-        for text in draw(JsonInput(sys.stdin.buffer, STDIN), columns or "", format.value, numbered=line_numbers):
+        for text in draw(JsonInput(stdin(), STDIN), columns or "", format.value, numbered=line_numbers):
             write(sys.stdout, text)

@@ -91,7 +91,7 @@ def _member(values: Column, name: str) -> Column:
     if not (lists := values.is_(Kind.ARRAY)).any():
         return values.field(name)
     elements, owners = values.elements()
-    members = elements.field(name)
+    members = _member(elements, name)
     found = members.filter(~members.absent).gather_arrays(owners.filter(~members.absent), len(values))
     return values.field(name).replace(lists, found)
 

@@ -18,7 +18,7 @@ from rowgate.data.series import choose, join, matches, repeat, settle
 from rowgate.lazy import pl
 
 _MAY_STEER = r"[\p{Cc}\p{Bidi_Control}--\n]"
-_MAY_NOT_BE_ONE_CELL = r"[^ -~¡-¬®-ɏΑ-ωЁ-џ€]"
+_MAY_NOT_BE_ONE_CELL = r"[^ -~¡-¬®-ɏΑ-ωЁ-џ\u2010-\u2027\u202f€]"
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|\t)"
 _NEGATIVE_NUMBER = r"^-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
 # The backslash goes first, or one in the data would undo the next escape.
