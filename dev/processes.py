@@ -28,8 +28,15 @@ class UnavailableError(Exception):
 
 def stop_on_signals() -> None:
     """Treat `kill` and a closed terminal as Ctrl-C, so that the servers are stopped."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    numbers = (signal.SIGTERM, signal.SIGHUP)
+
+    def interrupt(*_: object) -> None:
+        for number in numbers:  # make passes the signal on, and a second one would cut the stopping short
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        signal.signal(number, interrupt)
 
 
 def free_port(preferred: int = 0) -> int:

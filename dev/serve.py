@@ -12,7 +12,7 @@ def main() -> None:
     print("Starting Airflow…", flush=True)
     with example_airflow(LOCAL / "airflow", ROOT, own_connections(), port=8080) as (airflow, mailbox):
         print(f"\n  Address   {airflow.url}\n  User      {airflow.user}\n  Password  {airflow.password}\n")
-        print(f"A folder added to {airflow.configs} becomes a DAG within 30 seconds.")
+        print(f"A folder added to {airflow.configs} becomes a DAG within a minute.")
         print(f"Mail is caught in {mailbox.folder}, and logs are in {airflow.home}.")
         print("Press Ctrl-C to stop.", flush=True)
         signal.pause()
