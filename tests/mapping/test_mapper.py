@@ -174,7 +174,7 @@ def test_a_mapper_tells_what_it_reads(mapper):
     """)
     origins = {field: [use.name for use in uses] for field, uses in mapping.origins.items()}
     assert origins == {"name": ["first", "last"], "token": ["email"], "card": ["payment"], "group": ["id"]}
-    assert [(use.name, use.members) for use in mapping.hashed] == [("email", ()), ("payment", ("pan", "number"))]
+    assert [(use.name, use.members) for use in mapping.hashed] == [("email", ()), ("payment", ("pan",))]
     assert [str(use.place) for use in mapping.uses] == [f"config.yaml:{line}" for line in (3, 3, 4, 5, 6)]
     assert mapping.row_by_row == ["card.kind"]
 

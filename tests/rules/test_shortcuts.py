@@ -47,7 +47,7 @@ def test_emails_agree_with_email_validator():
 
 def test_plain_emails_good_and_bad_never_reach_the_library(monkeypatch):
     monkeypatch.delattr(email_validator, "validate_email")
-    good = ["a.b@example.com", "zoë@a-b.co.uk", f"{'a' * 80}@example.com"]
+    good = ["a.b@example.com", "zoë@a-b.co.uk", "jo@müller.de", "jo@пример.рф", f"{'a' * 80}@example.com"]
     bad = ["nobody", "a@b", "a b@example.com", "a@@example.com", "a@example..com", "a@b.invalid", "a@-b.com", None]
     assert emails.are_emails(pl.Series(good + bad)).to_list() == [True] * len(good) + [False] * len(bad)
 
@@ -57,6 +57,12 @@ def test_what_the_email_patterns_take_for_granted_holds():
     letters = "".join(re.findall(f"[{emails.STABLE_LETTERS}]", "".join(map(chr, range(0x10000)))))
     assert letters.isalpha()
     assert unicodedata.is_normalized("NFC", letters)
+    letters = re.findall(f"[{emails.DOMAIN_LETTERS}]", "".join(map(chr, range(0x10000))))
+    rng = random.Random(1)
+    for letter in letters[:400] + rng.sample(letters[400:], 400):
+        label = letter + "".join(rng.choices([*letters[:400], *letters[-400:], *"aZ7"], k=rng.randint(0, 6)))
+        found = email_validator.validate_email(f"a@{label}.{letter}", check_deliverability=False)
+        assert len(found.ascii_domain.partition(".")[0]) <= 5 + sum(1 if one.isascii() else 8 for one in label)
 
 
 def test_ipv6_agrees_with_the_standard_library(validate):

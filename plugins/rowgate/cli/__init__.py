@@ -9,6 +9,7 @@ from rowgate import limits
 
 def main() -> None:
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
+    sys.setswitchinterval(0.0005)  # the thread that feeds the database needs the interpreter often, and briefly
     from rowgate.cli.app import app
 
     try:

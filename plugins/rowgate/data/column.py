@@ -43,6 +43,7 @@ class Column:
         self.values = values
         self.kinds = kinds
         self.type = type
+        self._members: dict[str, Column] = {}
 
     @staticmethod
     def of(kind: Kind, text: pl.Series, type: Type = types.UNKNOWN) -> Column:
@@ -174,8 +175,11 @@ class Column:
 
     def field(self, name: str) -> Column:
         """Each object's member of that name; MISSING for every other value."""
-        return Column.from_python(pluck(self._objects, name))
+        if name not in self._members:
+            self._members[name] = Column.from_python(pluck(self._objects, name))
+        return self._members[name]
 
+    @cached_property
     def elements(self) -> tuple[Column, pl.Series]:
         """The elements of every array, end to end, and the row that each came from."""
         arrays = _raw_arrays.decode(_json_array(self.text_of(Kind.ARRAY).fill_null("[]")))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -27,8 +26,6 @@ class Use(NamedTuple):
 def with_members(outer: list[Use], inner: list[Use]) -> list[Use]:
     """The uses of a value, with what a nested mapping reads from it."""
     names = [name for use in inner for name in (use.name, *use.members) if name is not None]
-    for use in inner:  # and the names that it gives them, by which a mask may know them too
-        names += [str(name) for key, name in pairwise(use.place.keys) if key == "mapping"][-1:]
     return [use._replace(members=tuple(dict.fromkeys((*use.members, *names)))) for use in outer]
 
 

@@ -148,7 +148,7 @@ class _Field:
         result = reshape(single, pl.int_range(len(column), eager=True), in_list=False)
         if not lists.any():
             return result
-        elements, rows = column.elements()
+        elements, rows = column.elements
         return result.replace(lists, reshape(elements, rows, in_list=True).gather_arrays(rows, len(column)))
 
     def _lift(self, found: Failures, failures: Failures, rows: pl.Series, positions: pl.Series | None = None) -> None:
@@ -180,7 +180,7 @@ def _transform(transform: Transform, column: Column, refuse: Refuse) -> Column:
     lists = column.is_(Kind.ARRAY)
     if not lists.any():
         return transform(column, refuse)
-    elements, rows = column.elements()
+    elements, rows = column.elements
     changed = transform(elements, lambda mask, *reason: refuse(rows.filter(mask).unique().sort(), *reason))
     plain = transform(column.replace(lists, Column.constant(None, len(column))), refuse)
     return plain.replace(lists, changed.gather_arrays(rows, len(column)))

@@ -62,7 +62,7 @@ class Path:
         if steps is None:
             language = "jsonpath over XML" if reading.xml else "jsonpath"
             answers, errors = self._library(record, language, _spell(self._text, xml=reading.xml))
-            matches, rows = answers.elements()
+            matches, rows = answers.elements
         elif self.searches:
             matches, rows = search(record, steps, lone=reading.xml)
         else:

@@ -41,7 +41,7 @@ class Items(NamedTuple):
             return self._keep(~self.values.absent)
         if last:
             self.doubt(lists & (self.values.text == "[]"))
-        elements, positions = as_lists(self.values).elements()
+        elements, positions = as_lists(self.values).elements
         items = Items(self.scope, elements, self.rows.gather(positions))
         items.doubt(elements.is_(Kind.ARRAY, Kind.NULL))
         return items

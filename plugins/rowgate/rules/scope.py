@@ -96,7 +96,7 @@ class Scope:
     def _nest(self, field: Field, nested: dict[str, Field]) -> _Nest:
         subject = self._subjects[field.name]
         if field.is_list:
-            values, rows = subject.column.elements()
+            values, rows = subject.column.elements
             indexes = _positions(len(rows)) - rows.search_sorted(rows)
             origin, empty = _Origin(self._weak, field.name, rows, indexes), values.absent
         else:

@@ -51,7 +51,7 @@ class Subject:
     @cached_property
     def blank(self) -> pl.Series:
         """Missing, null, or text with nothing but space."""
-        if not self.column.is_(Kind.TEXT).any():
+        if self.column.values.dtype != pl.String:
             return self.column.absent
         text = self.column.text_of(Kind.TEXT)
         may_be_space = ((text < "!") | (text > "\x7f")).any()
@@ -59,6 +59,8 @@ class Subject:
 
     @cached_property
     def filled(self) -> pl.Series:
+        if self.column.kinds is None:
+            return ~self.blank
         return ~(self.blank | (self.column.text_of(Kind.ARRAY) == "[]").fill_null(False))
 
     @cached_property

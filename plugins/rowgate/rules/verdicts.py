@@ -90,7 +90,7 @@ def among(*, listed: bool) -> Test:
     def test(subject: Subject, choices: Choices) -> Verdict:
         passed = _is_listed(subject, choices) == listed
         if (is_array := subject.column.is_(Kind.ARRAY)).any():
-            elements, rows = subject.column.elements()
+            elements, rows = subject.column.elements
             each = _is_listed(Subject(elements, subject.reader, subject.scope), choices) == listed
             passed = (passed | is_array).scatter(rows.filter(~each).unique(), False)
         return Verdict(passed)

@@ -20,6 +20,7 @@ from rowgate.report.rejects import logging_rejects
 from rowgate.staging import Summary
 from rowgate.steps.gate import Tally, check_counts
 from rowgate.steps.history import History, repeat_note
+from rowgate.steps.overlap import behind
 from rowgate.steps.run import Run, succeed, summary_of, update
 from rowgate.steps.window import Point, text_of
 from rowgate.steps.writers import QueryWriter, TableWriter, merge_of
@@ -122,10 +123,10 @@ class _Load:
     def _drain(self, batches: Iterable[Batch], write: Callable[[Batch], Batch]) -> None:
         """Writes every batch, makes the rejected rows durable, and raises if the run must not commit."""
         stop: RowgateError | None = None
-        with logging_rejects(self.run.folder, summary_of(self.run.folder)) as rejects:
+        with logging_rejects(self.run.folder, summary_of(self.run.folder)) as rejects, behind(rejects.add) as log:
             try:
                 for batch in map(write, batches):
-                    rejects.add(batch)
+                    log(batch)
                     self.tally += Tally.of(batch)
                     self.cargo.progress(self.tally)
             except RowgateError as error:

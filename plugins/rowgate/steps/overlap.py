@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -53,3 +55,19 @@ def ahead(
 
     threading.Thread(target=make, name=step, daemon=True).start()
     return take()
+
+
+@contextmanager
+def behind(finish: Callable[[T], None]) -> Iterator[Callable[[T], None]]:
+    """A function that hands each item to `finish` in another thread. All are finished, in order, at the end."""
+    pending: list[Future[None]] = []
+
+    def hand_over(item: T) -> None:
+        if len(pending) == _DEPTH:
+            pending.pop(0).result()
+        pending.append(thread.submit(finish, item))
+
+    with ThreadPoolExecutor(1) as thread:
+        yield hand_over
+    for future in pending:
+        future.result()

@@ -54,7 +54,7 @@ class _Arrays(holds.Capacity):
     is_text = True
 
     def spell(self, column: Column) -> pl.Series:
-        elements, rows = column.elements()
+        elements, rows = column.elements
         spelled = self.element.spell(elements).str.replace_many(["\\", '"'], ["\\\\", '\\"'])
         parts = choose(elements.absent, "NULL", join('"', spelled, '"'))
         if not isinstance(self.element, holds.Documents) and (nested := elements.is_(Kind.ARRAY)).any():

@@ -8,7 +8,6 @@ from itertools import islice
 from typing import Any
 
 import apsw
-import apsw.ext
 
 from rowgate import limits
 from rowgate.connections import Connection
@@ -37,8 +36,10 @@ class SqliteSource(Source):
             self._connection = open_file(path, apsw.SQLITE_OPEN_READONLY)
 
     def describe(self, query: Query) -> dict[str, Type]:
+        from apsw.ext import query_info  # slow to import, and the target needs this module without it
+
         with explained(self._label):
-            description = apsw.ext.query_info(self._connection, self._render(query)[0]).description_full or ()
+            description = query_info(self._connection, self._render(query)[0]).description_full or ()
         names = distinct_names((name, table) for name, _, _, table, _ in description)
         # A compound SELECT reports the types of its first part alone.
         is_compound = any(token.keyword == "UNION" for token in query.statement("sqlite").tokens)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rowgate.data import Column, Kind, types
-from rowgate.data.series import choose, matches
+from rowgate.data.series import choose, matches, repeat
 from rowgate.databases.exact import PLAIN_NUMBER, survives_double
 from rowgate.lazy import pl
 
@@ -29,7 +29,7 @@ class Stored(NamedTuple):
 
 def store(column: Column, declared: str) -> Stored:
     pull = affinity(declared)
-    nothing = column.absent & False
+    nothing = repeat(False, len(column))
     if _binds_as_it_is(column, pull) and (declared != ROWID or column.values.dtype == pl.Int64):
         return Stored([column.values], nothing)
     blobs = column.text_of(Kind.BYTES).str.decode("base64")

@@ -31,7 +31,7 @@ def cells_of(fields: Iterable[Field], record: Table | Column, plain: Plain) -> d
             cells |= cells_of(field.members, values, plain)
         else:
             wrapped = Column.of(Kind.ARRAY, "[" + values.text_of(Kind.OBJECT) + "]")
-            elements, owners = wrapped.replace(lists, values).elements()
+            elements, owners = wrapped.replace(lists, values).elements
             inner = cells_of(field.members, elements, plain)
             texts, rows = _aligned(inner, len(elements), repeats=False)
             cells |= {member: Cells(text, owners.gather(rows)) for member, text in texts.items()}
@@ -80,7 +80,7 @@ def _follow(record: Table | Column, name: str) -> Column:
 
 
 def _element(lists: Column, position: int) -> Column:
-    elements, owners = lists.elements()
+    elements, owners = lists.elements
     records = pl.int_range(len(lists), dtype=pl.UInt32, eager=True)
     at = owners.search_sorted(records, "left") + position
     return elements.take(choose(at < owners.search_sorted(records, "right"), at))
@@ -90,7 +90,7 @@ def _member(values: Column, name: str) -> Column:
     """Of a list, the members of its elements."""
     if not (lists := values.is_(Kind.ARRAY)).any():
         return values.field(name)
-    elements, owners = values.elements()
+    elements, owners = values.elements
     members = _member(elements, name)
     found = members.filter(~members.absent).gather_arrays(owners.filter(~members.absent), len(values))
     return values.field(name).replace(lists, found)
@@ -100,6 +100,6 @@ def _text(values: Column) -> pl.Series:
     """An object is its JSON, and a list is its elements with commas between."""
     if not (lists := values.is_(Kind.ARRAY)).any():
         return values.text
-    elements, owners = values.elements()
+    elements, owners = values.elements
     joined = pl.DataFrame({"row": owners, "text": elements.text}).group_by("row").agg(pl.col("text").str.join(", "))
     return choose(lists, repeat("", len(values)).scatter(joined["row"], joined["text"]), values.text)
