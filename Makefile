@@ -33,6 +33,7 @@ test-cluster: install .local/cluster/installed ## Run on Celery workers with S3 
 # The airflow suite's peer needs the MySQL provider, and so a C compiler and MySQL's client headers.
 bench: install .local/bench/peers/installed $(if $(filter airflow,$(BENCH)),.local/bench/airflow/installed)
 bench: ## Time rowgate and its peers; BENCH="--help" lists the suites and options
+	@$(BIN)/python -m compileall -q plugins # as installing a wheel does
 	@$(BIN)/python -m benchmarks $(BENCH)
 
 lint: install ## Check style, types and the direction of imports
