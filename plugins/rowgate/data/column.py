@@ -15,7 +15,7 @@ import msgspec
 from rowgate.data import types
 from rowgate.data.series import choose, join, json_string, repeat
 from rowgate.data.types import Type
-from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder, encoder
+from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder, to_json_each
 from rowgate.lazy import pl
 
 _NATIVE_KINDS = {
@@ -64,7 +64,7 @@ class Column:
         each = list(map(_class_of, values))
         kinds = pl.Series(list(map(KINDS.get, each)), dtype=pl.UInt8)
         if classes <= {int, Decimal, bool, dict, list}:  # their text is their JSON, which one call writes
-            json = pl.Series(encoder.encode_lines(values).decode().split("\n")[:-1], dtype=pl.String)
+            json = pl.Series(to_json_each(values), dtype=pl.String)
             return Column(choose(kinds != Kind.NULL.value, json), kinds, type)
         texts = [TEXTS[cls](value) for cls, value in zip(each, values, strict=True)]
         return Column(pl.Series(texts, dtype=pl.String), kinds, type)

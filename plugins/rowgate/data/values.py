@@ -5,7 +5,8 @@ A value is MISSING, None, str, bool, int, float, Decimal (a number with its digi
 
 import base64
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from enum import IntEnum
 from typing import Any, Final
@@ -16,6 +17,10 @@ MISSING: Final = msgspec.UNSET
 
 decoder = msgspec.json.Decoder(float_hook=Decimal)
 encoder = msgspec.json.Encoder(decimal_format="number")
+
+# A Decimal spells 0.0000001 as 1E-7. The first pattern is the quick one; the second passes over texts.
+_SMALL_EXPONENT = re.compile(r"E-[0-9]{1,2}(?![^,\]}\n])")
+_TEXT_OR_SMALL_NUMBER = re.compile(rf'"(?:[^"\\]+|\\.)*+"|([0-9](?:\.[0-9]+)?{_SMALL_EXPONENT.pattern})')
 
 
 class Kind(IntEnum):
@@ -32,7 +37,17 @@ class Kind(IntEnum):
 
 
 def to_json(value: Any) -> str:
-    return encoder.encode(value).decode()
+    return _written_out(encoder.encode(value).decode())
+
+
+def to_json_each(values: Sequence[Any]) -> list[str]:
+    return _written_out(encoder.encode_lines(values).decode()).split("\n")[:-1]
+
+
+def _written_out(json: str) -> str:
+    if "E" not in json or not _SMALL_EXPONENT.search(json):
+        return json
+    return _TEXT_OR_SMALL_NUMBER.sub(lambda match: f"{Decimal(match[1]):f}" if match[1] else match[0], json)
 
 
 def _float_text(value: float) -> str:
@@ -58,7 +73,7 @@ TEXTS: dict[type, Callable[[Any], str | None]] = {
     str: str,
     int: str,
     float: _float_text,
-    Decimal: str,
+    Decimal: lambda value: _written_out(text) if "E" in (text := str(value)) else text,
     bool: {True: "true", False: "false"}.get,
     dict: to_json,
     list: to_json,
