@@ -133,3 +133,10 @@ def test_reads_back_what_the_json_module_wrote(records, indent, layout, step):
     result = read("a.jsonl" if layout == "lines" else "a.json", text, step=step, root=root)
     assert result.rows == records
     assert result.lines == [1 + sum(one.count("\n") + 1 for one in texts[:n]) for n in range(len(texts))]
+
+
+@pytest.mark.parametrize("batch_rows", ["1", "100"])
+def test_fields_stand_in_the_order_that_the_file_first_gave_them(monkeypatch, batch_rows):
+    monkeypatch.setenv("ROWGATE_BATCH_ROWS", batch_rows)
+    rows = read("in.ndjson", '{"b": 1, "a": 2}\n{"c": 3, "a": 4, "b": 5}\n').rows
+    assert ["".join(row) for row in rows] == ["ba", "bac"]

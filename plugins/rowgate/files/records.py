@@ -22,7 +22,7 @@ class Records:
     def __init__(self, file: File, reading: Reading) -> None:
         self._file = file
         self._reading = reading
-        self._names: set[str] = set()
+        self._names: dict[str, int] = {}  # with the order in which the file first gave them
 
     def chunks(self, values: list[Any], lines: Sequence[int] | pl.Series) -> Iterator[Chunk]:
         """A value may be `Unparsed`."""
@@ -32,19 +32,20 @@ class Records:
 
     def of_table(self, table: Table, lines: pl.Series) -> Iterator[Chunk]:
         """Records that are flat, and were read as columns."""
-        self._count(table.columns)
+        table = table.select(self._in_order(table.columns))
         for span in spans(len(table), len(table.columns)):
             yield Chunk(table.slice(span.start, span.stop - span.start), self._reading, lines[span])
 
-    def _count(self, names: Iterable[str]) -> None:
-        self._names.update(names)
+    def _in_order(self, names: Iterable[str]) -> list[str]:
+        """In the file's order, so that a record's fields stand the same way wherever a chunk starts."""
+        ordered = sorted(names, key=lambda name: self._names.setdefault(name, len(self._names)))
         if len(self._names) > limits.COLUMNS:
             raise self._file.too_wide(None)
+        return ordered
 
     def _chunks(self, values: list[Any], lines: pl.Series) -> Iterator[Chunk]:
         unparsed = {} if set(map(type, values)) == {dict} else self._set_aside(values, lines)
-        names = _names(values)
-        self._count(names)
+        names = self._in_order(_names(values))
         for span in spans(len(values), len(names)):
             records = values[span]
             table = Table.from_records(records, names)
