@@ -181,3 +181,20 @@ def test_connect_keeps_a_password_to_itself(project):
     result = project.cli("check", "--connect")
     assert (result.exit, len(problems(result))) == (1, 2)
     assert "s3cret" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "problem"),
+    [
+        ("file: in.json, root: '$.a[?('", "1: `root` $.a[?( is not a JSONPath."),
+        ("file: '{windowstart}.csv'", '1: {windowstart} has no value. Did you mean "window_start"?'),
+        ("file: '{day:%d}.csv'", "1: {day} has no value."),
+        ("file: '{day}/*.csv'", "1: {day} has no value."),
+        ("file: '{region}.csv'", "1: {region} has no value."),
+    ],
+)
+def test_a_mistake_in_a_files_path_or_root(project, source, problem):
+    project.config(f"source: {{{source}}}\nparams: {{region: north}}\nload: {{database: out.db, table: t, key: id}}")
+    result = project.cli("check", ".")
+    assert result.exit == 2
+    assert problems(result)[0].startswith(problem)

@@ -192,3 +192,7 @@ def test_a_refusal_writes_nothing(project, args, exit, said):
     assert result.exit == exit
     assert said in result.stderr
     assert not (project.folder / "include").exists()
+
+
+def test_braces_may_be_part_of_a_files_name(project, init):
+    assert init("--file", str(project.write("stock {final}.csv", "id\n1\n2\n"))).run() == (2, 2, 0)

@@ -82,3 +82,20 @@ def test_mistakes_give_file_and_line(project, section, message):
     done = run_map(project, section, "[]")
     assert (done.exit, done.stderr[:14]) == (2, "config.yaml:2:")
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("batch_rows", ["1", "100"])
+def test_a_small_number_is_written_out_with_its_digits(project: Project, monkeypatch, batch_rows: str) -> None:
+    monkeypatch.setenv("ROWGATE_BATCH_ROWS", batch_rows)
+    project.config("mapping: {v: $.v, text: {path: $.v, type: string}}")
+    values = ["0.0000001", "-0.000000120", "0.00000000", '{"n":[{"n":0.00000025}],"s":"\\" 1E-7, 2"}', "1E-300"]
+    stdin = "".join(f'{{"v":{value}}}\n' for value in [*values, '"1E-7"'])
+    *numbers, text = project.cli("map", "--stream", stdin=stdin).stdout.splitlines()
+    assert numbers == [f'{{"v":{value},"text":{json.dumps(value)}}}' for value in values]
+    assert text == '{"v":"1E-7","text":"1E-7"}'
+
+
+def test_a_malformed_root_is_a_config_error_with_its_line(project: Project) -> None:
+    result = run_map(project, "root: {path: '$.ports[?('}", "")
+    assert result.exit == 2
+    assert result.stderr.startswith("config.yaml:2: `root` $.ports[?( is not a JSONPath.")

@@ -2,5 +2,6 @@
 
 from rowgate.files.formats import format_of, has_header, read_file
 from rowgate.files.json_records import JsonInput
+from rowgate.files.root import check_root
 
-__all__ = ["JsonInput", "format_of", "has_header", "read_file"]
+__all__ = ["JsonInput", "check_root", "format_of", "has_header", "read_file"]

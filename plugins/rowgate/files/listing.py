@@ -56,7 +56,7 @@ class Drop:
             except FileNotFoundError:
                 beside = [child.name for child in storage.children(path.parent)]
                 raise RowgateError(
-                    f"{name}: there is no such file in {path.parent}. {suggest(path.name, beside)}"
+                    f"{name}: there is no such file in {path.parent.absolute()}. {suggest(path.name, beside)}"
                 ) from None
         return status.st_size, status.st_mtime
 

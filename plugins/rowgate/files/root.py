@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from rowgate.config import Place
 from rowgate.errors import ConfigError, RowgateError, suggest
 from rowgate.files.file import File
 
@@ -51,6 +52,13 @@ class Root:
             return parse(f"${self.rest}")
         except JSONPathError:
             raise ConfigError(f"`root` {self.path} is not a JSONPath. Write one such as $.orders[*].") from None
+
+
+def check_root(path: str | None, place: Place) -> None:
+    try:
+        Root(path)
+    except ConfigError as error:
+        raise (place / "root").error(str(error)) from None
 
 
 def refuse_wrapper(file: File, only_record: Any, path: str, *, xml: bool = False) -> None:

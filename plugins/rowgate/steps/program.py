@@ -13,11 +13,11 @@ from rowgate.connections import Connection, find_connection
 from rowgate.data import Batch, Chunk, Column, Failures, types
 from rowgate.databases import Statement
 from rowgate.errors import ConfigError, Problems, suggest
-from rowgate.files import format_of
+from rowgate.files import check_root, format_of
 from rowgate.mapping import Clock, Expression, Mapper, Use
 from rowgate.rules import Validator
 from rowgate.steps.lineage import FILE_FIELD, Lineage, Stage
-from rowgate.steps.window import WINDOW_NAMES, check_schedule, dated_names
+from rowgate.steps.window import WINDOW_NAMES, check_schedule, dated_names, meant_names
 
 
 class Program:
@@ -142,7 +142,8 @@ class Program:
     def _check_source(self) -> None:
         source, place = self.pipeline.source, self.config.place / "source"
         if source.file:
-            _check_names(dated_names(source.file), WINDOW_NAMES, place / "file", "{{{}}}")
+            check_root(source.root, place)
+            _check_names(meant_names(source.file, self.pipeline.params), WINDOW_NAMES, place / "file", "{{{}}}")
             if not re.search(r"[*?\]}]$", source.file):  # a pattern's files may each have their own extension
                 try:
                     format_of(source.file, source)

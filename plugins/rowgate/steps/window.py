@@ -1,7 +1,7 @@
 """The stretch of time, or of ids, that a run reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from rowgate.config import Place
 from rowgate.config.pipeline import Pipeline
 from rowgate.data.times import instant, utc_text
-from rowgate.errors import ConfigError
+from rowgate.errors import ConfigError, nearest
 from rowgate.steps.request import Request
 
 Point = int | datetime
@@ -25,7 +25,8 @@ PRESETS = {
     "@quarterly": "0 0 1 */3 *",
     "@yearly": "0 0 1 1 *",
 }
-_DATED = re.compile(r"\{(\w+)(?::([^}]*))?\}")
+_BRACED = re.compile(r"\{(\w+)(?::([^}]*))?\}")
+_DATED = re.compile(r"\{(window_start|window_end)(?::([^}]*))?\}")
 
 
 class Window(NamedTuple):
@@ -100,6 +101,18 @@ def check_schedule(schedule: str | None, place: Place) -> None:
 
 def dated_names(path: str) -> list[str]:
     return [match[1] for match in _DATED.finditer(path)]
+
+
+def meant_names(path: str, params: Collection[str]) -> list[str]:
+    """The names in braces that were meant to be filled in. Any others are part of a file's name.
+
+    In a pattern all count, as a slip there would only match no file.
+    """
+    return [
+        name
+        for name, format in _BRACED.findall(path)
+        if format or name in params or nearest(name, WINDOW_NAMES) or re.search(r"[*?\[]", path)
+    ]
 
 
 def dated_paths(path: str, window: Window | None, pipeline: Pipeline) -> list[str]:

@@ -12,7 +12,7 @@ from rowgate.config import Place
 from rowgate.config.pipeline import FileOptions, Map
 from rowgate.config.section import Section
 from rowgate.data import Chunk
-from rowgate.files import read_file
+from rowgate.files import check_root, read_file
 from rowgate.lazy import pl
 from rowgate.mapping import Clock, Mapper
 
@@ -54,6 +54,7 @@ class Adapter:
     def __init__(self, section: AdapterSection, place: Place, clock: Clock) -> None:
         self._section = section if section.format else section.model_copy(update={"format": "json"})
         self.mapper = Mapper(section.mapping, section.transformers, place, clock)
+        check_root(section.root, place)
         self.root = section.root
         self.reads_json = self._section.format == "json" and not section.model_fields_set & {"encoding", "decimal"}
 
