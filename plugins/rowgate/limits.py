@@ -18,7 +18,7 @@ OBJECTS_PER_COLLECTION = 200_000
 def batch_rows(row_bytes: int = 0) -> int:
     """The most rows in one batch: fewer, if they are about this wide."""
     stated = os.environ.get("ROWGATE_BATCH_ROWS", "")
-    return max(1, min(int(stated) if stated.isdecimal() else 65536, 16 * MB // max(row_bytes, 1)))
+    return max(1, min(int(stated) if stated.isdecimal() else 65536, 8 * MB // max(row_bytes, 1)))
 
 
 def lock_seconds() -> float:

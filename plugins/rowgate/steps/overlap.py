@@ -62,12 +62,14 @@ def behind(finish: Callable[[T], None]) -> Iterator[Callable[[T], None]]:
     """A function that hands each item to `finish` in another thread. All are finished, in order, at the end."""
     pending: list[Future[None]] = []
 
+    def wait() -> None:
+        if pending:
+            pending.pop().result()
+
     def hand_over(item: T) -> None:
-        if len(pending) == _DEPTH:
-            pending.pop(0).result()
+        wait()
         pending.append(thread.submit(finish, item))
 
     with ThreadPoolExecutor(1) as thread:
         yield hand_over
-    for future in pending:
-        future.result()
+        wait()
