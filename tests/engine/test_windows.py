@@ -53,6 +53,22 @@ def test_a_cursor_reads_ties_late_commits_nulls_and_other_spellings_but_not_old_
     assert ids(synced) == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_new_time_zone_loses_no_row(synced):
+    add(synced, (3, "2025-03-02 14:00"))
+    synced.run("--set", "timezone=Asia/Tokyo")
+    assert ids(synced) == [1, 2, 3]
+    assert "time zone" in notes()
+
+
+def test_a_window_and_a_lookback_may_reach_the_ends_of_the_calendar(synced):
+    assert synced.run("--from", "0001-01-01", "--to", "9999-12-31").counts == (2, 2, 0)
+    assert synced.run("--set", "source.lookback=999999w").counts == (2, 2, 0)
+
+
+def test_a_window_of_numbers_over_times_is_refused(synced):
+    assert '"at" holds times' in synced.run("--from", "20250301").error
+
+
 def test_a_future_date_does_not_carry_the_cursor_away(synced):
     add(synced, (3, "2999-01-01"))
     synced.run()

@@ -12,16 +12,18 @@ from rowgate.data.times import instants
 from rowgate.databases import Range
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
-from rowgate.steps.window import Point, precedes
+from rowgate.steps.window import ALL_TIME, Point, precedes
 
 _TIME_LOOKBACK = timedelta(minutes=15)
 _ID_LOOKBACK = 1000
 
 
-def look_back(saved: Point, source: Source) -> Point:
+def look_back(saved: Point, source: Source) -> Point | None:
+    """None is the beginning."""
     lookback = source.lookback
     if isinstance(saved, datetime) and not isinstance(lookback, int):
-        return saved - (_TIME_LOOKBACK if lookback is None else lookback)
+        span = _TIME_LOOKBACK if lookback is None else lookback
+        return saved - span if span < saved - ALL_TIME[0] else None
     if isinstance(saved, int) and not isinstance(lookback, timedelta):
         return saved - (_ID_LOOKBACK if lookback is None else lookback)
     if lookback == 0:
@@ -60,6 +62,8 @@ def within(rows: Table, part: Range, zone: ZoneInfo) -> Table:
         if not part.with_unknown and values.is_not_null().any():
             raise _mismatch(part)
         values = _moments(column, values, zone, late=True)
+    elif not part.with_unknown and _moments(column, values, zone, late=True).is_not_null().any():
+        raise _mismatch(part)
     inside = values.is_not_null()
     inside = inside if part.low is None else inside & (values >= part.low)
     inside = inside if part.high is None else inside & (values < part.high)

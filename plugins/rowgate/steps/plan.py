@@ -70,7 +70,8 @@ def scope_of(config: Config, params: dict[str, Any]) -> str:
     """`<the source>:<the params>`. A cursor and a list of loaded files belong to one scope."""
     source = config.pipeline.source
     query = " ".join((source.query or "").split())
-    read = digest(source.connection, source.database, query, source.cursor, source.file)
+    cursor = source.cursor and (source.cursor, config.pipeline.timezone)  # in another zone, it would stand elsewhere
+    read = digest(source.connection, source.database, query, cursor, source.file)
     return f"{read}:{digest(sorted(params.items()))}"
 
 

@@ -114,7 +114,8 @@ def _notes(program: Program, plan: Plan, history: History, *, had_loads: bool) -
         return [f"The table {program.table} was missing, so this run started from the beginning."]
     if not history.in_scope:
         same_source = any(load.scope.partition(":")[0] == plan.scope.partition(":")[0] for load in history.loads)
-        cause = "These param values are new" if same_source else f"The {'pattern' if file else 'query'} is new"
+        source = "The pattern is new" if file else "The query is new, or its cursor or time zone is"
+        cause = "These param values are new" if same_source else source
         return [f"{cause}, so this run started from the beginning."]
     if history.in_scope[-1].logic != plan.logic:
         return ["The rules or the mapping changed. Rows read before are as they were: a --full run brings them in."]

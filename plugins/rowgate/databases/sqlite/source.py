@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -113,8 +113,8 @@ def _condition(column: str, part: Range) -> str:
         return f"{between(column, low, high)} OR typeof({column}) <> 'integer'"
     # julianday takes a time with no offset for UTC, so the bounds leave a day's room for the pipeline's zone.
     low, high = (
-        f"julianday('{bound + timedelta(days):%Y-%m-%dT%H:%M}')" if isinstance(bound, datetime) else None
-        for bound, days in ((part.low, -2), (part.high, 2))
+        f"julianday('{bound.date()}') {room}" if isinstance(bound, datetime) else None
+        for bound, room in ((part.low, "- 2"), (part.high, "+ 3"))
     )
     unknown = f"typeof({column}) <> 'text' OR julianday({column}) IS NULL"
     return f"{between(f'julianday({column})', low, high)} OR {unknown}"
