@@ -35,6 +35,29 @@ def test_upsert_leaves_kept_and_unmapped_columns_and_adds_new_ones(site: Site):
     assert site.rows(ALL) == [(1, "x", "mine", 1), (2, "y", None, 3)]
 
 
+def test_upsert_updates_a_row_whose_unmapped_columns_are_required(site: Site):
+    site.execute(
+        "CREATE TABLE t (id INT, part VARCHAR(9), name VARCHAR(9) NOT NULL UNIQUE, n INT, PRIMARY KEY (part, id))",
+        "INSERT INTO t VALUES (1, 'a', 'Ann', 0), (2, 'a', 'Bo', 0)",
+    )
+    records = [{"id": id, "part": "a", "n": n} for id, n in [(1, 5), (3, 6), (2, 7), (1, 8)]]
+    assert fields(site.load(records, key=["part", "id"])) == {2: ["name"]}
+    assert site.rows(ALL) == [(1, "a", "Ann", 8), (2, "a", "Bo", 7)]
+
+
+def test_own_insert_with_no_list_of_columns_keeps_a_code_out_of_a_number_column(site: Site):
+    site.execute("CREATE TABLE t (id INT, zip INT)")
+    run = site.load([{"id": 1, "zip": "00501"}, {"id": 2, "zip": "501"}], query="INSERT INTO t VALUES (:id, :zip)")
+    assert (fields(run), site.rows(ALL)) == ({1: ["zip"]}, [(2, 501)])
+
+
+def test_before_cannot_commit_ahead_of_the_rows(site: Site):
+    site.execute("CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1)")
+    run = site.load([{"id": 2}], mode="append", before="DELETE FROM t; COMMIT")
+    assert (run.exit, site.rows(ALL)) == (2, [(1,)])
+    assert "COMMIT" in run.error
+
+
 def test_keys_of_a_created_table_differ_by_case_accent_and_space(site: Site):
     keys = ["a", "A", "á", "a ", "", "😀", "😁", "k" * 380]
     assert site.load([{"code": key, "part": key} for key in keys], key=["code", "part"]).counts == (8, 8, 0)

@@ -129,7 +129,7 @@ def round_trip(site: Site, columns: dict[str, list], *, own_sql: bool = False) -
                 rows = Table({"id": Column.from_python(range(len(values))), name: column}, len(values))
                 if own_sql:
                     statement = Statement(f"INSERT INTO t (id, {name}) VALUES (:id, :{name})", target.dialect)
-                    target.execute(statement, rows, {at: shape.slot(one) for at, one in statement.columns.items()})
+                    target.execute(statement, rows, {at: shape.slot(one) for at, one in statement.columns().items()})
                 else:
                     rows = rows.filter(~target.misfits(column, shape.slot(name)))
                     target.write(shape, {shape.slot(one): value for one, value in rows.columns.items()}, None)

@@ -246,3 +246,13 @@ def test_an_error_after_the_first_rows_is_not_taken_for_the_end(site: Site):
     with open_source(find_connection("db")) as source, pytest.raises(RowgateError, match="more than") as caught:
         list(source.read(query))
     assert not isinstance(caught.value, TransientError)
+
+
+@on_mysql
+def test_a_query_may_have_hints_and_a_rollup(site: Site):
+    site.execute("CREATE TABLE s (g INT)", "INSERT INTO s VALUES (1), (2), (2)")
+    query = "SELECT SQL_NO_CACHE SQL_CALC_FOUND_ROWS g, COUNT(*) AS n FROM s GROUP BY g WITH ROLLUP"
+    rows = [{"g": 1, "n": 1}, {"g": 2, "n": 2}, {"g": None, "n": 3}]
+    assert site.read(query) == rows
+    if site.kind == "mysql":  # MariaDB cannot order a rollup
+        assert site.read(f"{query} ORDER BY n DESC") == rows[::-1]

@@ -162,6 +162,8 @@ class Load(Section):
             raise ValueError("give either `connection` or `database`")
         if (self.table is None) == (self.query is None):
             raise ValueError("give either `table` or `query`")
+        if (self.table or "").lower().endswith("_rowgate_runs"):
+            raise ValueError("rowgate keeps its own records in `_rowgate_runs`. Choose another `table`")
         if self.query and (self.key or self.stated_mode):
             raise ValueError("`query` stands instead of `table`, `key` and `mode`. Remove them")
         if self.mode == "upsert" and not self.key:

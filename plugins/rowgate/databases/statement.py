@@ -1,7 +1,7 @@
 """As much of a user's SQL as rowgate must understand: where its placeholders, strings and comments are."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -117,23 +117,23 @@ class Statement:
         """The table that an INSERT or a REPLACE writes to."""
         return ".".join(self._folded(token) for token in self._insert[0]) or None
 
-    @cached_property
-    def columns(self) -> dict[int, str]:
+    def columns(self, of_table: Sequence[str] = ()) -> dict[int, str]:
         """For `INSERT INTO t (a, b) VALUES (:x, f(:y))`, the column that each bare placeholder fills, by its start."""
-        rest = self._insert[1]
-        closing = next((n for n, token in enumerate(rest) if token.keyword == ")"), 0)
-        if not closing or rest[0].keyword != "(" or [t.keyword for t in rest[closing + 1 :]][:2] != ["VALUES", "("]:
+        rest, start = self._insert[1], self.find("VALUES", "(")
+        if start is None or start not in rest:
             return {}
+        position = rest.index(start)
+        names = [self._folded(token) for token in rest[:position] if token.depth and token.keyword != ","] or of_table
         values: list[list[Token]] = [[]]
-        for token in rest[closing + 3 :]:
+        for token in rest[position + 2 :]:
             if token.depth == 0:
                 break
             if token.keyword == "," and token.depth == 1:
                 values.append([])
             else:
                 values[-1].append(token)
-        pairs = zip(rest[1:closing:2], values, strict=False)
-        return {v[0].start: self._folded(name) for name, v in pairs if len(v) == 1 and v[0].kind == "placeholder"}
+        pairs = zip(names, values, strict=True) if len(names) == len(values) else ()
+        return {v[0].start: name for name, v in pairs if len(v) == 1 and v[0].kind == "placeholder"}
 
     @cached_property
     def _insert(self) -> tuple[list[Token], list[Token]]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -29,6 +29,11 @@ class Shape:
     name: str
     slots: tuple[Slot, ...]
     unique_keys: tuple[frozenset[str], ...]
+    required: tuple[str, ...] = field(kw_only=True)  # the NOT NULL columns that have no default
+
+    def lacking(self, names: Collection[str]) -> list[str]:
+        """What an upsert of these columns must copy from the stored row, since NOT NULL is checked before the key."""
+        return [name for name in self.required if name not in names]
 
     def slot(self, name: str) -> Slot | None:
         """The column of this name, in another letter case if need be."""
@@ -129,6 +134,10 @@ class Target(ABC):
 
     def listed(self, names: Iterable[str]) -> str:
         return ", ".join(map(self.quote, names))
+
+    def lookup(self, shape: Shape, name: str, key: Sequence[str]) -> str:
+        """The start of a subquery for a column of the stored row. The key's values and `))` end it."""
+        return f"(SELECT {self.quote(name)} FROM {self.quote_table(shape.name)} AS held WHERE ({self.listed(key)}) = ("
 
     def on_conflict(self, names: Sequence[str], merge: Merge | None, comparable: str = "{}") -> str:
         """The standard upsert clause, for a table with the alias `stored`. `comparable` is applied to versions."""

@@ -140,7 +140,7 @@ class QueryWriter:
         self._target, self._values, self._returned = target, values, returned
         self._statement = Statement(sql, target.dialect)
         shape = target.shape(self._statement.table) if self._statement.table else None
-        filled = self._statement.columns.items()
+        filled = self._statement.columns([slot.name for slot in shape.slots] if shape else ()).items()
         self._slots = {start: slot for start, name in filled if shape and (slot := shape.slot(name))}
         self._constants: dict[str, Any] = {}
         self.added_columns: list[str] = []

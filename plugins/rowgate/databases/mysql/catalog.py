@@ -31,7 +31,8 @@ def layout(session: Session, table: str) -> Layout | None:
     if not engines:
         return None
     columns = session.rows(
-        "SELECT column_name, CONCAT(column_type, IF(is_nullable = 'NO' AND data_type = 'timestamp', ' not null', ''))"
+        "SELECT column_name, CONCAT(column_type, IF(is_nullable = 'NO' AND data_type = 'timestamp', ' not null', '')),"
+        " is_nullable = 'NO' AND column_default IS NULL AND extra = '' AND data_type NOT IN ('enum', 'timestamp')"
         f" FROM information_schema.columns WHERE {_OF_TABLE} ORDER BY ordinal_position",
         *place,
     )
@@ -44,10 +45,11 @@ def layout(session: Session, table: str) -> Layout | None:
     documents = _json_columns(session, *place)
     return Layout(
         table,
-        tuple(Slot(name, "json" if name in documents else declared) for name, declared in columns),
+        tuple(Slot(name, "json" if name in documents else declared) for name, declared, _ in columns),
         tuple(map(frozenset, indexes.values())),
         indexes,
         engines[0][0],
+        required=tuple(name for name, _, is_required in columns if is_required),
     )
 
 

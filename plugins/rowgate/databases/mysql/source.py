@@ -20,11 +20,16 @@ from rowgate.databases.source import Query, Source, wrap
 from rowgate.databases.statement import Statement, Token
 from rowgate.lazy import pl
 
+_STEP_BYTES = 8 * limits.MB
+_LEAST_STEP = 256
+_BATCH_BYTES = 3 * limits.MB
 _SETTINGS = [
     "SET NAMES utf8mb4",
     "SET time_zone = '+00:00', net_write_timeout = 3600, sql_select_limit = 18446744073709551615",
     "SET SESSION TRANSACTION READ ONLY",
 ]
+# They change no row, and a subquery may not have them.
+_HINTS = ("HIGH_PRIORITY", "SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_CALC_FOUND_ROWS", "SQL_NO_CACHE")
 
 
 def connect(connection: Connection) -> Source:
@@ -50,6 +55,8 @@ class MysqlSource(ServerSource):
     def _describe(self, query: Query) -> Described:
         statement = query.statement(self.dialect)
         sql = statement.render(lambda placeholder: self._literal(query, statement, placeholder))
+        for hint in reversed([token for token in Statement(sql, "mysql").tokens if token.keyword in _HINTS]):
+            sql = sql[: hint.start] + sql[hint.end :]
         limit = Statement(sql, "mysql").find("LIMIT")
         self._rows("SET sql_select_limit = 0")
         with self._session.explained():
@@ -57,6 +64,8 @@ class MysqlSource(ServerSource):
         self._rows(_SETTINGS[1])
         if self._session.is_mariadb:
             sql, self._order = as_subquery(sql, fields)
+        elif any(token.keyword == "ROLLUP" for token in statement.tokens):  # MySQL cannot rename its columns
+            sql = f"SELECT * FROM ({sql}) rolled"
         return Described(sql, columns_of(self._session, fields))
 
     def _literal(self, query: Query, statement: Statement, placeholder: Token) -> str:
@@ -93,20 +102,25 @@ class MysqlSource(ServerSource):
 
     def _frames(self, described: Described, conditions: Sequence[str]) -> Iterator[pl.DataFrame]:
         sql = wrap(described.sql, len(described.columns), described.listed, conditions) + self._order
-        # A TEXT column says that it may hold gigabytes, so its width is a guess.
-        size = limits.batch_rows(row_bytes=sum(min(field.length // 8, 4096) + 16 for field in self._fields))
+        # A column's width is the most that it may hold, so rows come in steps of a safe size and are then gathered.
+        size = min(
+            max(_STEP_BYTES // sum(field.length + 1 for field in self._fields), _LEAST_STEP), limits.batch_rows()
+        )
+        for batch in _gathered(self._steps(sql, size, described), size):
+            yield pl.DataFrame(batch)
+
+    def _steps(self, sql: str, size: int, described: Described) -> Iterator[Any]:
+        """Arrow record batches of `size` rows."""
         if (url := self._session.connectorx_url()) is None:
             for rows in self._session.stream(sql, size):
-                yield pl.DataFrame(rows, schema=described.schema, orient="row")
+                yield from pl.DataFrame(rows, schema=described.schema, orient="row").to_arrow().to_batches()
             return
         import connectorx
 
         try:
-            stream = connectorx.read_sql(
+            yield from connectorx.read_sql(
                 url, sql, return_type="arrow_stream", batch_size=size, pre_execution_query=_SETTINGS
             )
-            for batch in stream:
-                yield pl.DataFrame(batch)
         except BaseException as error:
             if type(error).__name__ not in ("PanicException", "RuntimeError"):  # the first cannot be imported
                 raise
@@ -115,3 +129,17 @@ class MysqlSource(ServerSource):
             if "max_allowed_packet" in str(error):
                 code, text = 1153, "a row is longer than the server's max_allowed_packet"
             raise self._session.failure(code, text) from None
+
+
+def _gathered(steps: Iterator[Any], size: int) -> Iterator[Any]:
+    import pyarrow as pa
+
+    pending, weight, most = [], 0, limits.batch_rows() // size
+    for step in steps:
+        pending.append(step)
+        weight += step.get_total_buffer_size()
+        if len(pending) >= most or weight >= _BATCH_BYTES:
+            yield pa.concat_batches(pending) if len(pending) > 1 else step
+            pending, weight = [], 0
+    if pending:
+        yield pa.concat_batches(pending)

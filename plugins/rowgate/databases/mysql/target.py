@@ -37,6 +37,7 @@ from rowgate.limits import lock_seconds
 _MODES = {"STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO", "NO_ENGINE_SUBSTITUTION", "ERROR_FOR_DIVISION_BY_ZERO"}
 _UNWANTED_MODES = {"", "NO_BACKSLASH_ESCAPES", "EMPTY_STRING_IS_NULL", "ORACLE", "MAXDB"}
 _INTEGERS = (FIELD_TYPE.TINY, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG)  # other values stay the server's text
+_LOOKUP_BYTES = 8192  # the server opens the table once more for each subquery of a statement
 
 
 def connect(connection: Connection) -> Target:
@@ -56,6 +57,7 @@ class MysqlTarget(ServerTarget):
         self._loaded: str | None = None
         self._writing: tuple[catalog.Layout | None, tuple[str, ...]] = (None, ())  # the table, and its guarded key
         self._referred: set[tuple[str, Reference]] = set()
+        self._looks_up = False
         modes, self._packet, log = self._session.rows("SELECT @@sql_mode, @@max_allowed_packet, @@binlog_format")[0]
         wait = max(math.ceil(lock_seconds()), 1)
         self.rows(
@@ -166,7 +168,7 @@ class MysqlTarget(ServerTarget):
         return Refusal(f"the statement is longer than the server's max_allowed_packet of {self._packet:,} bytes")
 
     def _room(self) -> int:
-        return min(super()._room(), int(self._packet) // 2)
+        return min(_LOOKUP_BYTES if self._looks_up else super()._room(), int(self._packet) // 2)
 
     def _try_lock(self, table: str) -> bool:
         return self.rows("SELECT GET_LOCK(?, ?)", self._lock_name(table), math.ceil(lock_seconds())) == [(1,)]
@@ -194,9 +196,14 @@ class MysqlTarget(ServerTarget):
     def _write(self, shape: Shape, columns: Mapping[Slot, Column], merge: Merge | None) -> dict[int, Refusal]:
         layout, names = self._layouts[shape.name], [slot.name for slot in columns]
         literals = [self._literals(column, slot) for slot, column in columns.items()]
+        lacking = shape.lacking(names) if merge else []
+        self._looks_up = bool(lacking)
+        if merge and lacking:
+            own = join(*(literals[names.index(name)] for name in merge.key), separator=",")
+            literals += [join(self.lookup(shape, name, merge.key), own, "))") for name in lacking]
         is_guarded = merge is not None and len(layout.indexes) > 1
         self._writing = (layout, merge.key if merge and is_guarded else ())
-        head = f"INSERT INTO {self.quote_table(shape.name)} ({self.listed(names)}) VALUES "
+        head = f"INSERT INTO {self.quote_table(shape.name)} ({self.listed(names + lacking)}) VALUES "
         tail = self._on_duplicate(names, merge, is_guarded=is_guarded) if merge else ""
         rows = join("(", join(*literals, separator=","), ")")
         return self._sift(rows, partial(self._send_as_one, head, tail, []), {})

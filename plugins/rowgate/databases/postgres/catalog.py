@@ -26,6 +26,10 @@ WITH RECURSIVE typed AS (
 SELECT attname, format_type(atttypid, atttypmod), is_settable FROM typed JOIN pg_type t ON t.oid = atttypid
 WHERE typtype <> 'd' ORDER BY attnum
 """
+_REQUIRED = """
+SELECT attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+WHERE attrelid = {oid} AND attnum > 0 AND attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL
+"""
 _NAMES = """ARRAY(
     SELECT COALESCE(attname::text, '') FROM unnest({numbers}) WITH ORDINALITY AS part (number, position)
     LEFT JOIN pg_attribute ON attrelid = {table} AND attnum = number ORDER BY position
@@ -74,4 +78,5 @@ def layout(session: Session, name: str) -> Layout | None:
         tuple(Reference(child, tuple(own), tuple(theirs), *flags) for child, own, theirs, *flags in references),
         takes_copy,
         len(indexes) == 1 and not watches_other_rows,
+        required=tuple(column for (column,) in session.rows(_REQUIRED.format(oid=oid))),
     )

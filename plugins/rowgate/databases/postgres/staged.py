@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rowgate.databases.postgres.capacities import from_text
 from rowgate.databases.postgres.refusals import CAUGHT
 from rowgate.databases.postgres.session import literal
-from rowgate.databases.target import Merge, Slot, Target
+from rowgate.databases.target import Merge, Shape, Slot, Target
 
 ROWS, REFUSED = "_rowgate_rows", "_rowgate_refused"
 
@@ -42,10 +42,14 @@ def loop(write: str, rows: str = ROWS) -> str:
 
 
 class Insert:
-    def __init__(self, target: Target, table: str, slots: Iterable[Slot], merge: Merge | None) -> None:
+    def __init__(self, target: Target, shape: Shape, slots: Iterable[Slot], merge: Merge | None) -> None:
         self.values = {slot.name: from_text(f"_row.c{n}", slot.declared) for n, slot in enumerate(slots)}
-        self._into = f"INSERT INTO {table} AS stored ({target.listed(self.values)}) OVERRIDING SYSTEM VALUE"
-        self._listed = ", ".join(self.values.values())
+        table, given = target.quote_table(shape.name), dict(self.values)
+        if merge:
+            own = ", ".join(self.values[name] for name in merge.key)
+            given |= {name: f"{target.lookup(shape, name, merge.key)}{own}))" for name in shape.lacking(given)}
+        self._into = f"INSERT INTO {table} AS stored ({target.listed(given)}) OVERRIDING SYSTEM VALUE"
+        self._listed = ", ".join(given.values())
         self._on_conflict = target.on_conflict(list(self.values), merge)
 
     def of_all(self, rows: str = ROWS) -> str:

@@ -173,7 +173,7 @@ class PostgresTarget(ServerTarget):
             self._copies = self._copy(table, frame) is None
             if self._copies:
                 return {}
-        refusals, insert, rows = self._stage(frame), staged.Insert(self, table, columns, merge), staged.ROWS
+        refusals, insert, rows = self._stage(frame), staged.Insert(self, shape, columns, merge), staged.ROWS
         # Each update of a row leaves a version that every later one must step over until the commit.
         if merge and layout.rows_are_independent and not by_row and _repeats(frame, merge.key) > _MANY_REPEATS:
             self._run(staged.loop(insert.trial()))

@@ -37,7 +37,7 @@ def run_each(
     pending = iter(given)
     positions, reasons = [], []
     in_transaction = connection.in_transaction
-    run = _run_singly if is_script or _has_deferred_keys(connection) else _run
+    run = _run_singly if is_script or _needs_savepoints(connection) else _run
     while length_hint(pending):
         try:
             run(cursor, sql, pending, result)
@@ -95,8 +95,10 @@ def _names(cursor: apsw.Cursor) -> list[str]:
     return [name for name, _ in cursor.get_description()]
 
 
-def _has_deferred_keys(connection: apsw.Connection) -> bool:
-    return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE sql LIKE '%INITIALLY%DEFERRED%'").fetchall())
+def _needs_savepoints(connection: apsw.Connection) -> bool:
+    """Neither a deferred key nor a trigger's RAISE(FAIL) undoes the row that it refuses."""
+    signs = "sql LIKE '%INITIALLY%DEFERRED%' OR sql LIKE '%RAISE%(%FAIL%'"
+    return bool(connection.execute(f"SELECT 1 FROM sqlite_master WHERE {signs}").fetchall())
 
 
 @lru_cache

@@ -28,6 +28,9 @@ _ADVICE = {
     "disk is full": "Free some space and try again.",
     "unable to open": "Check that the path exists and that this user may use it.",
     "not a database": "Check the path.",
+    "readonly database": "Let this user write to the file and its folder.",
+    "number of bindings": "Write each placeholder as :name, and none in `before`.",
+    "generated column": "Leave that field out of the mapping.",
 }
 
 

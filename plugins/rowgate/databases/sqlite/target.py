@@ -19,12 +19,14 @@ from rowgate.databases.sqlite.source import table_of
 from rowgate.databases.sqlite.values import ROWID, store
 from rowgate.databases.statement import Statement
 from rowgate.databases.target import Merge, Shape, Slot, Target, cascade_error, orphans_error
+from rowgate.errors import ConfigError
 from rowgate.lazy import pl
 
+_SCHEMA = "main."
 _DECLARED = {"unknown": "", "integer": "INTEGER", "boolean": "INTEGER", "float": "REAL", "number": "NUMERIC"}
 _MAY_REFUSE = re.compile(r"\b(AS|CHECK|CONFLICT|NULL|REFERENCES|STRICT|TRIGGER|UNIQUE|VIEW|VIRTUAL)\b", re.IGNORECASE)
-# The page size applies only to a new file, where it makes a load a tenth quicker.
 _SEES_EACH_ROW = re.compile(r"\b(REFERENCES|ROLLBACK|TRIGGER|VIRTUAL|last_insert_rowid|\w*changes)\b", re.IGNORECASE)
+# The page size applies only to a new file, where it makes a load a tenth quicker.
 _SETTINGS = ("PRAGMA page_size = 16384", "PRAGMA foreign_keys = ON", "PRAGMA cache_size = -16384")
 
 
@@ -51,7 +53,7 @@ class SqliteTarget(Target):
     def transaction(self, table: str | None, merge: Merge | None = None, *, by_write: bool = False) -> Iterator[None]:
         self.rows("BEGIN IMMEDIATE")
         try:
-            if by_write and table and not self._may_refuse(table, merge):
+            if by_write and table and not self._may_refuse(table.removeprefix(_SCHEMA), merge):
                 self.close()
                 self._bulk = BulkSession(self._path, self.label)
                 for sql in (*_SETTINGS, "BEGIN IMMEDIATE"):
@@ -65,7 +67,10 @@ class SqliteTarget(Target):
     def shape(self, table: str) -> Shape | None:
         if not self._path.exists():
             return None
-        columns = self.rows("SELECT name, type, pk FROM pragma_table_xinfo(?)", table)
+        table = table.removeprefix(_SCHEMA)
+        columns = self.rows(
+            'SELECT name, type, pk, "notnull" AND dflt_value IS NULL AND NOT hidden FROM pragma_table_xinfo(?)', table
+        )
         if not columns:
             return None
         indexed = self.rows(
@@ -73,20 +78,27 @@ class SqliteTarget(Target):
             ' WHERE i."unique" AND NOT i.partial',
             table,
         )
-        primary = frozenset(name for name, _, position in columns if position)
+        primary = frozenset(name for name, _, position, _ in columns if position)
         is_rowid = all(origin != "pk" for _, origin, _ in indexed)
-        is_strict = self.rows("SELECT 1 FROM pragma_table_list(?) WHERE strict", table)
+        is_strict = self._is_strict(table)
         slots = (
             Slot(name, ROWID if position and is_rowid else "" if is_strict and declared.upper() == "ANY" else declared)
-            for name, declared, position in columns
+            for name, declared, position, _ in columns
         )
         keys = {frozenset(column for other, _, column in indexed if other == index) for index, _, _ in indexed}
-        return Shape(table, tuple(slots), tuple((keys | {primary}) - {frozenset()}))
+        required = tuple(name for name, _, position, is_required in columns if is_required and not position)
+        return Shape(table, tuple(slots), tuple((keys | {primary}) - {frozenset()}), required=required)
 
     def column_type(self, type: Type, *, is_key: bool = False, is_version: bool = False) -> str:
         if type.name == "decimal":
             return "NUMERIC" if type.precision <= 15 else "TEXT"
         return "BLOB" if type == types.BYTES else _DECLARED.get(type.name, "TEXT")
+
+    def add_column(self, table: str, name: str, type: Type, merge: Merge | None) -> None:
+        if self.column_type(type) in ("", "NUMERIC") and self._is_strict(table.removeprefix(_SCHEMA)):
+            self.rows(f"ALTER TABLE {self.quote_table(table)} ADD COLUMN {self.quote(name)} ANY")
+        else:
+            super().add_column(table, name, type, merge)
 
     def misfits(self, column: Column, slot: Slot) -> pl.Series:
         return store(column, slot.declared).misfits
@@ -95,11 +107,17 @@ class SqliteTarget(Target):
         bound = _Bound()
         names = [slot.name for slot in columns]
         values = ", ".join(bound.add(column, slot.declared) for slot, column in columns.items())
+        key = {slot: column for slot, column in columns.items() if merge and slot.name in merge.key}
+        lacking = shape.lacking(names) if key else []
+        for name in lacking:
+            own = ", ".join(bound.add(column, slot.declared) for slot, column in key.items())
+            values += f", {self.lookup(shape, name, [slot.name for slot in key])}{own}))"
         # OR ABORT overrides a table's own ON CONFLICT, which could drop a row unseen. Where no row can be refused,
         # OR FAIL spares SQLite the journal of each statement.
         sql = (
             f"INSERT OR {'FAIL' if self._bulk else 'ABORT'} INTO {self.quote(shape.name)} AS stored "
-            f"({self.listed(names)}) VALUES ({values}){self.on_conflict(names, merge, 'rowgate_comparable({})')}"
+            f"({self.listed(names + lacking)}) VALUES ({values})"
+            f"{self.on_conflict(names, merge, 'rowgate_comparable({})')}"
         )
         return self._run(sql, bound)
 
@@ -124,7 +142,17 @@ class SqliteTarget(Target):
         return result.failures
 
     def run_script(self, sql: str) -> None:
-        self.rows(sql)
+        def authorize(action: int, verb: str | None, *_: object) -> int:
+            if action == apsw.SQLITE_TRANSACTION:
+                raise ConfigError(f"{self.label}: `before` runs in the load's transaction. Remove {verb}.")
+            return apsw.SQLITE_OK
+
+        connection = self._open()
+        connection.authorizer = authorize
+        try:
+            self.rows(sql)
+        finally:
+            connection.authorizer = None
 
     def delete(self, shape: Shape, matching: Mapping[Slot, Column] | None) -> None:
         children = self.rows(
@@ -146,7 +174,7 @@ class SqliteTarget(Target):
         self.rows("PRAGMA defer_foreign_keys = OFF")
 
     def quote_table(self, name: str) -> str:
-        return self.quote(name)
+        return self.quote(name.removeprefix(_SCHEMA))
 
     def close(self) -> None:
         bulk, connection, self._bulk, self._connection = self._bulk, self._connection, None, None
@@ -205,6 +233,9 @@ class SqliteTarget(Target):
             same = " AND ".join(f"own.{name} IS {table}.{name}" for name in names)
             self.rows(f"DELETE FROM {table} WHERE EXISTS (SELECT 1 FROM _rowgate_by own WHERE {same})")
         self.rows("DROP TABLE _rowgate_by")
+
+    def _is_strict(self, table: str) -> bool:
+        return bool(self.rows("SELECT 1 FROM pragma_table_list(?) WHERE strict", table))
 
     def _has_rows(self, table: str) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.quote(table)} LIMIT 1"))
