@@ -214,6 +214,29 @@ def test_the_declared_type_does_not_depend_on_the_values(field, declared, mapper
         assert mapping(Table(columns, len(values)), Reading())[0].field("x").type == declared
 
 
+@pytest.mark.parametrize("numbers", [",", "semicolon"])
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        ("path: v, transformer: trim", D("1.234")),
+        ("path: v, transformer: rate", "high"),
+        ("text: $.v", D("1.234")),
+        ("expr: '$string(v / 1000)'", 1234),
+        ("expr: \"$replace(v, ',', '.')\"", "1,234"),
+    ],
+)
+def test_a_point_that_the_mapping_wrote_marks_decimals(map_values, source, value, numbers):
+    transformers = "{rate: {type: replace, replace: {high: '1.234'}}}"
+    assert map_values(f"{{{source}, type: number}}", [value], transformers, numbers=numbers) == [D("1.234")]
+
+
+@pytest.mark.parametrize("source", ["path: v, transformer: trim", "text: $.v", "expr: $trim(v)"])
+def test_a_point_from_the_file_means_what_the_file_says(map_values, source):
+    field, values = f"{{{source}, type: number}}", ["1.234", "2,5"]
+    assert map_values(field, values, numbers=",") == [1234, D("2.5")]
+    assert map_values(field, values, numbers="semicolon") == [BAD, D("2.5")]
+
+
 def test_every_problem_is_reported_at_once(mapper):
     with pytest.raises(ConfigError) as raised:
         mapper("""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import decimal
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -33,6 +34,7 @@ class Conversion:
 
     def __init__(self, text: str, field: str, place: Place, *, computed: bool, sequence: bool) -> None:
         self.name = text.partition("(")[0].strip()
+        self.gives_numbers = self.name in ("number", "decimal")
         self._field, self._computed, self._sequence = field, computed, sequence
         self._numbers = NumberReader(field)
         self._decimal = _decimal_type(text, field, place) if self.name == "decimal" else None
@@ -80,6 +82,18 @@ class Conversion:
         column = parse_structures(column)
         refuse(~column.is_(kind) & ~column.empty, "type", f"must be an {self.name}.")
         return Column.of(kind, column.text_of(kind), types.JSON)
+
+
+def own_fractions(column: Column, inputs: Iterable[Column]) -> Column:
+    """Text such as 1.234 as a number, where no text among the inputs gave it its point.
+
+    The mapping wrote that point, so it marks decimals, whatever a point means in the file.
+    """
+    text = column.text_of(Kind.TEXT)
+    own = matches(text, r"^-?(0|[1-9][0-9]*)\.[0-9]+$")
+    for cells in inputs if own.any() else ():
+        own &= ~matches(cells.text_of(Kind.TEXT, Kind.OBJECT, Kind.ARRAY), r"[0-9]\.[0-9]")
+    return column.replace(own, Column.of(Kind.NUMBER, text)) if own.any() else column
 
 
 def _decimal_type(text: str, field: str, place: Place) -> Type:

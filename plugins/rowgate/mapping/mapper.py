@@ -11,7 +11,7 @@ from rowgate.data.series import join
 from rowgate.errors import Problems
 from rowgate.lazy import pl
 from rowgate.mapping.context import Clock, Record, Refuse, Use, with_members
-from rowgate.mapping.conversions import Conversion, join_lists, parse_structures
+from rowgate.mapping.conversions import Conversion, join_lists, own_fractions, parse_structures
 from rowgate.mapping.declared import literal_type, type_with_default
 from rowgate.mapping.expression import Expression
 from rowgate.mapping.path import Path
@@ -109,14 +109,17 @@ class _Field:
             if self._nested:
                 column = self._reshape(self._nested, column, reading, failures, refuse)
         elif self._nested:
-            table, found = self._nested(record, reading)
-            self._lift(found, failures, pl.int_range(len(record), eager=True))
+            table, nested_failures = self._nested(record, reading)
+            self._lift(nested_failures, failures, pl.int_range(len(record), eager=True))
             column = _objects(table)
         else:
             column = Column.constant(None, len(record), literal_type(self._default))
+        found = column
         for transform in self._transforms:
             column = _transform(transform, column, refuse)
         if self._conversion:
+            if self._conversion.gives_numbers and reading.numbers not in ("plain", "."):
+                column = self._with_own_fractions(column, found, record)
             column = self._conversion(column, reading, refuse)
         elif not self._nested:
             column = join_lists(column)
@@ -124,6 +127,13 @@ class _Field:
             return column
         declared = column.type if self._conversion else type_with_default(column.type, self._default)
         return column.replace(column.empty, Column.constant(self._default, len(column))).typed(declared)
+
+    def _with_own_fractions(self, column: Column, found: Column, record: Record) -> Column:
+        if isinstance(self._source, Path):
+            return own_fractions(column, [found]) if self._transforms else column
+        return own_fractions(
+            column, (record.whole if use.name is None else record.field(use.name) for use in self.uses)
+        )
 
     def _reshape(self, nested: _Fields, column: Column, reading: Reading, failures: Failures, refuse: Refuse) -> Column:
         """The nested mapping of each object, or of each element of a list."""
