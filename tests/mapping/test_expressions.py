@@ -90,6 +90,11 @@ def test_an_emoji_may_be_escaped(either_way):
         ("n / 0", "division by zero"),
         ("n % 0", "division by zero"),
         ("t * 2", "The left side of the * operator must evaluate to a number"),
+        ("t > 2", "it compares different types. For a number held as text, use the `numeric` rule or $number()"),
+        (
+            "$number(t)",
+            "$number needs text such as 1234.5. For other spellings, use the `numeric` rule or `type: number`",
+        ),
         ("$number('nan')", "the result is not a number"),
         ("$uppercase", "the result is a function"),
         ("$error('out of stock')", "out of stock"),

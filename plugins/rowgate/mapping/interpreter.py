@@ -216,6 +216,10 @@ def _explain(error: Exception) -> str:
         return f"it needs more than {_MEMORY_BYTES // 1024**3} GB of memory"
     if isinstance(error, ZeroDivisionError) or error.args == ("math domain error",):
         return "division by zero"
+    if str(error).startswith("could not convert string to float"):
+        return "$number needs text such as 1234.5. For other spellings, use the `numeric` rule or `type: number`"
+    if isinstance(error, JException) and error.error == "T2009":
+        return "it compares different types. For a number held as text, use the `numeric` rule or $number()"
     text = str(error) if isinstance(error, JException | ValueError) else f"{type(error).__name__}: {error}"
     return text[:300].encode(errors="replace").decode()
 
