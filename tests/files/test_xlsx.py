@@ -57,6 +57,14 @@ def test_a_cell_is_what_the_sheet_shows(value, number_format, expected):
     assert (row["v"], type(row["v"])) == (expected, type(expected))
 
 
+@pytest.mark.parametrize(
+    ("stored", "digits"), [(b"4.00123456789012E+015", "4001234567890120"), (b"8.9441E+19", "89441000000000000000")]
+)
+def test_a_long_id_stored_with_an_exponent_is_its_digits(stored, digits):
+    (chunk,) = read("a.xlsx", edited(workbook(S=[["v"], [0.5]]), rb"0\.5<", stored + b"<")).chunks
+    assert chunk.table.field("v").text.to_list() == [digits]
+
+
 def test_float_noise_is_dropped():
     data = edited(workbook(S=[["v"], [0.5]]), rb"0\.5<", b"0.30000000000000004<")
     assert read("a.xlsx", data).rows == [{"v": Decimal("0.3")}]

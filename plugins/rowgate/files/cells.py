@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 _DIGIT_PATTERN = re.compile(r"0[0 -]*0")  # such as a postcode's 00000
@@ -48,6 +49,8 @@ def _number(value: float, number_format: str) -> float | str:
         shown = float(f"{value:.15g}")
         value = shown if shown == float(f"{value:.12g}") else value
         value = int(value) if value.is_integer() else value
+    elif isinstance(value, float) and abs(value) < 1e21:  # a long id, which some programs store as 1.2345E+15
+        value = int(Decimal(repr(value))) if value.is_integer() else value
     pattern = number_format.replace("\\", "")
     if isinstance(value, int) and value >= 0 and _DIGIT_PATTERN.fullmatch(pattern):
         digits = str(value).zfill(pattern.count("0"))
