@@ -22,7 +22,7 @@ from rowgate.lazy import pl
 
 _STEP_BYTES = 8 * limits.MB
 _LEAST_STEP = 256
-_BATCH_BYTES = 3 * limits.MB
+_BATCH_BYTES = 4 * limits.MB
 _SETTINGS = [
     "SET NAMES utf8mb4",
     "SET time_zone = '+00:00', net_write_timeout = 3600, sql_select_limit = 18446744073709551615",
