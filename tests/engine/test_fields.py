@@ -103,3 +103,11 @@ def test_rules_type_the_columns_of_a_source_that_declares_none(project):
     )
     project.run()
     assert project.rows("SELECT type FROM pragma_table_info('t')") == [("INTEGER",), ("TEXT",), ("TEXT",), ("",)]
+
+
+def test_in_staging_only_the_rejects_file_holds_a_masked_value(project):
+    project.write("in.csv", "id,pin\n1,\n2,s3cret\n")
+    mapping = "map: {mapping: {id: $.id, v: {expr: 'pin ? $error(pin) : 0'}}}\n"
+    project.config("source: {file: in.csv}\nreport: {mask: [pin]}\n" + mapping + TABLE)
+    folder = Path(project.run().summary["report"]).parent
+    assert [file.name for file in folder.iterdir() if b"s3cret" in file.read_bytes()] == ["rejects.ndjson"]

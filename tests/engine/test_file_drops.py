@@ -96,3 +96,21 @@ def test_a_night_with_no_new_file_does_not_run_before(project):
     drop(project, "a.csv", "n\n1\n")
     assert [project.run().counts for _ in range(2)] == [(1, 1, 0), (0, 0, 0)]
     assert project.rows("SELECT n FROM t") == [("1",)]
+
+
+def test_a_file_leaves_alone_the_columns_that_only_another_file_has(project):
+    configure(project, "key: id")
+    drop(project, "a.csv", "id,a\n1,x\n", age=1)
+    drop(project, "b.csv", "id,b\n1,y\n")
+    project.run()
+    assert project.rows("SELECT a, b FROM t") == [("x", "y")]
+
+
+def test_renaming_a_file_or_respelling_the_table_appends_nothing_but_a_new_twin_does(project):
+    configure(project, "mode: append")
+    drop(project, "a.csv", "n\n1\n")
+    project.run()
+    (project.folder / "inbox/a.csv").rename(project.folder / "inbox/monday.csv")
+    assert project.run("--set", "load.table=T").counts == (0, 0, 0)
+    drop(project, "tuesday.csv", "n\n1\n", age=-86400)
+    assert project.run().counts == (1, 1, 0)

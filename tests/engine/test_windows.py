@@ -191,3 +191,19 @@ def test_a_cursor_needs_a_load_that_can_repeat(project, load, says):
 def test_a_masked_cursor_column_does_not_show_in_the_window(synced):
     page = Path(synced.run("--set", "report.mask=[at]").summary["report"]).read_text()
     assert ("From ••• on" in page, "2025-03-02" in page) == (True, False)
+
+
+@pytest.mark.parametrize(("by", "left"), [("v", [1, 2, 3]), ("day", [1, 3])])
+def test_a_cursor_run_replaces_a_group_only_if_it_reads_all_of_it(project, by, left):
+    project.config(f"""
+        source: {{database: in.db, query: SELECT * FROM s, cursor: at}}
+        map: {{mapping: {{id: $.id, day: $.at, v: $.v}}}}
+        load: {{database: out.db, table: t, key: id, mode: replace, by: {by}}}
+    """)
+    add(project, (1, "2025-03-01", "group"), (2, "2025-03-02", "group"), (3, "2025-03-02", "group"))
+    project.run()
+    project.sql("DELETE FROM s WHERE id = 2", "in.db")
+    project.run()
+    assert ids(project) == left
+    project.run("--full")
+    assert ids(project) == [1, 3]

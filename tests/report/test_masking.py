@@ -59,7 +59,7 @@ def test_messages_that_quote_a_row_are_replaced(project):
     project.write("in.json", json.dumps([{"n": n, "mail": f"secret{n % 2}"} for n in (1, 2, 3, 4)]))
     project.config(f"""
         source: {{file: in.json}}
-        map: {{mapping: {{n: {{expr: "n = 2 ? $number(mail) : n"}}, mail: $.mail}}}}
+        map: {{mapping: {{n: {{expr: "n = 2 ? $error(mail) : n"}}, mail: $.mail}}}}
         {LOAD}
         report: {{mask: [mail]}}
     """)

@@ -75,5 +75,5 @@ def _target(program: Program, columns: dict[str, Type], values: dict[str, object
                 f"{connection.label}: cannot write {connection.path}. Check the path and its permissions."
             )
     with open_target(connection) as target:
-        writer = QueryWriter(target, load.query, values) if load.query else TableWriter(target, load, replaces=False)
+        writer = QueryWriter(target, load.query, values) if load.query else TableWriter(target, load)
         yield from writer.rehearse(columns) or [f"The target, {connection.label}, is ready."]

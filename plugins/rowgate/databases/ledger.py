@@ -31,7 +31,6 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     read_id: str
     pipeline: str
     run_id: str
-    target: str
     scope: str  # a digest of the query or pattern and the params
     logic: str  # a digest of the rules and the mapping
     kind: Literal["plain", "cursor", "window", "full", "resend"]
@@ -46,6 +45,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     rows_skipped: int
     details: Details
     # Set by `add`. `voided` marks the loads of a table that has been dropped since.
+    target: str = ""
     position: int = 0
     voided: int = 0
     format: int = FORMAT
@@ -59,7 +59,7 @@ class Ledger:
 
     def __init__(self, target: Target, pipeline: str, table: str) -> None:
         self._target = target
-        self._table = table
+        self._table = table.lower() if target.dialect == "sqlite" else table  # where case names no other table
         self._pipeline = pipeline
         self._columns = target.listed(field.name for field in _FIELDS)
 
@@ -82,7 +82,7 @@ class Ledger:
 
     def add(self, record: Record, earlier: list[Record]) -> None:
         values = msgspec.structs.asdict(record)
-        values |= {"position": len(earlier) and earlier[-1].position + 1}
+        values |= {"target": self._table, "position": len(earlier) and earlier[-1].position + 1}
         values |= {"details": msgspec.json.encode(record.details).decode()}
         marks = ", ".join("?" * len(values))
         self._target.rows(f"INSERT INTO {TABLE} ({self._columns}) VALUES ({marks})", *values.values())

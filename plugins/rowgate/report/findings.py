@@ -1,5 +1,6 @@
 """findings.json: what the load step learned about its rejected rows, so that no report has to read them all."""
 
+import hashlib
 from typing import NamedTuple
 
 import msgspec
@@ -66,8 +67,13 @@ class Findings(msgspec.Struct):
     # The rest is about the first `kept` rejected rows, which fit in the workbook. A position counts among those.
     kept: int = 0
     layouts: dict[int, Layout] = {}  # each holds from its position on
-    rules: list[tuple[str, str]] = []  # each message, with a rule that gave it
+    rules: list[tuple[str, str]] = []  # the `message_key` of each message, with a rule that gave it
     binary: dict[str, list[int]] = {}  # by column, the positions whose text is the base64 of bytes
+
+
+def message_key(message: str) -> str:
+    """A message may quote a masked value, which only rejects.ndjson may hold."""
+    return hashlib.sha256(message.encode()).hexdigest()[:16]
 
 
 def load_findings(folder: RunFolder) -> Findings | None:

@@ -10,7 +10,7 @@ from rowgate import limits
 from rowgate.data import Chunk, Kind
 from rowgate.lazy import pl
 from rowgate.report.cells import clip, shown_json, text_of, visible
-from rowgate.report.findings import RAW, Cause, Findings, Layout, Problem, Reject, Sample
+from rowgate.report.findings import RAW, Cause, Findings, Layout, Problem, Reject, Sample, message_key
 from rowgate.report.masking import is_shown, mask_message, origins, without_positions
 from rowgate.staging import Exposure
 from rowgate.staging.summary import EVERY_COLUMN
@@ -91,5 +91,6 @@ class Tally:
             if column.kinds is not None or column.values.dtype == pl.Binary:
                 positions = column.take(index).is_(Kind.BYTES).arg_true() + findings.kept
                 findings.binary.setdefault(name, []).extend(positions)
-        self._rules.update(failures.filter(failures["index"] <= index[-1]).select("message", "rule").unique().rows())
+        given = failures.filter(failures["index"] <= index[-1]).select("message", "rule").unique()
+        self._rules.update((message_key(message), rule) for message, rule in given.rows())
         findings.kept += fitting

@@ -14,7 +14,7 @@ import msgspec
 from rowgate import storage
 from rowgate.report import originals
 from rowgate.report.cells import shown_json, text_of
-from rowgate.report.findings import RAW, Reject
+from rowgate.report.findings import RAW, Reject, message_key
 from rowgate.report.masking import mask_message, origins
 from rowgate.report.originals import Original, Originals, Standing, cell_text, shown_text
 from rowgate.report.story import Story
@@ -88,8 +88,8 @@ def write_workbook(story: Story) -> bytes:
 def _rows(story: Story) -> Iterator[_Row]:
     findings, exposure = story.findings, story.summary.exposure
     rules, binary, layout = defaultdict(list), defaultdict(list), 0
-    for message, rule in findings.rules:
-        rules[message].append(rule)
+    for key, rule in findings.rules:
+        rules[key].append(rule)
     for name, positions in findings.binary.items():
         for position in positions:
             binary[position].append(name)
@@ -102,9 +102,10 @@ def _rows(story: Story) -> Iterator[_Row]:
             columns = origins(reject.step, field, exposure)
             bad.update(columns)
             for message in messages:
-                masked = (mask_message(rule, message, exposure) for rule in rules[message])
+                broken = rules[message_key(message)]
+                masked = (mask_message(rule, message, exposure) for rule in broken)
                 reasons.append(next((other for other in masked if other != message), message))
-                if "unique" in rules[message] or raw is not None:
+                if "unique" in broken or raw is not None:
                     standing.append(Standing(field, "unique" if raw is None else "parse", message, columns))
         original = Original(layout, _source_file(reject), values, binary[position], raw, standing)
         yield _Row(reject, "" if exposure.masked else _reference(story, reject), original, reasons, bad)

@@ -67,6 +67,17 @@ class Lineage:
         names = [use.name for use in self._source_uses if use.name not in required] if optional else required
         return [name for name in dict.fromkeys(names) if name and name != FILE_FIELD]
 
+    def is_copy(self, field: str, column: str) -> bool:
+        """Whether a field that the load is given is this source column, at most renamed."""
+        for stage in reversed(self._stages):
+            if field in stage.origins:
+                stated, uses = stage.fields[field], stage.origins[field]
+                is_changed = isinstance(stated, MapField) and stated.model_fields_set != {"path"}
+                if is_changed or len(uses) != 1 or uses[0].members:
+                    return False
+                field = str(uses[0].name)
+        return field == column
+
     @cached_property
     def reads_file_name(self) -> bool:
         return any(use.name == FILE_FIELD for use in self._source_uses)

@@ -60,7 +60,16 @@ def open_writer(run: Run, target: Target) -> TableWriter | QueryWriter:
     settings = run.program.pipeline.load
     if settings.query:
         return QueryWriter(target, settings.query, run.plan.values())
-    return TableWriter(target, settings, replaces=settings.mode == "replace" and run.plan.kind != "resend")
+    return TableWriter(target, settings, replaces=_replaces(run), has_header=run.program.has_header)
+
+
+def _replaces(run: Run) -> bool:
+    """A few corrected rows, or the changed rows of a group, must not delete the others."""
+    pipeline = run.program.pipeline
+    if pipeline.load.mode != "replace" or run.plan.kind == "resend":
+        return False
+    groups_by_cursor = any(run.program.lineage.is_copy(name, str(pipeline.source.cursor)) for name in pipeline.load.by)
+    return groups_by_cursor or not run.plan.cursor_from
 
 
 @dataclass
@@ -169,7 +178,6 @@ class _Load:
             read_id=self.run.folder.read_id,
             pipeline=self.run.folder.pipeline,
             run_id=plan.run_id,
-            target=self.run.program.table or "",
             scope=plan.scope,
             logic=plan.logic,
             kind=plan.kind,

@@ -133,6 +133,8 @@ def _plan_files(program: Program, request: Request, plan: Plan, history: History
     is_recorded = (program.adds_rows or drop.is_pattern(stated)) and not program.replaces_table
     reads_all = plan.kind == "full" or not is_recorded or (not is_pattern and (plan.again or not program.adds_rows))
     loaded = {} if reads_all else history.files(appended=program.adds_rows)
+    # A file that was renamed or moved keeps its size, time and content.
+    by_version = {replace(old, name=""): load for load, old in loaded.values()} if program.adds_rows else {}
     marks, repeated = [], []
     for name in dict.fromkeys(names):
         earlier, old = loaded.get(name, (None, None))
@@ -140,6 +142,8 @@ def _plan_files(program: Program, request: Request, plan: Plan, history: History
         mark = old if old and is_untouched else _mark(drop, name, hashed=is_recorded)
         if earlier and old and mark.digest == old.digest:
             repeated.append(earlier)
+        elif twin := by_version.get(replace(mark, name="")):
+            repeated.append(twin)
         elif earlier and program.adds_rows and not plan.again:
             raise RowgateError(
                 f"{name} has changed since the run {earlier.run_id} appended it, so some of its rows would double. "

@@ -13,7 +13,7 @@ from rowgate.connections import Connection, find_connection
 from rowgate.data import Batch, Chunk, Column, Failures, types
 from rowgate.databases import Statement
 from rowgate.errors import ConfigError, Problems, suggest
-from rowgate.files import check_root, format_of
+from rowgate.files import check_root, format_of, has_header
 from rowgate.mapping import Clock, Expression, Mapper, Use
 from rowgate.rules import Validator
 from rowgate.steps.lineage import FILE_FIELD, Lineage, Stage
@@ -91,6 +91,11 @@ class Program:
         """The fields that no columnar form serves."""
         fields = ["skip_if"] if self._skip_if and self._skip_if.row_by_row else []
         return fields + [name for step in (self._validator, self._mapper) if step for name in step.row_by_row]
+
+    def has_header(self, batch: Batch) -> bool:
+        """Whether the batch has all the columns of its file. One of JSON has only those that its own records name."""
+        file, source = batch.reading.file, self.pipeline.source
+        return file is None or file.lower().endswith(".xlsx") or has_header(format_of(file, source))
 
     def source_connection(self) -> Connection:
         return self._connection(self.pipeline.source.connection, self.pipeline.source.database)

@@ -26,9 +26,16 @@ def merge_of(load: Load) -> Merge | None:
 
 
 class TableWriter:
-    def __init__(self, target: Target, load: Load, *, replaces: bool) -> None:
+    def __init__(
+        self,
+        target: Target,
+        load: Load,
+        *,
+        replaces: bool = False,
+        has_header: Callable[[Batch], bool] = lambda _: True,
+    ) -> None:
         self._target, self._load, self._table = target, load, str(load.table)
-        self._replaces = replaces
+        self._replaces, self._has_header = replaces, has_header
         self._shape = target.shape(self._table)
         self._slots: dict[str, Slot] = {}
         self.added_columns: list[str] = []
@@ -47,7 +54,9 @@ class TableWriter:
             return batch
         assert self._shape is not None
         batch = self.screen(batch)
-        columns = {slot: batch.rows.field(name) for name, slot in self._slots.items()}
+        # A column that this file's header lacks is left alone, as it would be if the file came by itself.
+        names = batch.rows.columns if self._has_header(batch) else self._slots
+        columns = {self._slots[name]: batch.rows.field(name) for name in names}
         failures = self._target.write(self._shape, columns, self._merge()) if len(batch.rows) else Failures()
         return batch.after("load", batch.rows, failures)
 
