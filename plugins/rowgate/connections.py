@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def find_connection(connection_id: str) -> Connection:
             raise RowgateError(
                 f"{variable} is neither a connection URI nor JSON. In a URI, percent-encode the password."
             ) from None
-    if (found := _ask_airflow(connection_id)) is None:
+    if (found := ask_airflow(connection_id)) is None:
         raise RowgateError(f"{label} is not defined. Add it in Airflow, or set {variable}.")
     kind = _type_name(found.conn_type or "")
     return Connection(
@@ -77,7 +78,8 @@ def _parse(label: str, text: str) -> Connection:
     )
 
 
-def _ask_airflow(connection_id: str) -> Any:
+def ask_airflow(connection_id: str) -> Any:
+    """Airflow's own connection object, or None."""
     from airflow.sdk import BaseHook
 
     try:
@@ -85,4 +87,21 @@ def _ask_airflow(connection_id: str) -> Any:
     except Exception as error:
         if type(error).__name__ != "AirflowNotFoundException":  # its module differs between Airflow versions
             raise
-        return None
+    # Outside a task, the SDK does not see the connections that were saved in the UI.
+    if "AIRFLOW_CTX_TASK_ID" not in os.environ and _has_metadata_database():
+        from airflow.secrets.metastore import MetastoreBackend
+        from sqlalchemy.exc import SQLAlchemyError
+
+        with suppress(SQLAlchemyError):
+            return MetastoreBackend().get_connection(connection_id)
+    return None
+
+
+def airflow_home() -> Path:
+    return Path(os.environ.get("AIRFLOW_HOME") or "~/airflow").expanduser()
+
+
+def _has_metadata_database() -> bool:
+    """Asking where Airflow was never set up would create its files."""
+    is_stated = any(name.startswith("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN") for name in os.environ)
+    return is_stated or (airflow_home() / "airflow.cfg").exists()

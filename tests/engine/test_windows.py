@@ -207,3 +207,8 @@ def test_a_cursor_run_replaces_a_group_only_if_it_reads_all_of_it(project, by, l
     assert ids(project) == left
     project.run("--full")
     assert ids(project) == [1, 3]
+
+
+def test_a_default_that_comes_back_from_the_form_keeps_its_cursor(synced):
+    synced.config(CURSOR.format(zone="UTC") + "    params: {rate: 1.10}")
+    assert [by_task.load(by_task.stage(params=params))[0] for params in ({}, {"rate": 1.1})] == [2, 1]

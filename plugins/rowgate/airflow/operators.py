@@ -166,7 +166,12 @@ class ReportOperator(_FromConfig):
         failed_step = min(failed & self.get_flat_relative_ids(upstream=True), default=None)
         with _retrying():
             request = Request(run_id, trigger_of(context))
-            tasks.report(locate(self.config), request, failed_step, link if link.startswith("http") else None)
+            tasks.report(
+                locate(self.config),
+                request,
+                failed_step,
+                link if link.startswith("http") else f"http://localhost:{conf.get('api', 'port')}{link}",
+            )
 
 
 class CleanupOperator(_FromConfig):

@@ -11,6 +11,7 @@ from typing import Any
 from rowgate.config.document import Document, Place, Unquoted, read_text
 from rowgate.config.pipeline import Pipeline
 from rowgate.config.section import build
+from rowgate.connections import airflow_home
 from rowgate.errors import ConfigError, suggest
 
 _FILE_NAMES = ("config.yaml", "config.yml")
@@ -70,10 +71,6 @@ def configs_folder() -> Path:
         return Path(stated)
     roots = [Path.cwd(), *Path.cwd().parents, airflow_home()]
     return next((root for root in roots if (root / "include/config").is_dir()), roots[0]) / "include/config"
-
-
-def airflow_home() -> Path:
-    return Path(os.environ.get("AIRFLOW_HOME") or "~/airflow").expanduser()
 
 
 def find_configs(folder: Path) -> Iterator[Path]:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, redirect_stdout
 from email.message import EmailMessage
 from email.utils import make_msgid, parseaddr
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
-from rowgate.connections import find_connection
+from rowgate.connections import ask_airflow, find_connection
 from rowgate.errors import RowgateError, TransientError
 
 with redirect_stdout(sys.stderr):  # Airflow points its log at whatever stdout is now, and ours is for results
@@ -28,6 +28,10 @@ class Refusal(NamedTuple):
 
 class _Hook(SmtpHook):
     """SmtpHook connects and logs in. Its own sending has no plain-text part, and loses the refused addresses."""
+
+    @classmethod
+    def get_connection(cls, conn_id: str) -> Any:
+        return ask_airflow(conn_id)
 
     def send(self, message: EmailMessage, recipients: Sequence[str]) -> Mapping[str, tuple[int, bytes]]:
         self.get_conn()

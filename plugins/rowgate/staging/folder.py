@@ -16,7 +16,7 @@ from typing import Self, TypeVar
 import msgspec
 
 from rowgate import storage
-from rowgate.config.loader import airflow_home
+from rowgate.connections import airflow_home
 from rowgate.errors import RowgateError
 from rowgate.staging.summary import FORMAT, Summary
 

@@ -32,5 +32,8 @@ class Request:
                 raise ConfigError(f'the param "{name}" takes one text, number or boolean.')
             if isinstance(value, str) and not isinstance(defaults[name], str | None):
                 value = typed(Unquoted(value))
-            values[name] = Decimal(repr(value)) if isinstance(value, float) else value
+            value = Decimal(repr(value)) if isinstance(value, float) else value
+            # The trigger form sends 1.10 back as 1.1, which must not count as a new value with a cursor of its own.
+            is_default = isinstance(value, int | Decimal) and value == defaults[name]
+            values[name] = defaults[name] if is_default else value
         return values
