@@ -12,7 +12,7 @@ COLUMNS = 2000
 EXPRESSION_SECONDS = 1.0
 
 # For the garbage collector. Rows and imports make many objects and hardly a cycle.
-OBJECTS_PER_COLLECTION = 200_000
+OBJECTS_PER_COLLECTION = 1_000_000
 
 
 def batch_rows(row_bytes: int = 0) -> int:

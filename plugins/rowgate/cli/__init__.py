@@ -10,6 +10,8 @@ from rowgate import limits
 def main() -> None:
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
     sys.setswitchinterval(0.0005)  # the thread that feeds the database needs the interpreter often, and briefly
+    # One arena for polars' allocator, so that what one step frees, the next step's thread reuses.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
     from rowgate.cli.app import app
 
     try:

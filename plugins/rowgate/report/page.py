@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -70,6 +71,14 @@ def _place(sample: Sample, story: Story) -> str:
     return f"{place} of {visible(sample.file)}" if sample.file and len(story.summary.files) > 1 else place
 
 
+class _BytecodeCache(jinja2.FileSystemBytecodeCache):
+    """In this user's own temporary folder. Compiling the page is a tenth of a small run."""
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -79,6 +88,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         optimized=False,  # each template is used once
+        bytecode_cache=_BytecodeCache(),
     )
     environment.filters.update(number="{:,}".format, rows=rows, share=share, moment=moment, place=_place)
     environment.filters.update(clip=clip, visible=visible)
