@@ -166,10 +166,12 @@ class Dag:
         return wait_for(lambda: self.runs("scheduled"), f"a scheduled run of {self.id}", pause=_PAUSE)[0]
 
     def backfill(self, start: str, end: str, **options: Any) -> list[DagRun]:
-        """Unpause the DAG and backfill it, both ends included."""
-        self.unpause()
+        """Backfill the DAG, both ends included, and leave it unpaused."""
+        # On a busy SQLite, Airflow deletes the runs of a half-made backfill. A scheduler that saw them would crash.
+        self.pause()
         body = {"dag_id": self.id, "from_date": start, "to_date": end, **options}
         self.airflow.call("POST", "backfills", body)
+        self.unpause()
         return self.runs("backfill")
 
     def runs(self, run_type: str) -> list[DagRun]:

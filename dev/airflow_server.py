@@ -5,15 +5,15 @@ import os
 import secrets
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from dev.airflow_api import Airflow
-from dev.processes import HOST, free_port, kept_running, listens, run, started
+from dev.processes import HOST, free_port, listens, run, started
 
 BIN = Path(sys.executable).parent
 _USER = "admin"
+_COMPONENTS = (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"])
 
 
 def airflow_environment(home: Path, project: Path, port: int, programs: Path = BIN) -> dict[str, str]:
@@ -54,13 +54,13 @@ def airflow_server(
     environment = airflow_environment(home, project, port, programs) | dict(settings)
     password = _password(home)
     run([programs / "airflow", "db", "migrate"], env=environment, cwd=home)
-    airflow, options = programs / "airflow", dict[str, Any](env=environment, cwd=home)
-    with (
-        started([airflow, "api-server"], home / "api-server.log", **options) as api_server,
-        # The scheduler exits at an error from its database, and on a busy SQLite it does meet one now and then.
-        kept_running([airflow, "scheduler", "--skip-serve-logs"], home / "scheduler.log", **options),
-        kept_running([airflow, "dag-processor"], home / "dag-processor.log", **options),
-    ):
+    with ExitStack() as stack:
+        api_server, *_ = (
+            stack.enter_context(
+                started([programs / "airflow", *command], home / f"{command[0]}.log", env=environment, cwd=home)
+            )
+            for command in _COMPONENTS
+        )
         api_server.wait_until(lambda: listens(port))
         yield Airflow(f"http://{HOST}:{port}", _USER, password, environment)
 

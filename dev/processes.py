@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -125,7 +124,7 @@ class Process:
 
 @contextmanager
 def started(command: Command, log: Path, stop: signal.Signals = signal.SIGKILL, **options: Any) -> Iterator[Process]:
-    with log.open("ab") as output:
+    with log.open("wb") as output:
         popen = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True, **options
         )
@@ -134,23 +133,3 @@ def started(command: Command, log: Path, stop: signal.Signals = signal.SIGKILL, 
         yield process
     finally:
         process.stop(stop)
-
-
-@contextmanager
-def kept_running(command: Command, log: Path, **options: Any) -> Iterator[None]:
-    """Start a program again whenever it exits, as a service manager would."""
-    is_done = threading.Event()
-
-    def keep() -> None:
-        while not is_done.is_set():
-            with started(command, log, **options) as process:
-                while not is_done.wait(1) and process.popen.poll() is None:
-                    pass
-
-    keeper = threading.Thread(target=keep)
-    keeper.start()
-    try:
-        yield
-    finally:
-        is_done.set()
-        keeper.join()
