@@ -12,6 +12,7 @@ def main() -> None:
     sys.setswitchinterval(0.0005)  # the thread that feeds the database needs the interpreter often, and briefly
     # One arena for polars' allocator, so that what one step frees, the next step's thread reuses.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # to find any, it opens every installed package
     from rowgate.cli.app import app
 
     try:

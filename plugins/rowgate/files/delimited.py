@@ -14,7 +14,7 @@ from rowgate.files.dialect import Dialect
 from rowgate.files.file import File, Unparsed, line_range, make_chunk, spans
 from rowgate.files.formats import format_of
 from rowgate.files.header import REPEATED_HEADER, Row, count_wanted, locate_table
-from rowgate.files.text import line_blocks, text_blocks
+from rowgate.files.text import line_blocks
 from rowgate.lazy import pl
 
 _DELIMITERS = "\t;|,"  # on a tie, the one that is least likely to be part of a name
@@ -24,7 +24,7 @@ _MOST_CELLS = 16384  # of a spreadsheet's row, which an export may pad with empt
 
 
 def read(file: File) -> Iterator[Chunk]:
-    blocks = line_blocks(file, text_blocks(file))
+    blocks = line_blocks(file)
     head = _Head(file, blocks)
     header, columns = locate_table(file, head.rows())
     if header.line:

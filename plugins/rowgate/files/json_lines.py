@@ -15,13 +15,13 @@ from rowgate.files.json_decoding import DECODE_ERRORS, decode_many, describe
 from rowgate.files.json_records import Document
 from rowgate.files.json_scanner import Values
 from rowgate.files.records import Records
-from rowgate.files.text import line_blocks, text_blocks
+from rowgate.files.text import line_blocks
 
 _INDENTED_JSON = re.compile(rb'\s*(\[\s*\n\s*\{|\{\n[ \t]+")')
 
 
 def read(file: File) -> Iterator[Chunk]:
-    blocks = line_blocks(file, text_blocks(file))
+    blocks = line_blocks(file)
     first = next(blocks, b"")
     blocks = chain([first], blocks)
     if file.options.root or _INDENTED_JSON.match(first):

@@ -6,7 +6,7 @@ import codecs
 import io
 import select
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from rowgate import limits
@@ -18,6 +18,11 @@ _PAUSE_SECONDS = 0.02
 
 def text_blocks(file: File) -> Iterator[bytes]:
     """The text, cut anywhere between two characters."""
+    return (block for _, block in _numbered_blocks(file))
+
+
+def _numbered_blocks(file: File) -> Iterator[tuple[int, bytes]]:
+    """Each block, with the line on which it starts."""
     encoding = file.options.encoding
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     problem = f"the text is not {encoding}. Set `encoding` to the file's own, such as cp1252 or utf-16."
@@ -36,16 +41,16 @@ def text_blocks(file: File) -> Iterator[bytes]:
                 f"it holds a NUL character. Remove that, unless {problem}", line + block.count(b"\n", 0, nul)
             )
         if block:
-            yield block.removeprefix(codecs.BOM_UTF8) if at_start else block
+            yield line, block.removeprefix(codecs.BOM_UTF8) if at_start else block
             line, at_start = line + block.count(b"\n"), False
         if not data:
             return
 
 
-def line_blocks(file: File, blocks: Iterable[bytes]) -> Iterator[bytes]:
+def line_blocks(file: File) -> Iterator[bytes]:
     """The same text in whole lines, the last one ended too."""
-    line, rest = 1, b""
-    for block in blocks:
+    rest = b""
+    for line, block in _numbered_blocks(file):
         first_end = block.find(b"\n")
         if len(rest) + (len(block) if first_end < 0 else first_end) > limits.RECORD_BYTES:
             raise file.too_large(line)
@@ -54,7 +59,7 @@ def line_blocks(file: File, blocks: Iterable[bytes]) -> Iterator[bytes]:
             continue
         cut = block.rfind(b"\n") + 1
         yield rest + memoryview(block)[:cut]
-        line, rest = line + block.count(b"\n"), block[cut:]
+        rest = block[cut:]
     if rest:
         yield rest + b"\n"
 
