@@ -6,8 +6,8 @@ import pytest
 
 from dev.processes import HOST, free_port
 from rowgate.config import Config
+from rowgate.engine.pipeline import Program
 from rowgate.errors import ConfigError
-from rowgate.steps.program import Program
 
 EXAMPLES = Path(__file__).parents[2] / "include/config"
 GOOD = "source: {file: in.csv}\nload: {database: out.db, table: t, key: [id]}\n"

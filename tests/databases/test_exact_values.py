@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rowgate.connections import find_connection
-from rowgate.data import Column, Table, types
+from rowgate.data import Column, Rows, types
 from rowgate.databases import Query, Statement, open_source, open_target
 from tests.databases.pipelines import Site, on_servers
 
@@ -126,7 +126,7 @@ def round_trip(site: Site, columns: dict[str, list], *, own_sql: bool = False) -
             with target.transaction("t"):
                 shape = target.shape("t")
                 target.delete(shape, None)
-                rows = Table({"id": Column.from_python(range(len(values))), name: column}, len(values))
+                rows = Rows({"id": Column.from_python(range(len(values))), name: column}, len(values))
                 if own_sql:
                     statement = Statement(f"INSERT INTO t (id, {name}) VALUES (:id, :{name})", target.dialect)
                     target.execute(statement, rows, {at: shape.slot(one) for at, one in statement.columns().items()})

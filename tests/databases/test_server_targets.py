@@ -6,7 +6,7 @@ from decimal import Decimal as D
 import pytest
 
 from rowgate.connections import find_connection
-from rowgate.data import Table
+from rowgate.data import Rows
 from rowgate.data.values import decoder
 from rowgate.databases import Statement, open_target
 from rowgate.databases.server.refusals import Refusal, sift
@@ -17,11 +17,9 @@ from tests.databases.test_sources import MYSQL_VALUES, POSTGRES_VALUES, fill
 
 def execute(sql: str, *records: dict) -> tuple[list[dict], list[int]]:
     """The rows that a statement gives, and the positions of the records that were refused."""
-    tables: list[Table] = []
+    tables: list[Rows] = []
     with open_target(find_connection("db")) as target, target.transaction(None):
-        failures = target.execute(
-            Statement(sql, target.dialect), Table.from_records(records or [{}]), {}, tables.append
-        )
+        failures = target.execute(Statement(sql, target.dialect), Rows.from_records(records or [{}]), {}, tables.append)
     return [row for table in tables for row in table.to_python()], failures.frame()[
         "index"
     ].to_list() if failures else []
@@ -209,7 +207,7 @@ def test_a_statements_rows_have_the_values_that_a_source_gives(site: Site):
     """But for the two types whose own text is not exact, which a source selects in another way."""
     values, *settings = (POSTGRES_VALUES,) if site.kind == "postgres" else (MYSQL_VALUES, "SET sql_mode = ''")
     fill(site, [value for value in values if value[0] not in ("FLOAT", "money")], *settings)
-    tables: list[Table] = []
+    tables: list[Rows] = []
     with open_target(find_connection("db")) as target, target.transaction(None):
-        target.execute(Statement("SELECT * FROM t ORDER BY id"), Table({}, 1), {}, tables.append)
+        target.execute(Statement("SELECT * FROM t ORDER BY id"), Rows({}, 1), {}, tables.append)
     assert [decoder.decode(row) for row in tables[0].to_json()] == site.read("SELECT * FROM t ORDER BY id")

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from rowgate.config import Config
-from rowgate.steps import tasks
-from rowgate.steps.request import Request
+from rowgate.engine import tasks
+from rowgate.engine.request import Request
 
 CONFIG = Path("config.yaml")
 

@@ -18,8 +18,8 @@ from pathlib import Path
 import adbc_driver_sqlite  # noqa: F401 - each child would spend most of its short life importing these
 import polars  # noqa: F401
 
+from rowgate.engine import tasks
 from rowgate.errors import TransientError
-from rowgate.steps import tasks
 from tests.engine import by_task
 
 MANIFEST = Path("manifest.json")

@@ -7,7 +7,7 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowgate.data import MISSING, Column, Kind, Table
+from rowgate.data import MISSING, Column, Kind, Rows
 from rowgate.data.times import instant, instants
 from rowgate.data.values import decoder
 
@@ -34,7 +34,7 @@ def test_values_come_back_and_look_the_same_alone_as_together(values):
 @quick
 @given(st.lists(st.dictionaries(st.text(max_size=2), documents, max_size=3), max_size=4))
 def test_records_come_back_as_json(records):
-    assert [decoder.decode(line) for line in Table.from_records(records).to_json()] == records
+    assert [decoder.decode(line) for line in Rows.from_records(records).to_json()] == records
 
 
 def test_a_column_of_times_agrees_with_python_across_clock_changes():

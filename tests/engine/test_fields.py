@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rowgate.config import Config
-from rowgate.steps.program import Program
+from rowgate.engine.pipeline import Program
 
 RULES = "validate: {rules: {id: required, mail: {path: $.address, rule: email}}}\n"
 TABLE = "load: {database: out.db, table: t, key: [id]}\n"

@@ -8,10 +8,10 @@ from pathlib import Path
 import apsw
 import pytest
 
+from rowgate.engine import tasks
+from rowgate.engine.request import Request
 from rowgate.errors import StaleReadError, TransientError
 from rowgate.staging import RunFolder, prune
-from rowgate.steps import tasks
-from rowgate.steps.request import Request
 from tests.engine import by_task
 from tests.engine.by_task import load, stage
 

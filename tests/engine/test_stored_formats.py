@@ -6,7 +6,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from rowgate.report.story import Story
+from rowgate.report.narrative import Report
 from rowgate.staging import RunFolder
 
 STORED = Path(__file__).with_name("format_1")
@@ -28,7 +28,7 @@ def test_the_ledger_still_knows_its_files_and_its_scope(stock):
 
 def test_the_run_folder_still_gives_its_report(stock):
     (folder,) = RunFolder.find("stock", "first")
-    story = Story.of(folder, folder.summary())
+    story = Report.of(folder, folder.summary())
     assert story.subject == "stock: 1 of 2 rows rejected"
     assert story.findings.problems[0].samples[0].cells == {"qty": "many", "sku": "b"}
 

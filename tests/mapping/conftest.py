@@ -9,7 +9,7 @@ import pytest
 from rowgate.config import Document
 from rowgate.config.pipeline import Map
 from rowgate.config.section import build
-from rowgate.data import Reading, Table
+from rowgate.data import Reading, Rows
 from rowgate.mapping import Clock, Mapper
 
 
@@ -39,9 +39,9 @@ def run_map(mapper: Callable[[str], Mapper]) -> Callable[..., Outcome]:
 
     def run_once(config: str, records: list[dict], reading: Reading, size: int) -> Outcome:
         mapping, outcome = mapper(config), Outcome([], {})
-        assert len(mapping(Table.from_records(records).slice(0, 0), reading)[0].to_json()) == 0
+        assert len(mapping(Rows.from_records(records).slice(0, 0), reading)[0].to_json()) == 0
         for start in range(0, len(records), size):
-            table, failures = mapping(Table.from_records(records[start : start + size]), reading)
+            table, failures = mapping(Rows.from_records(records[start : start + size]), reading)
             passed = table.filter(failures.passed(len(table))).to_python()
             outcome.rows.extend({name: value for name, value in row.items() if value is not None} for row in passed)
             for index, field, _, message in failures.frame().rows() if failures else ():

@@ -8,7 +8,7 @@ import pytest
 
 from rowgate import limits
 from rowgate.config import Place
-from rowgate.data import Column, Reading, Table, types
+from rowgate.data import Column, Reading, Rows, types
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.mapping import Expression
 
@@ -18,7 +18,7 @@ PLACE = Place("config.yaml", {(): 7})
 @pytest.fixture
 def evaluate(clock):
     def run(text, *records):
-        values, errors = Expression(text, PLACE, clock)(Table.from_records(records or [{}]), Reading())
+        values, errors = Expression(text, PLACE, clock)(Rows.from_records(records or [{}]), Reading())
         return [error or value for value, error in zip(values.to_python(), errors, strict=True)]
 
     return run
@@ -71,7 +71,7 @@ def test_a_long_id_is_not_rounded_in_text(either_way, number):
 
 def test_a_test_is_true_in_jsonatas_sense(clock):
     values = ["no", 1, [0, 1], {"a": 0}, "", 0, [0], {"a": None}, None]
-    truths, errors = Expression("v", PLACE, clock).test(Table.from_records([{"v": v} for v in values]), Reading())
+    truths, errors = Expression("v", PLACE, clock).test(Rows.from_records([{"v": v} for v in values]), Reading())
     assert truths.to_list() == [True] * 4 + [False] * 5
     assert errors.to_list() == [None] * 9
 
@@ -117,11 +117,11 @@ def test_a_failure_is_a_message(evaluate, text, reason):
 def test_a_slow_row_is_rejected_and_several_fail_the_run(runaway, clock, monkeypatch):
     monkeypatch.setattr(limits, "EXPRESSION_SECONDS", 0.05)
     expression = Expression(f"n > 0 ? {runaway} : 'quick'", PLACE, clock)
-    values, errors = expression(Table.from_records([{"n": 1}, {"n": 0}]), Reading())
+    values, errors = expression(Rows.from_records([{"n": 1}, {"n": 0}]), Reading())
     assert errors.to_list() == ["The expression failed: it went past the limit of 0.05 s for a row.", None]
     assert values.to_python()[1] == "quick"
     with pytest.raises(RowgateError, match=r"^config.yaml:7: this went past the limit of 0.05 s"):
-        expression(Table.from_records([{"n": n} for n in range(1000)]), Reading())
+        expression(Rows.from_records([{"n": n} for n in range(1000)]), Reading())
 
 
 def test_many_rows_come_back_in_order(evaluate):
@@ -193,7 +193,7 @@ def test_an_expression_tells_which_fields_it_reads(text, names, clock):
     ],
 )
 def test_the_declared_type_follows_from_the_form(text, declared, clock):
-    table = Table({"price": Column.from_python([], types.decimal(5, 2))}, 0)
+    table = Rows({"price": Column.from_python([], types.decimal(5, 2))}, 0)
     assert Expression(text, PLACE, clock)(table, Reading())[0].type == declared
 
 

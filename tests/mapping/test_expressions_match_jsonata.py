@@ -8,7 +8,7 @@ import pytest
 from jsonata import Jsonata
 
 from rowgate.config import Place
-from rowgate.data import MISSING, Column, Reading, Table
+from rowgate.data import MISSING, Column, Reading, Rows
 from rowgate.data.values import to_json
 from rowgate.lazy import pl
 from rowgate.mapping import Expression
@@ -97,7 +97,7 @@ def check(text, clock, chance, sizes):
     assert not expression.row_by_row, text
     for size in sizes:
         rows = records(chance, size)
-        ours = our_answers(expression, Table.from_records(rows))
+        ours = our_answers(expression, Rows.from_records(rows))
         for row, got, wanted in zip(rows, ours, library_answers(text, rows), strict=True):
             assert got == wanted, (text, row)
 
@@ -131,7 +131,7 @@ def test_doubles_of_every_size(text, clock):
     chance = random.Random(text)
     numbers = [round(chance.uniform(-1, 1) * 10 ** chance.randint(-6, 16), chance.randint(0, 9)) for _ in range(2000)]
     rows = [{"a": a, "b": b} for a, b in zip(numbers, reversed(numbers), strict=True)]
-    table = Table({"a": Column(pl.Series(numbers)), "b": Column(pl.Series(numbers[::-1]))}, len(numbers))
+    table = Rows({"a": Column(pl.Series(numbers)), "b": Column(pl.Series(numbers[::-1]))}, len(numbers))
     values, errors = Expression(text, Place("config.yaml", {}), clock)(table, Reading())
     ours = ["fails" if error else comparable(value) for value, error in zip(values.to_python(), errors, strict=True)]
     for row, got, wanted in zip(rows, ours, library_answers(text, rows), strict=True):

@@ -4,7 +4,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 
 import pytest
 
-from rowgate.data import Column, Reading, Table, types
+from rowgate.data import Column, Reading, Rows, types
 from rowgate.errors import ConfigError
 
 D, BAD = Decimal, ValueError
@@ -74,7 +74,7 @@ def test_rounding_matches_exact_arithmetic(precision, scale, mapper):
     sizes = [10 ** chance.randint(1, 24) for _ in range(3000)]
     numbers = [D(chance.randint(-size, size)).scaleb(-chance.choice([0, scale, scale + 1, 12])) for size in sizes]
     mapping = mapper(f"mapping: {{x: {{path: v, type: 'decimal({precision},{scale})'}}}}")
-    table, failures = mapping(Table({"v": Column.from_python(numbers)}, len(numbers)), Reading())
+    table, failures = mapping(Rows({"v": Column.from_python(numbers)}, len(numbers)), Reading())
     rounded = [number.quantize(D(1).scaleb(-scale), ROUND_HALF_UP, Context(prec=99)) for number in numbers]
     wanted = [number if abs(number) < 10 ** (precision - scale) else None for number in rounded]
     assert table.field("x").to_python() == wanted
@@ -211,7 +211,7 @@ def test_the_declared_type_does_not_depend_on_the_values(field, declared, mapper
             "price": Column.from_python(values, types.decimal(5, 2)),
             "day": Column.from_python(values, types.DATE),
         }
-        assert mapping(Table(columns, len(values)), Reading())[0].field("x").type == declared
+        assert mapping(Rows(columns, len(values)), Reading())[0].field("x").type == declared
 
 
 @pytest.mark.parametrize("numbers", [",", "semicolon"])

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from rowgate.config import Place
-from rowgate.data import Reading, Table
+from rowgate.data import Reading, Rows
 from rowgate.errors import ConfigError
 from rowgate.lazy import pl
 from rowgate.mapping.moment import MomentFormat
@@ -73,7 +73,7 @@ def test_reading_and_writing_match_the_standard_library(pattern, codes, mapper):
     writer = mapper(
         f"{{transformers: {{d: {{type: date, format: '{pattern}'}}}}, mapping: {{x: {{path: v, transformer: d}}}}}}"
     )
-    table, _ = writer(Table.from_records([{"v": iso} for iso in isos]), Reading())
+    table, _ = writer(Rows.from_records([{"v": iso} for iso in isos]), Reading())
     assert table.field("x").to_python() == texts
 
 

@@ -5,7 +5,7 @@ import pytest
 from jsonpath_ng.ext import parse
 
 from rowgate.config import Place
-from rowgate.data import MISSING, Column, Reading, Table, types
+from rowgate.data import MISSING, Column, Reading, Rows, types
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.mapping import Path
 
@@ -14,7 +14,7 @@ STEPS = [".a", ".b", "['a']", '["b"]', "[0]", "[1]", "[-1]", "[*]", "[?(@.a == '
 
 
 def find(text, records, *, xml=False):
-    return Path(text, PLACE)(Table.from_records(records), Reading(xml=xml)).to_python()
+    return Path(text, PLACE)(Rows.from_records(records), Reading(xml=xml)).to_python()
 
 
 def any_value(chance, depth):
@@ -37,7 +37,7 @@ def test_compiled_paths_match_jsonpath_ng(seed):
         matches = [[match.value for match in tree.find(record)] for record in records]
         lists = "*" in text and "?" not in text
         wanted = [MISSING if not found else found if lists or len(found) > 1 else found[0] for found in matches]
-        for size, make in ((1, Table.from_records), (24, Table.from_records), (5, Column.from_python)):
+        for size, make in ((1, Rows.from_records), (24, Rows.from_records), (5, Column.from_python)):
             batches = (make(records[start : start + size]) for start in range(0, 24, size))
             assert repr([value for batch in batches for value in path(batch, Reading()).to_python()]) == repr(wanted), (
                 text
@@ -53,13 +53,13 @@ def test_any_word_may_follow_a_dot(name):
 @pytest.mark.parametrize("name", ["first name", "a.b", "it's", "back\\slash", "*", "", "line\nbreak"])
 def test_a_literal_name(name):
     path = Path.of_field(name, PLACE)
-    assert path(Table.from_records([{name: 1, "other": 2}]), Reading()).to_python() == [1]
+    assert path(Rows.from_records([{name: 1, "other": 2}]), Reading()).to_python() == [1]
     assert [use.name for use in path.uses] == [name]
 
 
 def test_a_plain_path_passes_its_column_on():
     column = Column.from_python([Decimal("1.10")], types.decimal(5, 2))
-    assert Path("$.price", PLACE)(Table({"price": column}, 1), Reading()) is column
+    assert Path("$.price", PLACE)(Rows({"price": column}, 1), Reading()) is column
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ from dev.mail import Mailbox, mail_server
 from dev.processes import free_port
 from rowgate import report
 from rowgate.config import Config
+from rowgate.engine.request import Request
+from rowgate.engine.runner import run_pipeline
 from rowgate.errors import RowgateError, TransientError
 from rowgate.staging import RunFolder
-from rowgate.steps.request import Request
-from rowgate.steps.runner import run_pipeline
 from tests.report.reading import HOSTILE, Html, Workbook, hostile_csv, people
 
 TO = "report: {to: [ops@example.com, sales@example.com]}"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rowgate.report.story import share
+from rowgate.report.narrative import share
 from tests.report.reading import HOSTILE, PEOPLE_CSV, hostile_csv, page_of, people, workbook_path
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowgate.data import Batch, Chunk, Failures, Table
+from rowgate.data import Batch, Chunk, Failures, Rows
 from rowgate.lazy import pl
 from rowgate.report.rejects import masked_rejects
 from rowgate.staging import Exposure
@@ -12,7 +12,7 @@ failures = st.tuples(st.integers(0, 3), st.sampled_from(["a", "b", 'c"\n]']), st
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.lists(failures, min_size=1, max_size=8))
 def test_each_row_has_its_messages_by_field_in_the_order_that_they_were_found(found):
-    table, gathered, errors = Table.from_records([{"n": n} for n in range(4)]), Failures(), {}
+    table, gathered, errors = Rows.from_records([{"n": n} for n in range(4)]), Failures(), {}
     for index, field, message in found:
         gathered.add(pl.Series([index]), field, "rule", message)
         errors.setdefault(index, {}).setdefault(field, []).append(message)

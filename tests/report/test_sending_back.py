@@ -9,11 +9,11 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from rowgate.data import Batch, Chunk, Failures, Table
+from rowgate.data import Batch, Chunk, Failures, Rows
 from rowgate.lazy import pl
 from rowgate.report.corrections import read_corrections
+from rowgate.report.narrative import Report
 from rowgate.report.rejects import logging_rejects
-from rowgate.report.story import Story
 from rowgate.report.workbook import write_workbook
 from rowgate.staging import Exposure, RunFolder, Summary
 from tests.report.reading import PEOPLE, PEOPLE_CSV, Workbook, people, workbook_path
@@ -241,14 +241,14 @@ def test_the_workbook_of_another_pipeline_is_refused(project):
 
 def workbook_of(records):
     """As if a run had rejected all of them."""
-    now, table, failures = datetime.now(UTC), Table.from_records(records), Failures()
+    now, table, failures = datetime.now(UTC), Rows.from_records(records), Failures()
     summary = Summary(pipeline="p", run_id="r", started=now, exposure=Exposure(shown=("*",)))
     folder = RunFolder.new("p", "r", now)
     folder.create()
     failures.add(pl.Series(range(len(records))), "a", "required", "Wrong.")
     with logging_rejects(folder, summary) as log:
         log.add(Batch.start(Chunk(table)).after("validate", table, failures))
-    return write_workbook(Story.of(folder, summary))
+    return write_workbook(Report.of(folder, summary))
 
 
 def records_of(content):

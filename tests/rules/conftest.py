@@ -9,7 +9,7 @@ import pytest
 from rowgate.config import Document
 from rowgate.config.pipeline import Validate
 from rowgate.config.section import build
-from rowgate.data import Reading, Table
+from rowgate.data import Reading, Rows
 from rowgate.mapping import Clock
 from rowgate.rules import Validator
 
@@ -36,7 +36,7 @@ def validate() -> Callable[..., Outcome]:
         checker, outcome = make_validator(rules, **options), Outcome([], {})
         try:
             for start in range(0, len(records), batch):
-                table, failures = checker(Table.from_records(records[start : start + batch]), reading or Reading())
+                table, failures = checker(Rows.from_records(records[start : start + batch]), reading or Reading())
                 outcome.rows.extend(table.filter(failures.passed(len(table))).to_python())
                 for index, field, _, message in failures.frame().rows() if failures else ():
                     outcome.errors.setdefault(start + index, {}).setdefault(field, []).append(message)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from dev.rules_reference import refreshed
 from rowgate.data import MISSING
 from rowgate.rules.catalogue import RULES
-from rowgate.rules.reference import refreshed
 
 EMPTY = [MISSING, None, "", " \t\u00a0"]
 UUID = "0194f3a2-7c1e-7abc-8def-0123456789AB"
@@ -166,4 +166,4 @@ def test_every_rule_is_tried_here():
 
 def test_the_reference_page_is_current():
     page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text(encoding="utf-8")
-    assert page == refreshed(page), "Run: python -m rowgate.rules.reference docs/rules.md"
+    assert page == refreshed(page), "Run: python -m dev.rules_reference docs/rules.md"

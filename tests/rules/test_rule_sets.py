@@ -8,7 +8,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from rowgate.data import Column, Kind, Reading, Table, types
+from rowgate.data import Column, Kind, Reading, Rows, types
 
 PEOPLE = """
     address:
@@ -73,7 +73,7 @@ def test_values_take_their_rules_types_only_in_a_pipeline(validate):
 )
 @pytest.mark.parametrize("values", [[], [None], [1, "x"]])
 def test_the_declared_type_never_depends_on_the_values(validator, rule, source, declared, values):
-    table, _ = validator({"v": rule})(Table({"v": Column.from_python(values, source)}, len(values)), Reading())
+    table, _ = validator({"v": rule})(Rows({"v": Column.from_python(values, source)}, len(values)), Reading())
     assert table.columns["v"].type == declared
 
 
@@ -219,7 +219,7 @@ def test_unique_is_exact_and_may_move_between_threads(validator):
 
     def repeats(*values):
         with ThreadPoolExecutor(1) as thread:
-            _, failures = thread.submit(checker, Table.from_records([{"k": v} for v in values]), Reading()).result()
+            _, failures = thread.submit(checker, Rows.from_records([{"k": v} for v in values]), Reading()).result()
         return failures.frame()["index"].to_list() if failures else []
 
     assert repeats("a\0b", 'q"\\', "1", 2**64) == []
@@ -228,7 +228,7 @@ def test_unique_is_exact_and_may_move_between_threads(validator):
 
 
 def test_doubles_from_a_database_compare_by_their_shortest_digits(validator):
-    rows = Table({"v": Column(pl.Series([0.1, 0.30000000000000004, 1e21, None]), type=types.FLOAT)}, 4)
+    rows = Rows({"v": Column(pl.Series([0.1, 0.30000000000000004, 1e21, None]), type=types.FLOAT)}, 4)
     table, failures = validator({"v": "between:0.1,0.3", "w": {"path": "$.v", "rule": "integer"}})(rows, Reading())
     assert failures.frame().select("index", "rule").rows() == [
         (1, "between"),
@@ -240,7 +240,7 @@ def test_doubles_from_a_database_compare_by_their_shortest_digits(validator):
 
 
 def test_a_batch_is_freed_without_waiting_for_the_collector(validator):
-    checker, rows = validator(PEOPLE), Table.from_records([{"address": {}, "contacts": [{"kind": "mail"}]}])
+    checker, rows = validator(PEOPLE), Rows.from_records([{"address": {}, "contacts": [{"kind": "mail"}]}])
     alive = weakref.ref(rows)
     gc.disable()
     try:

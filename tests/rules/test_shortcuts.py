@@ -11,7 +11,7 @@ import email_validator
 import polars as pl
 import pytest
 
-from rowgate.data import MISSING, Column, Reading, Table
+from rowgate.data import MISSING, Column, Reading, Rows
 from rowgate.data.times import instant, instants
 from rowgate.rules import emails
 from rowgate.rules.catalogue import RULES
@@ -109,7 +109,7 @@ def test_results_depend_on_neither_batch_size_nor_column_form(validator, name):
         return rows, sorted(reasons)
 
     def mixed(table):
-        return Table({key: Column(column.text, column.kind) for key, column in table.columns.items()}, len(table))
+        return Rows({key: Column(column.text, column.kind) for key, column in table.columns.items()}, len(table))
 
-    small = [Table.from_records(records[start : start + 4]) for start in range(0, len(records), 4)]
-    assert outcome(small) == outcome(map(mixed, small)) == outcome([Table.from_records(records)])
+    small = [Rows.from_records(records[start : start + 4]) for start in range(0, len(records), 4)]
+    assert outcome(small) == outcome(map(mixed, small)) == outcome([Rows.from_records(records)])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rowgate.config.language import Rules
-from rowgate.steps.program import Program
+from rowgate.engine.pipeline import Program
 
 
 def describe(program: Program) -> str:

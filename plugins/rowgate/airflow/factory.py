@@ -15,10 +15,10 @@ from rowgate.airflow.docs import describe, describe_error
 from rowgate.airflow.form import form
 from rowgate.config import Config, find_configs
 from rowgate.config.loader import pipeline_name
+from rowgate.engine.pipeline import Program
+from rowgate.engine.scheduling import check_schedulable, dag_id_of
+from rowgate.engine.window import PRESETS
 from rowgate.errors import ConfigError
-from rowgate.steps.program import Program
-from rowgate.steps.scheduling import check_schedulable, dag_id_of
-from rowgate.steps.window import PRESETS
 
 try:
     from airflow.sdk import CronDataIntervalTimetable

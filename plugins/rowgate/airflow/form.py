@@ -7,10 +7,10 @@ from typing import Any, Literal
 from airflow.sdk import Context, Param
 
 from rowgate.config import Config
+from rowgate.engine.pipeline import Program
+from rowgate.engine.request import Request
 from rowgate.errors import ConfigError
-from rowgate.files.listing import Drop, fixed_folder
-from rowgate.steps.program import Program
-from rowgate.steps.request import Request
+from rowgate.files.listing import Inbox, fixed_folder
 
 _OWN = ("from", "to", "full", "again", "file")
 _TRIGGERS: dict[str, Literal["scheduled", "backfill"]] = {"scheduled": "scheduled", "backfill": "backfill"}
@@ -82,7 +82,7 @@ def _optional(title: str, description: str) -> Param:
 def _confined(name: str, config: Config) -> str:
     """The file that the form names. Whoever may trigger a DAG must not get to read any file of the worker."""
     source = config.pipeline.source
-    drop = Drop(config.folder, source.connection if source.file else None)
+    inbox = Inbox(config.folder, source.connection if source.file else None)
     folders = [fixed_folder(source.file)] if source.file else []
     folders += [""] if name.lower().endswith(".xlsx") else []
     allowed = []
@@ -91,10 +91,10 @@ def _confined(name: str, config: Config) -> str:
             if "://" in folder or "://" in candidate:
                 is_inside = "://" in folder and candidate.startswith(folder)
             else:
-                is_inside = drop.path(candidate).resolve().is_relative_to(drop.path(folder).resolve())
+                is_inside = inbox.path(candidate).resolve().is_relative_to(inbox.path(folder).resolve())
             allowed += [candidate] if is_inside else []
     if not allowed:
         raise ConfigError(
             f"file: {name} is not in the source's own folder, or a workbook beside the pipeline's config."
         )
-    return next((candidate for candidate in allowed if drop.path(candidate).exists()), allowed[-1])
+    return next((candidate for candidate in allowed if inbox.path(candidate).exists()), allowed[-1])

@@ -16,9 +16,9 @@ from rowgate.airflow.form import request_of, trigger_of
 from rowgate.airflow.placement import check_placement
 from rowgate.config import Config
 from rowgate.config.loader import locate, pipeline_name
+from rowgate.engine import tasks
+from rowgate.engine.request import Request
 from rowgate.errors import RowgateError, StaleReadError, TransientError
-from rowgate.steps import tasks
-from rowgate.steps.request import Request
 
 try:
     from airflow.sdk.exceptions import AirflowFailException
@@ -26,7 +26,7 @@ except ImportError:  # before Airflow 3.2
     from airflow.exceptions import AirflowFailException  # type: ignore[no-redef]
 
 if TYPE_CHECKING:
-    from rowgate.steps.custom import Function
+    from rowgate.engine.custom import Function
 
 
 @contextmanager
@@ -130,7 +130,7 @@ class PythonStepOperator(_FromManifest):
         self.function = function
 
     def execute(self, context: Context) -> tasks.Json:
-        from rowgate.steps.custom import apply
+        from rowgate.engine.custom import apply
 
         with _retrying():
             return tasks.transform(self.manifest, self.task_id, partial(apply, self.task_id, self.function))

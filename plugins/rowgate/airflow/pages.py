@@ -9,8 +9,8 @@ from fastapi import Depends, FastAPI, Path, Request, Response
 from fastapi.responses import HTMLResponse
 
 from rowgate.errors import RowgateError
+from rowgate.report.narrative import Report
 from rowgate.report.page import CONTENT_POLICY, render_notice, render_page
-from rowgate.report.story import Story
 from rowgate.report.workbook import MEDIA_TYPE, WORKBOOK, workbook_content
 from rowgate.staging import RunFolder
 
@@ -34,18 +34,18 @@ app = FastAPI(dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.X
 
 @app.get("/report/{dag_id}/{run_id:path}")
 def report(dag_id: DagId, run_id: str, request: Request) -> Response:
-    if (story := _story(dag_id, run_id)) is None:
+    if (report := _report(dag_id, run_id)) is None:
         return _notice(404, "This run has no report yet.", _NO_REPORT)
     download = f"{request.scope['root_path']}/workbook/{quote(dag_id, safe='')}/{quote(run_id, safe='')}"
-    return HTMLResponse(render_page(story, download), headers=_HEADERS)
+    return HTMLResponse(render_page(report, download), headers=_HEADERS)
 
 
 @app.get("/workbook/{dag_id}/{run_id:path}")
 def workbook(dag_id: DagId, run_id: str) -> Response:
-    if (story := _story(dag_id, run_id)) is None or not story.findings.kept:
+    if (report := _report(dag_id, run_id)) is None or not report.findings.kept:
         return _notice(404, "This run has no workbook.", "Only a run that rejected rows has one.")
     headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{WORKBOOK}"'}
-    return Response(workbook_content(story), media_type=MEDIA_TYPE, headers=headers)
+    return Response(workbook_content(report), media_type=MEDIA_TYPE, headers=headers)
 
 
 @app.exception_handler(RowgateError)
@@ -53,11 +53,11 @@ def unreadable(_: Request, error: RowgateError) -> Response:
     return _notice(503, "The report cannot be read.", str(error))
 
 
-def _story(dag_id: str, run_id: str) -> Story | None:
+def _report(dag_id: str, run_id: str) -> Report | None:
     """Of the newest reading that has a report: a run that was cleared has several."""
     for folder in RunFolder.find(dag_id, run_id):
         if folder.report.exists() and (summary := folder.summary()) and summary.status != "running":
-            return Story.of(folder, summary)
+            return Report.of(folder, summary)
     return None
 
 

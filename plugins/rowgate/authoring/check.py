@@ -9,13 +9,13 @@ from pathlib import Path
 from rowgate.authoring.salvage import well_formed, well_shaped
 from rowgate.config import Config
 from rowgate.config.loader import config_in, configs_folder, find_configs, locate, pipeline_name, read_document
+from rowgate.engine.pipeline import Program
+from rowgate.engine.scheduling import check_schedulable
 from rowgate.errors import ConfigError, RowgateError
-from rowgate.steps.program import Program
-from rowgate.steps.scheduling import check_schedulable
 
 
 @dataclass
-class Verdict:
+class Diagnosis:
     name: str
     exit_code: int = 0
     notes: list[str] = field(default_factory=list)
@@ -50,36 +50,36 @@ def every_pipeline(given: Sequence[str]) -> list[str]:
     return names
 
 
-def check_pipeline(pipeline: str, *, connect: bool = False) -> Verdict:
-    verdict = Verdict(pipeline)
-    with verdict.noting_errors():
+def check_pipeline(pipeline: str, *, connect: bool = False) -> Diagnosis:
+    diagnosis = Diagnosis(pipeline)
+    with diagnosis.noting_errors():
         path = locate(pipeline)
-        verdict.name = pipeline_name(path)
-        config = _read(path, verdict)
-        with closing(_compile(config, verdict)) as program:
-            is_sound = not verdict.problems
-            with verdict.noting_errors():
+        diagnosis.name = pipeline_name(path)
+        config = _read(path, diagnosis)
+        with closing(_compile(config, diagnosis)) as program:
+            is_sound = not diagnosis.problems
+            with diagnosis.noting_errors():
                 check_schedulable(program)
             if is_sound:
-                verdict.notes += _notes(program)
+                diagnosis.notes += _notes(program)
             if is_sound and connect:
                 from rowgate.authoring.probe import probe
 
-                verdict.notes += probe(program, verdict.noting_errors)
-    return verdict
+                diagnosis.notes += probe(program, diagnosis.noting_errors)
+    return diagnosis
 
 
-def _read(path: Path, verdict: Verdict) -> Config:
+def _read(path: Path, diagnosis: Diagnosis) -> Config:
     try:
         return Config.read(path)
     except ConfigError:
-        if (rest := well_shaped(path, read_document(path), verdict.add)) is None:
+        if (rest := well_shaped(path, read_document(path), diagnosis.add)) is None:
             raise
         return rest
 
 
-def _compile(config: Config, verdict: Verdict) -> Program:
-    with verdict.noting_errors():
+def _compile(config: Config, diagnosis: Diagnosis) -> Program:
+    with diagnosis.noting_errors():
         return Program(config)
     return Program(well_formed(config))
 

@@ -11,7 +11,7 @@ _TYPED_WORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 _NAME_BYTES = 56  # a server's limit is 63, and a number may follow
 
 
-class Field(NamedTuple):
+class DraftField(NamedTuple):
     name: str
     steps: tuple[str, ...]  # the column that it is read from, and the members below that
     rules: tuple[str, ...] = ()
@@ -23,7 +23,7 @@ class Field(NamedTuple):
 @dataclass
 class Draft:
     source: dict[str, str | bool | Sequence[str]]
-    fields: list[Field]
+    fields: list[DraftField]
     key: Sequence[str] = ()
     mode: str = "replace"  # if there is no key
     cursor: str | None = None
@@ -109,7 +109,7 @@ def new_name(text: str, taken: Collection[str]) -> str:
     return next(name for name in (stem, *(f"{stem}_{n}" for n in range(2, len(used) + 2))) if name not in used)
 
 
-def _rule(one: Field) -> str:
+def _rule(one: DraftField) -> str:
     rule = scalar("|".join(one.rules)) if one.rules else ""
     if one.steps == (one.name,):
         return rule

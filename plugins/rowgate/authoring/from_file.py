@@ -5,17 +5,17 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rowgate.authoring.draft import Draft, Field, new_name
+from rowgate.authoring.draft import Draft, DraftField, new_name
 from rowgate.authoring.guesses import Guess, decimal_mark, guess
 from rowgate.authoring.profile import Profile
-from rowgate.authoring.survey import Sample, Steps, Survey, count_repeats
+from rowgate.authoring.survey import FileSample, Steps, Survey, count_repeats
 from rowgate.config import Place
 from rowgate.config.loader import overridden
 from rowgate.config.pipeline import FileOptions
 from rowgate.config.section import build
 from rowgate.errors import RowgateError
 from rowgate.files.header import Row
-from rowgate.files.listing import Drop
+from rowgate.files.listing import Inbox
 
 _KEY_NAME = re.compile(r"(^|_)(id|uuid|guid|key|sku|no|nr|number|ref|reference|code|ean|isbn)$|(nummer|nr)$")
 _NO_HEADER = "The header looks like a row of values. If it is one, start again with --set 'source.columns=[a, b]'."
@@ -29,12 +29,12 @@ def file_options(settings: Sequence[str]) -> FileOptions:
 
 def draft_from_file(location: str, options: FileOptions, folder: Path, connection: str | None = None) -> Draft:
     """`folder` is where the config will be. Of a pattern's files, the newest is read."""
-    drop = Drop(Path.cwd(), connection)
-    is_pattern = drop.is_pattern(location)
-    if not (names := drop.matching(location) if is_pattern else [location]):
+    inbox = Inbox(Path.cwd(), connection)
+    is_pattern = inbox.is_pattern(location)
+    if not (names := inbox.matching(location) if is_pattern else [location]):
         raise RowgateError(f"no file matches {location}. Check the pattern.")
-    drop.version(names[-1])  # which names the nearest file if there is no such one
-    sample = Sample(drop.path(names[-1]), names[-1], options).settled()
+    inbox.version(names[-1])  # which names the nearest file if there is no such one
+    sample = FileSample(inbox.path(names[-1]), names[-1], options).settled()
     survey = Survey.of(sample)
     if not survey.columns:
         raise RowgateError(f"{sample.name}: it holds no record to propose rules from. Give a file that has some.")
@@ -84,7 +84,7 @@ def _field_names(profiles: Mapping[Steps, Profile], taken: list[str]) -> dict[St
 
 
 def _key(
-    sample: Sample, rows: int, names: dict[Steps, str], profiles: dict[Steps, Profile], guesses: dict[Steps, Guess]
+    sample: FileSample, rows: int, names: dict[Steps, str], profiles: dict[Steps, Profile], guesses: dict[Steps, Guess]
 ) -> tuple[Steps | None, int]:
     """The column that identifies a row, and how many of its values are repeats.
 
@@ -100,11 +100,11 @@ def _key(
     return None, 0
 
 
-def _field(name: str, steps: Steps, profile: Profile, found: Guess, rows: int, repeats: int | None) -> Field:
+def _field(name: str, steps: Steps, profile: Profile, found: Guess, rows: int, repeats: int | None) -> DraftField:
     """`repeats` is None unless it is the key."""
     is_key, empty = repeats is not None, rows - profile.counts["filled"] + profile.counts["empty_array"]
     rules = ["required"] * (is_key or empty == 0 < rows) + [found.rule or ""] + ["unique"] * is_key
     is_mixed = not found.rule and bool(profile.counts["native"] and (profile.counts["text"] or profile.counts["code"]))
     bad = found.misfits + (repeats or 0) + empty * is_key
     remark = "; ".join(filter(None, [found.remark, f"rejects {bad:,} of the file's {rows:,} rows" * bool(bad)]))
-    return Field(name, steps, tuple(filter(None, rules)), remark, found.needs_decision, is_mixed)
+    return DraftField(name, steps, tuple(filter(None, rules)), remark, found.needs_decision, is_mixed)

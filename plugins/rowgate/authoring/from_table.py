@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from rowgate.authoring.draft import Draft, Field
+from rowgate.authoring.draft import Draft, DraftField
 from rowgate.connections import Connection
 from rowgate.data import Type, types
 from rowgate.databases import Query, Shape, Target, open_source, open_target
@@ -56,7 +56,7 @@ def draft_from_table(connection: Connection, table: str, stated: Mapping[str, st
     fields = []
     for name, declared in shape.slots:
         is_required = name in key or (constraints[name].is_required and columns[name] != types.JSON)
-        fields.append(Field(name, (name,), (*["required"] * is_required, *_rules(name, declared, columns[name]))))
+        fields.append(DraftField(name, (name,), (*["required"] * is_required, *_rules(name, declared, columns[name]))))
     cursor = next((name for name in columns if columns[name].is_time and _CURSOR_NAME.search(name)), None)
     return Draft({**stated, "query": query}, fields, key, cursor=cursor if key else None)
 

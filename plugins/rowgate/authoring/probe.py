@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from rowgate import storage
-from rowgate.data import Chunk, Column, Table, Type
+from rowgate.data import Chunk, Column, Rows, Type
 from rowgate.databases import Query, open_source, open_target
+from rowgate.engine.pipeline import Program
+from rowgate.engine.planning import inbox_of
+from rowgate.engine.read import checked_columns
+from rowgate.engine.window import ALL_TIME, WINDOW_NAMES, dated_paths
+from rowgate.engine.writers import QueryWriter, TableWriter
 from rowgate.errors import RowgateError
 from rowgate.files import format_of, has_header, read_file
-from rowgate.steps.planning import drop_of
-from rowgate.steps.program import Program
-from rowgate.steps.query import checked_columns
-from rowgate.steps.window import ALL_TIME, WINDOW_NAMES, dated_paths
-from rowgate.steps.writers import QueryWriter, TableWriter
 
 
 def probe(program: Program, noting_errors: Callable[[], AbstractContextManager[None]]) -> list[str]:
@@ -42,19 +42,19 @@ def _query(program: Program, values: dict[str, object]) -> tuple[Chunk, str]:
     connection, pipeline = program.source_connection(), program.pipeline
     with open_source(connection) as source:
         columns = checked_columns(program, source, Query(str(pipeline.source.query), values, pipeline.zone))
-    table = Table({name: Column.from_python([], type) for name, type in columns.items()}, 0)
+    table = Rows({name: Column.from_python([], type) for name, type in columns.items()}, 0)
     return Chunk(table), f"The query on {connection.label} has every column that the config reads."
 
 
 def _file(program: Program) -> tuple[Chunk | None, str]:
     """The start of the newest file."""
-    drop, source, lineage = drop_of(program), program.pipeline.source, program.lineage
+    inbox, source, lineage = inbox_of(program), program.pipeline.source, program.lineage
     (location,) = dated_paths(str(source.file), None, program.pipeline)
-    if not (names := drop.matching(location) if drop.is_pattern(location) else [location]):
+    if not (names := inbox.matching(location) if inbox.is_pattern(location) else [location]):
         return None, f"No file matches {location} yet, so its columns were not checked."
     name, wanted = names[-1], lineage.columns(optional=False)
-    drop.version(name)
-    with storage.explained(name), drop.path(name).open("rb") as stream:
+    inbox.version(name)
+    with storage.explained(name), inbox.path(name).open("rb") as stream:
         chunk = next(read_file(stream, name, source, wanted, lineage.columns(optional=True)), None)
     if chunk is None:
         return None, f"{name} holds no record, so its fields were not checked."

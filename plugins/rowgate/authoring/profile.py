@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from rowgate.config import Place
 from rowgate.config.language import RuleField
-from rowgate.data import Column, Kind, Reading, Table, types
+from rowgate.data import Column, Kind, Reading, Rows, types
 from rowgate.data.booleans import read_booleans
 from rowgate.data.numbers import NumberReader
 from rowgate.data.series import matches
@@ -102,7 +102,7 @@ class Profile:
 def _passing(rule: str, column: Column, reading: Reading) -> int:
     if not len(column):
         return 0
-    _, failures = _validator(rule)(Table({"value": column}, len(column)), reading)
+    _, failures = _validator(rule)(Rows({"value": column}, len(column)), reading)
     return int(failures.passed(len(column)).sum())
 
 

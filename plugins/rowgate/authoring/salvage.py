@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from rowgate.config import Config, Document
 from rowgate.config.document import Keys
 from rowgate.config.language import MapField, RuleField
-from rowgate.config.pipeline import Pipeline
+from rowgate.config.pipeline import PipelineSection
 from rowgate.config.section import explain, keys_beside
 from rowgate.errors import ConfigError, nearest
 from rowgate.mapping import Clock, Mapper
@@ -43,13 +43,13 @@ def well_shaped(path: Path, document: Document, note: Callable[[ConfigError], No
     for _ in range(_ROUNDS):
         place = replace(document.place, lines=lines)
         try:
-            return Config(path, "", (), Pipeline.model_validate(data), place)
+            return Config(path, "", (), PipelineSection.model_validate(data), place)
         except ValidationError as error:
             faults = error.errors()
         unknown = [fault["loc"] for fault in faults if fault["type"] == "extra_forbidden"]
         for fault in faults:  # beside a misspelt key, the others may only be its echo
             if fault["type"] == "extra_forbidden" or not unknown:
-                note(explain(fault, Pipeline, place))
+                note(explain(fault, PipelineSection, place))
         for keys in unknown:
             data = _respelt(data, keys, lines)
         for fault in () if unknown else faults:
@@ -88,7 +88,7 @@ def _compiles(compiler: Callable[..., object], *arguments: object) -> bool:
 
 def _respelt(data: Any, keys: Keys, lines: dict[Keys, int]) -> Any:
     """Under the key that was probably meant, or else without it."""
-    meant = nearest(str(keys[-1]), keys_beside(Pipeline, keys))
+    meant = nearest(str(keys[-1]), keys_beside(PipelineSection, keys))
 
     def respell(section: dict[Any, Any]) -> dict[Any, Any]:
         others = {name: value for name, value in section.items() if name != keys[-1]}

@@ -8,9 +8,9 @@ from rowgate.authoring.draft import Draft
 from rowgate.authoring.schema import schema_text
 from rowgate.config import Config
 from rowgate.config.loader import config_in, configs_folder
+from rowgate.engine.pipeline import Program
+from rowgate.engine.scheduling import dag_id_of
 from rowgate.errors import ConfigError
-from rowgate.steps.program import Program
-from rowgate.steps.scheduling import dag_id_of
 
 SCHEMA = "config.schema.json"  # beside the pipelines' folders, where an editor finds it however rowgate is installed
 

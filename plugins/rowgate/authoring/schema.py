@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from rowgate.config.pipeline import Pipeline
+from rowgate.config.pipeline import PipelineSection
 
 Schema = dict[str, Any]
 
@@ -40,7 +40,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def config_schema() -> Schema:
-    schema = Pipeline.model_json_schema(schema_generator=_Generator, ref_template="#/definitions/{model}")
+    schema = PipelineSection.model_json_schema(schema_generator=_Generator, ref_template="#/definitions/{model}")
     definitions = schema.pop("$defs")
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A rowgate pipeline"}
     return head | schema | head | {"definitions": definitions}

@@ -26,7 +26,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Sample:
+class FileSample:
     """A file, and how to read it."""
 
     path: Path
@@ -46,10 +46,10 @@ class Sample:
         """Two, if it has as many."""
         return list(islice((row for chunk in self.chunks() for row in chunk.table.slice(0, 2).to_python()), 2))
 
-    def with_options(self, **changes: str) -> Sample:
+    def with_options(self, **changes: str) -> FileSample:
         return replace(self, options=self.options.model_copy(update=changes))
 
-    def settled(self) -> Sample:
+    def settled(self) -> FileSample:
         """The same, past a title above its header or a wrapper around its records."""
         format = format_of(self.name, self.options)
         try:
@@ -90,7 +90,7 @@ class Survey:
     total: str | None = None  # the first cell of the last row, if that row sums up the others
 
     @staticmethod
-    def of(sample: Sample) -> Survey:
+    def of(sample: FileSample) -> Survey:
         survey = Survey()
         for batch, following in pairwise(chain(map(Batch.start, sample.chunks()), [None])):
             assert batch is not None
@@ -115,7 +115,7 @@ class Survey:
         return dict(_leaves(self.columns, ()))
 
 
-def count_repeats(sample: Sample, steps: Steps) -> int:
+def count_repeats(sample: FileSample, steps: Steps) -> int:
     count = 0
     with closing(Seen()) as seen:
         for batch in map(Batch.start, sample.chunks()):

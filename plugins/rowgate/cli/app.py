@@ -2,7 +2,8 @@
 
 import typer
 
-from rowgate.cli import check, history, init, pipes, run
+from rowgate import pipes
+from rowgate.cli import check, history, init, run
 
 app = typer.Typer(
     name="rowgate",

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from rowgate.cli.console import exiting_on_error, say
+from rowgate.terminal import exiting_on_error, say
 
 
 def check(
@@ -22,13 +22,13 @@ def check(
         exit_code = 0
         for name in every_pipeline(pipelines or []):
             with redirect_stdout(sys.stderr):  # Airflow, where a connection needs it, logs to stdout
-                verdict = check_pipeline(name, connect=connect)
-            count = len(verdict.problems)
+                diagnosis = check_pipeline(name, connect=connect)
+            count = len(diagnosis.problems)
             outcome = f"{count} problem{'s' * (count > 1)}" if count else "ok"
-            say(f"{verdict.name}: {outcome}", "red" if count else "green")
-            for problem in verdict.problems:
+            say(f"{diagnosis.name}: {outcome}", "red" if count else "green")
+            for problem in diagnosis.problems:
                 say(f"  {problem}", err=True)
-            for note in verdict.notes:
+            for note in diagnosis.notes:
                 say(f"  {note}")
-            exit_code = max(exit_code, verdict.exit_code)
+            exit_code = max(exit_code, diagnosis.exit_code)
     raise Exit(exit_code)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import typer
 
-from rowgate.cli.console import inert
+from rowgate.terminal import inert
 
 _GAP = "  "
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, echo
 
-from rowgate.cli.console import exiting_on_error, say
 from rowgate.cli.grid import Cell, grid, one_line
 from rowgate.cli.run import COUNTS, Pipeline
 from rowgate.errors import ConfigError, RowgateError
+from rowgate.terminal import exiting_on_error, say
 
 if TYPE_CHECKING:
     from rowgate.staging import RunFolder

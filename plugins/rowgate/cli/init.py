@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from rowgate.cli.console import exiting_on_error, progress_bar, say
 from rowgate.errors import ConfigError, RowgateError
+from rowgate.terminal import exiting_on_error, progress_bar, say
 
 if TYPE_CHECKING:
     from rowgate.authoring.draft import Draft

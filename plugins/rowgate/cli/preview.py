@@ -6,11 +6,11 @@ from typing import Any
 
 import typer
 
-from rowgate.cli.console import say
 from rowgate.cli.grid import Cell, grid, one_line
 from rowgate.data.values import to_json
+from rowgate.engine.preview import Preview
 from rowgate.report.cells import clip
-from rowgate.steps.preview import Preview
+from rowgate.terminal import say
 
 _CELL_LENGTH = 40
 

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from rowgate.cli.console import exiting_on_error, progress_bar, say
 from rowgate.errors import ConfigError
+from rowgate.terminal import exiting_on_error, progress_bar, say
 
 if TYPE_CHECKING:
     from rowgate.config import Config
-    from rowgate.steps.gate import Tally
-    from rowgate.steps.request import Request
-    from rowgate.steps.runner import Result
+    from rowgate.engine.gate import Tally
+    from rowgate.engine.request import Request
+    from rowgate.engine.runner import Result
 
 COUNTS = ("read", "loaded", "rejected", "skipped")
 
@@ -44,7 +44,7 @@ def run(
     """Run one pipeline now."""
     from rowgate.config import Config, locate
     from rowgate.config.loader import pipeline_name
-    from rowgate.steps.request import Request
+    from rowgate.engine.request import Request
 
     run_id = run_id or f"cli__{datetime.now(UTC):%Y-%m-%dT%H-%M-%S}-{os.urandom(3).hex()}"
     outcome: dict[str, Any] = {"pipeline": pipeline, "run_id": run_id, "status": "failed", "error": None}
@@ -77,7 +77,7 @@ def _counted(tally: Tally) -> str:
 
 
 def _perform(config: Config, request: Request, outcome: dict[str, Any], *, quiet: bool) -> None:
-    from rowgate.steps.runner import run_pipeline
+    from rowgate.engine.runner import run_pipeline
 
     # Airflow, where a connection or the mail needs it, logs to stdout.
     with progress_bar(config.name) as show, redirect_stdout(sys.stderr):
@@ -92,7 +92,7 @@ def _perform(config: Config, request: Request, outcome: dict[str, Any], *, quiet
 
 def _rehearse(config: Config, request: Request, outcome: dict[str, Any], *, quiet: bool) -> None:
     from rowgate.cli.preview import print_preview
-    from rowgate.steps.preview import preview
+    from rowgate.engine.preview import preview
 
     with progress_bar(config.name) as show, redirect_stdout(sys.stderr):
         result = preview(config, request, lambda tally: show(_counted(tally)))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rowgate.config.document import Document, Place, Unquoted, read_text
-from rowgate.config.pipeline import Pipeline
+from rowgate.config.pipeline import PipelineSection
 from rowgate.config.section import build
 from rowgate.connections import airflow_home
 from rowgate.errors import ConfigError, suggest
@@ -25,7 +25,7 @@ class Config:
     path: Path
     text: str
     overrides: tuple[str, ...]
-    pipeline: Pipeline
+    pipeline: PipelineSection
     place: Place
 
     @staticmethod
@@ -37,7 +37,7 @@ class Config:
     def parse(path: Path, text: str, overrides: Sequence[str] = ()) -> Config:
         document = Document.parse(text, _label(path))
         data = overridden(document.data, overrides)
-        return Config(path, text, tuple(overrides), build(Pipeline, data, document.place), document.place)
+        return Config(path, text, tuple(overrides), build(PipelineSection, data, document.place), document.place)
 
     @property
     def name(self) -> str:

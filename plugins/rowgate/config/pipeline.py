@@ -92,7 +92,7 @@ def _count_shorthand(value: Any) -> Any:
     return value if isinstance(value, dict) else {"count": value}
 
 
-class Source(FileOptions):
+class SourceSection(FileOptions):
     connection: str | None = Field(None, description="An Airflow connection: a database, or the store of `file`.")
     database: str | None = Field(None, description="A SQLite file.")
     query: str | None = Field(None, min_length=1, description="A SELECT. Params are bound as :name.")
@@ -123,7 +123,7 @@ class Source(FileOptions):
         return self
 
 
-class Validate(Section):
+class ValidateSection(Section):
     rules: Rules = Field({}, description="Each output field, with where it is read and its rules.")
     others: Literal["drop", "pass"] = Field("drop", description="What becomes of the columns that have no rule.")
     max_rejected: Annotated[Allowance, PlainValidator(_allowance, str | int)] | None = Field(
@@ -131,12 +131,12 @@ class Validate(Section):
     )
 
 
-class Map(Section):
+class MapSection(Section):
     mapping: Mapping = Field(min_length=1, description="Each output field, and how it is made.")
     transformers: dict[str, Transformer] = Field({}, description="Transformers that the mapping uses by name.")
 
 
-class Load(Section):
+class LoadSection(Section):
     connection: str | None = Field(None, description="An Airflow connection to SQLite, MySQL or PostgreSQL.")
     database: str | None = Field(None, description="A SQLite file, created if missing.")
     table: str | None = Field(None, min_length=1, description="The table, created if missing.")
@@ -176,7 +176,7 @@ class Load(Section):
         return self
 
 
-class Report(Section):
+class ReportSection(Section):
     to: Names = Field((), description="Who gets a mail when rows were rejected or the run failed.")
     connection: str = Field("smtp_default", description="The Airflow SMTP connection.")
     mask: Names = Field((), description="Fields whose values the mail, the page and the logs hide.")
@@ -193,7 +193,7 @@ class Report(Section):
         return addresses
 
 
-class Airflow(Section):
+class AirflowSection(Section):
     retries: int = Field(2, ge=0, le=1000, description="How often a task is tried again after a transient fault.")
     retry_delay: Duration = Field(timedelta(minutes=1), description="The wait before a retry.")
     timeout: Duration | None = Field(None, description="The longest that one task may run.")
@@ -204,7 +204,7 @@ class Airflow(Section):
     queue: str | None = Field(None, max_length=256)
 
 
-class Pipeline(Section):
+class PipelineSection(Section):
     description: str | None = Field(None, description="Shown in Airflow and in the report.")
     schedule: str | None = Field(None, description="A cron line or a preset. Leave it out for on-demand runs only.")
     timezone: str = Field("UTC", description="The zone of the schedule, and of times that have no offset.")
@@ -212,12 +212,12 @@ class Pipeline(Section):
         None, description="When the schedule starts."
     )
     params: dict[str, AnyValue] = Field({}, description="Defaults for the trigger form and --param, bound as :name.")
-    airflow: Airflow = Field(default_factory=Airflow.model_construct)
-    source: Source = Field(description="The file or the query to read.")
-    validation: Validate = Field(default_factory=Validate.model_construct, alias="validate")
-    map: Map | None = Field(None, description="Reshapes the good rows.")
-    load: Load = Field(description="The table to write.")
-    report: Report = Field(default_factory=Report.model_construct)
+    airflow: AirflowSection = Field(default_factory=AirflowSection.model_construct)
+    source: SourceSection = Field(description="The file or the query to read.")
+    validation: ValidateSection = Field(default_factory=ValidateSection.model_construct, alias="validate")
+    map: MapSection | None = Field(None, description="Reshapes the good rows.")
+    load: LoadSection = Field(description="The table to write.")
+    report: ReportSection = Field(default_factory=ReportSection.model_construct)
 
     @property
     def zone(self) -> ZoneInfo:

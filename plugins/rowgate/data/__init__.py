@@ -3,8 +3,8 @@
 from rowgate.data import types
 from rowgate.data.batch import Batch, Chunk, Failures, Reading
 from rowgate.data.column import Column
-from rowgate.data.table import Table
+from rowgate.data.rows import Rows
 from rowgate.data.types import Type
 from rowgate.data.values import MISSING, Kind
 
-__all__ = ["MISSING", "Batch", "Chunk", "Column", "Failures", "Kind", "Reading", "Table", "Type", "types"]
+__all__ = ["MISSING", "Batch", "Chunk", "Column", "Failures", "Kind", "Reading", "Rows", "Type", "types"]

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from rowgate.data.rows import Rows
 from rowgate.data.series import repeat
-from rowgate.data.table import Table
 from rowgate.lazy import pl
 
 
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
 class Chunk:
     """Consecutive records as a source gave them. Each has a row in `table`, parsed or not."""
 
-    table: Table
+    table: Rows
     reading: Reading = Reading()  # noqa: RUF009 - immutable
     lines: pl.Series | None = None  # the line or sheet row on which each record starts
     # index (UInt32), raw, message: the records that could not be parsed. A corrected row whose failure still
@@ -69,7 +69,7 @@ class Batch:
     chunk: Callable[[], Chunk]  # called only to describe rejected rows, so a staged chunk is seldom read again
     reading: Reading
     size: int
-    rows: Table
+    rows: Rows
     index: pl.Series  # each remaining row's position in the chunk
     failures: pl.DataFrame | None = None  # index (in the chunk), field, rule, message, step
     skipped: int = 0
@@ -88,7 +88,7 @@ class Batch:
     def rejected(self) -> int:
         return self.size - len(self.rows) - self.skipped
 
-    def after(self, step: str, rows: Table, failures: Failures) -> Batch:
+    def after(self, step: str, rows: Rows, failures: Failures) -> Batch:
         """The batch once a step has made `rows` from its rows, one for one, and found these failures among them."""
         if not failures:
             return replace(self, rows=rows)

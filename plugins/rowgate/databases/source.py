@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-from rowgate.data import Table, Type
+from rowgate.data import Rows, Type
 from rowgate.databases.statement import Statement, Token
 from rowgate.errors import ConfigError, suggest
 
@@ -46,7 +46,7 @@ class Source(ABC):
         """The query's columns, without reading its rows."""
 
     @abstractmethod
-    def read(self, query: Query, ranges: Sequence[Range] = ()) -> Iterator[Table]:
+    def read(self, query: Query, ranges: Sequence[Range] = ()) -> Iterator[Rows]:
         """The rows in the query's order, in at least one table.
 
         The ranges let the database use an index. It may give rows outside them, but leaves out none inside.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-from rowgate.data import Column, Failures, Table, Type
+from rowgate.data import Column, Failures, Rows, Type
 from rowgate.databases.statement import Statement
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
@@ -95,9 +95,9 @@ class Target(ABC):
     def execute(
         self,
         statement: Statement,
-        rows: Table,
+        rows: Rows,
         slots: Mapping[int, Slot],
-        returned: Callable[[Table], None] | None = None,
+        returned: Callable[[Rows], None] | None = None,
     ) -> Failures:
         """Runs the user's statement for each row. `slots` has the column that a placeholder fills, by its start."""
 

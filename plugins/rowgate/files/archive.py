@@ -22,17 +22,17 @@ _OVERLAP = 64
 
 
 @dataclass
-class Survey:
+class Contents:
     has_formulas: bool = False
     was_never_calculated: bool = False  # so a formula's stored 0 is a placeholder
     # For each part, the merged cells that span rows: (first row, column letters) to last row.
     merges: dict[str, dict[tuple[int, str], int]] = field(default_factory=dict)
 
 
-def survey(file: File, stream: BinaryIO) -> Survey:
+def survey(file: File, stream: BinaryIO) -> Contents:
     if stream.read(len(_OLD_OR_ENCRYPTED)) == _OLD_OR_ENCRYPTED:
         raise file.error("it is an old .xls workbook, or has a password. Save it as .xlsx with no password.")
-    found = Survey()
+    found = Contents()
     with ZipFile(stream) as archive:
         # zipfile never unpacks more than the size that a part declares.
         if sum(part.file_size for part in archive.infolist()) > limits.WORKBOOK_BYTES:
@@ -44,7 +44,7 @@ def survey(file: File, stream: BinaryIO) -> Survey:
     return found
 
 
-def _scan(file: File, part: IO[bytes], found: Survey, merges: dict[tuple[int, str], int]) -> None:
+def _scan(file: File, part: IO[bytes], found: Contents, merges: dict[tuple[int, str], int]) -> None:
     since_record, tail = 0, b""
     prolog = _Prolog(file)
     for block in iter(partial(part.read, limits.MB), b""):

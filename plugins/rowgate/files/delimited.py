@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import chain
 
 from rowgate import limits
-from rowgate.data import Chunk, Column, Table, types
+from rowgate.data import Chunk, Column, Rows, types
 from rowgate.data.series import choose
 from rowgate.errors import RowgateError
 from rowgate.files.dialect import Dialect
@@ -117,7 +117,7 @@ class _Body:
 
     def no_rows(self) -> Chunk:
         empty = Column(pl.Series([], dtype=pl.String), type=types.TEXT)
-        return Chunk(Table(dict.fromkeys(self._columns, empty), 0), self._reading, line_range(1, 0))
+        return Chunk(Rows(dict.fromkeys(self._columns, empty), 0), self._reading, line_range(1, 0))
 
     def chunks(self, blocks: Iterator[bytes], line: int) -> Iterator[Chunk]:
         rest = ""
@@ -196,7 +196,7 @@ class _Body:
         cells = trimmed if self._file.options.trim else list(map(_null_if_empty, cells))
         for position in self._repeats_of_header(trimmed):
             unparsed[position] = Unparsed(self._dialect.delimiter.join(self._header), REPEATED_HEADER)
-        table = Table({name: Column(cells[at], type=types.TEXT) for name, at in self._columns.items()}, len(frame))
+        table = Rows({name: Column(cells[at], type=types.TEXT) for name, at in self._columns.items()}, len(frame))
         if all(column.has_nulls() for column in trimmed):
             kept = pl.DataFrame(trimmed).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
             kept = kept.scatter(list(unparsed), True) if unparsed else kept

@@ -13,7 +13,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 from rowgate import limits
 from rowgate.config.pipeline import FileOptions
-from rowgate.data import Chunk, Reading, Table
+from rowgate.data import Chunk, Reading, Rows
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 
@@ -90,7 +90,7 @@ def line_range(first: int, count: int) -> pl.Series:
     return pl.int_range(first, first + count, dtype=pl.Int64, eager=True)
 
 
-def make_chunk(table: Table, reading: Reading, lines: pl.Series | None, unparsed: dict[int, Unparsed]) -> Chunk:
+def make_chunk(table: Rows, reading: Reading, lines: pl.Series | None, unparsed: dict[int, Unparsed]) -> Chunk:
     if not unparsed:
         return Chunk(table, reading, lines)
     raw, message = zip(*unparsed.values(), strict=True)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from rowgate.data import Column, Table, types
+from rowgate.data import Column, Rows, types
 from rowgate.data.series import choose
 from rowgate.lazy import pl
 
@@ -20,7 +20,7 @@ _NAME = re.compile(rb'[{,]"([\w -]+)":')
 _NULL = "\x01"  # no JSON text holds it unescaped
 
 
-def flat_table(text: bytes, separator: bytes) -> Table | None:
+def flat_table(text: bytes, separator: bytes) -> Rows | None:
     """The records, if the text is nothing but such lines with the separator between them."""
     if len(text) < _LEAST_BYTES or b"\\" in text or b"\n" not in text:
         return None
@@ -44,7 +44,7 @@ def flat_table(text: bytes, separator: bytes) -> Table | None:
         _texts(piece, has_nulls) if is_text[name] else _bare_values(piece)
         for name, piece in zip(names, pieces, strict=True)
     )
-    return Table(dict(zip(names, columns, strict=True)), pieces.height)
+    return Rows(dict(zip(names, columns, strict=True)), pieces.height)
 
 
 def _holds_text(text: bytes, name: str) -> bool:

@@ -12,7 +12,7 @@ from rowgate.data import Chunk
 from rowgate.data.values import decoder
 from rowgate.files.file import File, Unparsed, line_range
 from rowgate.files.json_decoding import DECODE_ERRORS, decode_many, describe
-from rowgate.files.json_records import Document
+from rowgate.files.json_records import JsonDocument
 from rowgate.files.json_scanner import Values
 from rowgate.files.records import Records
 from rowgate.files.text import line_blocks
@@ -25,7 +25,7 @@ def read(file: File) -> Iterator[Chunk]:
     first = next(blocks, b"")
     blocks = chain([first], blocks)
     if file.options.root or _INDENTED_JSON.match(first):
-        yield from Document(file, blocks).chunks()
+        yield from JsonDocument(file, blocks).chunks()
         return
     records, line = Records(file, file.reading("plain")), 1
     for block in blocks:

@@ -26,7 +26,7 @@ class JsonInput:
 
     def __init__(self, stream: BinaryIO, name: str, root: str | None = None) -> None:
         file = File(stream, name, FileOptions.model_validate({"root": root}))
-        self._document = Document(file, text_blocks(file))
+        self._document = JsonDocument(file, text_blocks(file))
 
     def __iter__(self) -> Iterator[Chunk]:
         return self._document.chunks()
@@ -37,13 +37,13 @@ class JsonInput:
 
 
 def read(file: File) -> Iterator[Chunk]:
-    document = Document(file, text_blocks(file))
+    document = JsonDocument(file, text_blocks(file))
     yield from document.chunks()
     if document.shape == "empty":
         raise file.error("the file is empty. JSON with no records is written [].")
 
 
-class Document:
+class JsonDocument:
     def __init__(self, file: File, blocks: Iterator[bytes]) -> None:
         self._file = file
         self._scanner = Scanner(file, blocks)

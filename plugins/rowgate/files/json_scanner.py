@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rowgate import limits
-from rowgate.data import Table
+from rowgate.data import Rows
 from rowgate.data.series import repeat
 from rowgate.data.values import decoder
 from rowgate.errors import RowgateError
@@ -35,7 +35,7 @@ class Values(NamedTuple):
 
 
 class Flat(NamedTuple):
-    table: Table
+    table: Rows
     lines: pl.Series
 
 

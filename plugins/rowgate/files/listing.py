@@ -14,7 +14,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True)
-class Drop:
+class Inbox:
     """A place where source files arrive. A file's name is its URL, or its path from `folder` where it lies below."""
 
     folder: Path

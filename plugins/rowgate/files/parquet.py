@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rowgate import limits
-from rowgate.data import Chunk, Column, Kind, Table, types
+from rowgate.data import Chunk, Column, Kind, Rows, types
 from rowgate.data.series import join, json_string, repeat
 from rowgate.data.values import decoder
 from rowgate.files.cells import clock_text
@@ -43,7 +43,7 @@ def _chunks(file: File, parquet: pq.ParquetFile) -> Iterator[Chunk]:
         raise file.too_deep(None)
     positions = name_columns(file, [name.strip() or f"column_{n}" for n, name in enumerate(schema.names, 1)])
     for batch in _batches(file, parquet):
-        table = Table({name: column_of(batch.column(at)) for name, at in positions.items()}, batch.num_rows)
+        table = Rows({name: column_of(batch.column(at)) for name, at in positions.items()}, batch.num_rows)
         if batch.nbytes > limits.RECORD_BYTES and (_row_sizes(table) > limits.RECORD_BYTES).any():
             raise file.too_large(None)
         yield Chunk(table, file.reading("plain"))
@@ -76,7 +76,7 @@ def _depth(type: pa.DataType) -> int:
     return max((1 + _depth(type.field(number).type) for number in range(type.num_fields)), default=0)
 
 
-def _row_sizes(table: Table) -> pl.Series:
+def _row_sizes(table: Rows) -> pl.Series:
     sizes = repeat(0, len(table), pl.Int64)
     for column in table.columns.values():
         if column.values.dtype in (pl.String, pl.Binary):
@@ -150,7 +150,7 @@ def _time(array: pa.Array) -> Column:
 def _nested(array: pa.Array) -> Column:
     if pa.types.is_struct(array.type):
         members = {field.name: column_of(member) for field, member in zip(array.type, array.flatten(), strict=True)}
-        return Table(members, len(array)).whole
+        return Rows(members, len(array)).whole
     is_map = pa.types.is_map(array.type)
     if is_map:
         array = array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))

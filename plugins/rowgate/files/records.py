@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 from typing import Any
 
 from rowgate import limits
-from rowgate.data import Chunk, Kind, Reading, Table
+from rowgate.data import Chunk, Kind, Reading, Rows
 from rowgate.data.values import to_json
 from rowgate.files.file import File, Unparsed, make_chunk, spans
 from rowgate.lazy import pl
@@ -30,7 +30,7 @@ class Records:
         for span in spans(len(values), 1):
             yield from self._chunks(values[span], lines[span])
 
-    def of_table(self, table: Table, lines: pl.Series) -> Iterator[Chunk]:
+    def of_table(self, table: Rows, lines: pl.Series) -> Iterator[Chunk]:
         """Records that are flat, and were read as columns."""
         table = table.select(self._in_order(table.columns))
         for span in spans(len(table), len(table.columns)):
@@ -48,7 +48,7 @@ class Records:
         names = self._in_order(_names(values))
         for span in spans(len(values), len(names)):
             records = values[span]
-            table = Table.from_records(records, names)
+            table = Rows.from_records(records, names)
             for column in table.columns.values():
                 if column.kinds is not None:
                     self._check_nesting(column.text_of(Kind.OBJECT, Kind.ARRAY), lines[span], above=1)

@@ -9,7 +9,7 @@ from typing import Any
 from openpyxl.utils import get_column_letter
 
 from rowgate import limits
-from rowgate.data import Chunk, Column, Table
+from rowgate.data import Chunk, Column, Rows
 from rowgate.errors import suggest
 from rowgate.files.cells import Faulty
 from rowgate.files.file import BLOCK_BYTES, File, Unparsed, chunk_rows, make_chunk
@@ -99,7 +99,7 @@ class _Body:
         columns = {name: Column.from_python([record[at] for record in records]) for name, at in self._columns.items()}
         lines = pl.Series([row.number for row in rows], dtype=pl.Int64)
         reading = self._file.reading("cell")._replace(workbook=True)
-        return make_chunk(Table(columns, len(rows)), reading, lines, unparsed)
+        return make_chunk(Rows(columns, len(rows)), reading, lines, unparsed)
 
     def _clean(self, value: Any) -> Any:
         if isinstance(value, str):

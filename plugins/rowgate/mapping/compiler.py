@@ -12,7 +12,7 @@ from rowgate.data.series import join
 from rowgate.mapping import operators
 from rowgate.mapping.functions import FUNCTIONS
 from rowgate.mapping.inference import is_test
-from rowgate.mapping.scope import EXACT_BELOW, Compiled, Scope
+from rowgate.mapping.scope import EXACT_BELOW, Compiled, Evaluation
 from rowgate.mapping.sequences import AGGREGATES, Items
 from rowgate.mapping.steps import follow
 from rowgate.mapping.syntax import Node
@@ -74,20 +74,20 @@ class _Compiler:
         function = FUNCTIONS[name]
         if not function.least <= len(arguments) <= len(function.parameters):
             raise _NotColumnar
-        given: list[Callable[[Scope], Any]] = []
+        given: list[Callable[[Evaluation], Any]] = []
         for argument, accepts in zip(arguments, function.parameters, strict=False):
             if accepts and not (argument.form == "literal" and accepts(argument.value)):
                 raise _NotColumnar
             given.append(_always(argument.value) if accepts else self.compile(argument))
         return lambda scope: function.run(scope, *(each(scope) for each in given))
 
-    def _items(self, path: Node) -> Callable[[Scope], Items]:
+    def _items(self, path: Node) -> Callable[[Evaluation], Items]:
         if path.form not in ("field", "sequence") or not path.arguments:
             raise _NotColumnar
         first, *rest = path.arguments
         moves = [self._move(step, last=step is rest[-1]) for step in rest]
 
-        def reach(scope: Scope) -> Items:
+        def reach(scope: Evaluation) -> Items:
             items = Items.start(scope, _read(scope, first.value), last=not rest)
             return reduce(lambda items, move: move(items), moves, items)
 
@@ -108,14 +108,14 @@ class _Compiler:
             for node in nodes[1:]
         ]
 
-        def concatenate(scope: Scope) -> Column:
+        def concatenate(scope: Evaluation) -> Column:
             texts = [part if isinstance(part, str) else operators.string(scope, part(scope)) for part in (first, *rest)]
             return Column(join(*texts, skip_nulls=True))
 
         return concatenate
 
 
-def _always(value: Any) -> Callable[[Scope], Any]:
+def _always(value: Any) -> Callable[[Evaluation], Any]:
     return lambda scope: value
 
 
@@ -124,7 +124,7 @@ def _is_choice(node: Node) -> bool:
     return node.form == "literal" and (is_number or isinstance(node.value, str))
 
 
-def _read(scope: Scope, steps: tuple[str | int, ...]) -> Column:
+def _read(scope: Evaluation, steps: tuple[str | int, ...]) -> Column:
     record = scope.record
     for step in steps:
         if isinstance(record, Column) and isinstance(step, str):
@@ -133,13 +133,13 @@ def _read(scope: Scope, steps: tuple[str | int, ...]) -> Column:
     return record.whole
 
 
-def _element(scope: Scope, column: Column, index: int) -> Column:
+def _element(scope: Evaluation, column: Column, index: int) -> Column:
     element = follow(column, (index,), lone=True)
     scope.doubt(column.is_(Kind.ARRAY) & element.is_(Kind.NULL, Kind.ARRAY))
     return element
 
 
-def _scalar(scope: Scope, column: Column) -> Column:
+def _scalar(scope: Evaluation, column: Column) -> Column:
     """The column as operators may take it: objects and lists are doubted, and bytes are their base64."""
     if column.is_(Kind.OBJECT, Kind.ARRAY, Kind.BYTES).any():
         scope.doubt(column.is_(Kind.OBJECT, Kind.ARRAY))
@@ -148,7 +148,7 @@ def _scalar(scope: Scope, column: Column) -> Column:
 
 
 def _condition(test: Compiled, then: Compiled, otherwise: Compiled) -> Compiled:
-    def pick(scope: Scope) -> Column:
+    def pick(scope: Evaluation) -> Column:
         taken = operators.truth(test(scope))
         return otherwise(scope.branch(~taken)).replace(taken, then(scope.branch(taken)))
 
@@ -156,7 +156,7 @@ def _condition(test: Compiled, then: Compiled, otherwise: Compiled) -> Compiled:
 
 
 def _logic(both: bool, left: Compiled, right: Compiled) -> Compiled:
-    def combine(scope: Scope) -> Column:
+    def combine(scope: Evaluation) -> Column:
         first = operators.truth(left(scope))
         second = operators.truth(right(scope.branch(first if both else ~first)))
         return Column(first & second if both else first | second)

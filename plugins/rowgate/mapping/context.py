@@ -6,10 +6,10 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from rowgate.config import Place
-from rowgate.data import Column, Table
+from rowgate.data import Column, Rows
 from rowgate.lazy import pl
 
-Record = Table | Column  # a Column inside a nested mapping
+Record = Rows | Column  # a Column inside a nested mapping
 # Rejects rows, given as a mask or as positions, under a rule, with the end of a sentence about the field.
 Refuse = Callable[["pl.Series", str, str], None]
 

@@ -42,9 +42,9 @@ class Expression:
     def evaluate(self, record: Record, reading: Reading) -> tuple[Column, pl.Series | None]:
         """As a call, with None for the messages if no row failed."""
         from rowgate.mapping.inference import result_type
-        from rowgate.mapping.scope import Scope
+        from rowgate.mapping.scope import Evaluation
 
-        declared, scope = result_type(self._tree, record), Scope(record)
+        declared, scope = result_type(self._tree, record), Evaluation(record)
         values = self._compiled(scope) if self._compiled else None
         if values is None:
             values, errors = self._library(record, "jsonata", self._text)

@@ -14,7 +14,7 @@ from rowgate.data import Column, Kind
 from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
 from rowgate.mapping import interpreter, operators
-from rowgate.mapping.scope import Scope
+from rowgate.mapping.scope import Evaluation
 
 # A regex that means the same to Python and to polars: a row of characters and classes, none of them optional.
 _ESCAPE = r"\\[dDsSwW.+*?()\[\]$^|\\/-]"
@@ -29,29 +29,29 @@ class Function(NamedTuple):
     parameters: tuple[Callable[[Any], bool] | None, ...] = (None,)
 
 
-def _uuid(scope: Scope) -> Column:
+def _uuid(scope: Evaluation) -> Column:
     """They sort in the order of the rows: no two batches share a millisecond."""
     time.sleep(0.001)
     return Column(pl.Series([interpreter.uuids(len(scope))]).str.split(",").explode().head(len(scope)).sort())
 
 
-def _change_case(columnar: str, exact: Callable[[str], str], scope: Scope, column: Column) -> Column:
+def _change_case(columnar: str, exact: Callable[[str], str], scope: Evaluation, column: Column) -> Column:
     text = scope.text(column)
     foreign = (text.str.len_bytes() != text.str.len_chars()).fill_null(False)
     return Column(settle(getattr(text.str, columnar)(), foreign, text, exact))
 
 
-def _trim(scope: Scope, column: Column) -> Column:
+def _trim(scope: Evaluation, column: Column) -> Column:
     text = scope.text(column).str.strip_chars(" \t\n\r")
     return Column(text.str.replace_all("[ \t\n\r]{2,}|[\t\n\r]", " "))
 
 
-def _whole(scope: Scope, column: Column) -> pl.Series:
+def _whole(scope: Evaluation, column: Column) -> pl.Series:
     scope.doubt(column.absent)
     return scope.number(column).cast(pl.Int64)
 
 
-def _substring(scope: Scope, column: Column, start: Column, length: Column | None = None) -> Column:
+def _substring(scope: Evaluation, column: Column, start: Column, length: Column | None = None) -> Column:
     text, offset = scope.text(column), _whole(scope, start)
     size = text.str.len_chars().cast(pl.Int64)
     offset = choose(offset < 0, offset + size, offset).clip(0)
@@ -59,26 +59,26 @@ def _substring(scope: Scope, column: Column, start: Column, length: Column | Non
     return Column(pl.select(pl.lit(text).str.slice(pl.lit(offset), pl.lit(count))).to_series())
 
 
-def _around(side: int, scope: Scope, column: Column, mark: str) -> Column:
+def _around(side: int, scope: Evaluation, column: Column, mark: str) -> Column:
     text = scope.text(column)
     return Column(text.str.splitn(mark, 2).struct[side].fill_null(text))
 
 
-def _part(scope: Scope, column: Column, separator: str, position: int) -> Column:
+def _part(scope: Evaluation, column: Column, separator: str, position: int) -> Column:
     return Column(scope.text(column).str.split(separator).list.get(position, null_on_oob=True))
 
 
-def _contains(scope: Scope, column: Column, part: str | re.Pattern[str]) -> Column:
+def _contains(scope: Evaluation, column: Column, part: str | re.Pattern[str]) -> Column:
     text = scope.text(column)
     return Column(text.str.contains(_pattern(scope, text, part)))
 
 
-def _replace(scope: Scope, column: Column, old: str | re.Pattern[str], new: str) -> Column:
+def _replace(scope: Evaluation, column: Column, old: str | re.Pattern[str], new: str) -> Column:
     text = scope.text(column)
     return Column(text.str.replace_all(_pattern(scope, text, old), new))
 
 
-def _pattern(scope: Scope, text: pl.Series, sought: str | re.Pattern[str]) -> str:
+def _pattern(scope: Evaluation, text: pl.Series, sought: str | re.Pattern[str]) -> str:
     """The regex for polars, whose classes and cases agree with Python's only on printable ASCII."""
     if isinstance(sought, str):
         return pl.escape_regex(sought)
@@ -87,12 +87,12 @@ def _pattern(scope: Scope, text: pl.Series, sought: str | re.Pattern[str]) -> st
     return "(?i)" * any_case + sought.pattern
 
 
-def _pad(scope: Scope, column: Column, width: int, fill: str = " ") -> Column:
+def _pad(scope: Evaluation, column: Column, width: int, fill: str = " ") -> Column:
     text = scope.text(column).str
     return Column(text.pad_start(-width, fill) if width < 0 else text.pad_end(width, fill))
 
 
-def _number(scope: Scope, column: Column) -> Column:
+def _number(scope: Evaluation, column: Column) -> Column:
     scope.expect(column, Kind.TEXT, Kind.NUMBER)
     text = column.text_of(Kind.TEXT)
     usual = matches(text, r"^-?[0-9]+(\.[0-9]+)?$")
@@ -100,11 +100,11 @@ def _number(scope: Scope, column: Column) -> Column:
     return scope.result(column.number.fill_null(choose(usual, text).cast(pl.Float64)))
 
 
-def _numeric(method: str, scope: Scope, column: Column) -> Column:
+def _numeric(method: str, scope: Evaluation, column: Column) -> Column:
     return scope.result(getattr(scope.number(column), method)())
 
 
-def _round(scope: Scope, column: Column, places: int = 0) -> Column:
+def _round(scope: Evaluation, column: Column, places: int = 0) -> Column:
     """Half to even, on the number's shortest digits. Scaling tells the answer unless it is near a half."""
     number = scope.number(column)
     scaled = number * 10.0**places
@@ -113,7 +113,7 @@ def _round(scope: Scope, column: Column, places: int = 0) -> Column:
     return scope.result(settle(rounded, ~clear.fill_null(True), number, lambda one: Functions.round(one, places)))
 
 
-def _boolean(wanted: bool, scope: Scope, column: Column) -> Column:
+def _boolean(wanted: bool, scope: Evaluation, column: Column) -> Column:
     return Column(choose(~column.absent, operators.truth(column) == wanted))
 
 

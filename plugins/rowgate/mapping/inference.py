@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rowgate.data import Table, Type, types
+from rowgate.data import Rows, Type, types
 from rowgate.mapping.context import Record
 from rowgate.mapping.declared import common_type, literal_type
 from rowgate.mapping.syntax import Node
@@ -25,7 +25,7 @@ def is_test(node: Node) -> bool:
 
 
 def result_type(node: Node, record: Record) -> Type:
-    if node.form == "field" and len(node.value) == 1 and isinstance(record, Table):
+    if node.form == "field" and len(node.value) == 1 and isinstance(record, Rows):
         column = record.columns.get(node.value[0])
         return types.UNKNOWN if column is None else types.TEXT if column.type == types.BYTES else column.type
     if node.form == "literal" and isinstance(node.value, str | int | float):

@@ -26,14 +26,14 @@ _HEX_DIGITS = b"0123456789abcdef" * 16
 _VARIANT_DIGITS = b"89ab" * 64
 
 
-class Program(msgspec.Struct, frozen=True):
+class Formula(msgspec.Struct, frozen=True):
     language: str  # "jsonata", "jsonpath" or "jsonpath over XML"
     text: str
     clocks: tuple[tuple[str, str | int], ...] = ()
 
 
-class Request(msgspec.Struct):
-    program: Program
+class Question(msgspec.Struct):
+    formula: Formula
     rows: list[str]  # JSON
     seconds: float  # of CPU, for each row
     size: int  # the most bytes in one result
@@ -63,7 +63,7 @@ def _exact(digits: str) -> _Exact:
 _decode = msgspec.json.Decoder(float_hook=_exact).decode
 
 
-def send(stream: IO[bytes], message: Request | Reply) -> None:
+def send(stream: IO[bytes], message: Question | Reply) -> None:
     body = msgspec.msgpack.encode(message)
     stream.writelines((len(body).to_bytes(8), body))
     stream.flush()
@@ -127,8 +127,8 @@ class Engine(Jsonata):  # type: ignore[misc]
         return f"{string(left) or ''}{string(right) or ''}"
 
 
-def _expression(program: Program) -> Callable[[str], Any]:
-    engine, clocks = Engine(program.text), dict(program.clocks)
+def _expression(formula: Formula) -> Callable[[str], Any]:
+    engine, clocks = Engine(formula.text), dict(formula.clocks)
     engine.timestamp = clocks.pop("millis")
     for name, reading in clocks.items():
         engine.register_lambda(name, lambda reading=reading: reading)
@@ -155,7 +155,7 @@ def parse_path(text: str) -> Any:
         return parse(text)
 
 
-def _path(program: Program) -> Callable[[str], Any]:
+def _path(formula: Formula) -> Callable[[str], Any]:
     from jsonpath_ng import Child, DatumInContext, Index, Slice
     from jsonpath_ng.ext.filter import Filter
 
@@ -169,8 +169,8 @@ def _path(program: Program) -> Callable[[str], Any]:
             ]
         return [match for one in found for match in child.right.find(one)]
 
-    tree = parse_path(program.text)
-    for node in path_nodes(tree) if program.language == "jsonpath over XML" else ():
+    tree = parse_path(formula.text)
+    for node in path_nodes(tree) if formula.language == "jsonpath over XML" else ():
         if isinstance(node, Child):
             vars(node)["find"] = find_in_xml.__get__(node)
     return lambda row: [match.value for match in tree.find(_decode(row))]
@@ -235,7 +235,7 @@ class _Worker:
     def serve(self, requests: IO[bytes], replies: IO[bytes]) -> None:
         signal.signal(signal.SIGPROF, self._tick)
         while message := receive(requests):
-            send(replies, self._answer(msgspec.msgpack.decode(message, type=Request)))
+            send(replies, self._answer(msgspec.msgpack.decode(message, type=Question)))
 
     def _tick(self, *_: object) -> None:
         if self._ticks is not None:
@@ -244,19 +244,19 @@ class _Worker:
                 self._ticks = None
                 raise _OutOfTime
 
-    def _answer(self, request: Request) -> Reply:
-        evaluate, count, patience = _compile(request.program), len(request.rows), request.patience
+    def _answer(self, question: Question) -> Reply:
+        evaluate, count, patience = _compile(question.formula), len(question.rows), question.patience
         reply = Reply([None] * count, [None] * count)
-        signal.setitimer(signal.ITIMER_PROF, request.seconds / _TICKS, request.seconds / _TICKS)
-        for position, row in enumerate(request.rows):
+        signal.setitimer(signal.ITIMER_PROF, question.seconds / _TICKS, question.seconds / _TICKS)
+        for position, row in enumerate(question.rows):
             try:
                 try:
                     self._ticks = 0
                     value = msgspec.json.encode(_plain(evaluate(row)))
                 finally:
                     self._ticks = None
-                if len(value) > request.size:
-                    raise ValueError(f"the result is over the limit of {request.size // 1024**2} MB")
+                if len(value) > question.size:
+                    raise ValueError(f"the result is over the limit of {question.size // 1024**2} MB")
                 reply.values[position] = value.decode()
             except Exception as error:
                 reply.errors[position] = _explain(error)
@@ -269,8 +269,8 @@ class _Worker:
 
 
 @lru_cache(maxsize=256)
-def _compile(program: Program) -> Callable[[str], Any]:
-    return _expression(program) if program.language == "jsonata" else _path(program)
+def _compile(formula: Formula) -> Callable[[str], Any]:
+    return _expression(formula) if formula.language == "jsonata" else _path(formula)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 
 from rowgate.config import Place
 from rowgate.config.language import MapField, Mapping, Transformer
-from rowgate.data import Column, Failures, Kind, Reading, Table, types
+from rowgate.data import Column, Failures, Kind, Reading, Rows, types
 from rowgate.data.series import join
 from rowgate.errors import Problems
 from rowgate.lazy import pl
@@ -31,7 +31,7 @@ class Mapper:
         self.origins = {field.name: field.uses for field in self._fields.fields}
         self.uses, self.hashed, self.row_by_row = self._fields.uses, self._fields.hashed, self._fields.row_by_row
 
-    def __call__(self, rows: Table, reading: Reading) -> tuple[Table, Failures]:
+    def __call__(self, rows: Rows, reading: Reading) -> tuple[Rows, Failures]:
         """A row for each of these, and the reasons to reject some."""
         return self._fields(rows, reading)
 
@@ -50,9 +50,9 @@ class _Fields:
         self.hashed: list[Use] = [use for field in self.fields for use in field.hashed]
         self.row_by_row: list[str] = [name for field in self.fields for name in field.row_by_row]
 
-    def __call__(self, record: Record, reading: Reading) -> tuple[Table, Failures]:
+    def __call__(self, record: Record, reading: Reading) -> tuple[Rows, Failures]:
         failures = Failures()
-        return Table({field.name: field(record, reading, failures) for field in self.fields}, len(record)), failures
+        return Rows({field.name: field(record, reading, failures) for field in self.fields}, len(record)), failures
 
 
 class _Field:
@@ -181,7 +181,7 @@ def _source(config: MapField, place: Place, clock: Clock) -> Path | Expression |
     return None if config.path is None or is_record else Path(config.path, place / "path")
 
 
-def _objects(table: Table) -> Column:
+def _objects(table: Rows) -> Column:
     return Column.of(Kind.OBJECT, table.to_json(nulls=False), types.JSON)
 
 

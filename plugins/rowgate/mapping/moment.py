@@ -24,7 +24,7 @@ DAY, _LAST_DAY = 86_400_000_000, 2_932_896  # microseconds; 9999-12-31 in days s
 _FIRST_DAY = -719_162
 
 
-class Token(NamedTuple):
+class DateToken(NamedTuple):
     part: str  # what it tells
     reads: str | None  # a regex; None if the token is only for writing
     writes: str | Callable[[pl.Expr, pl.Expr], pl.Expr]  # a strftime code, or a function of wall time and offset
@@ -40,46 +40,46 @@ def _offset(minutes: pl.Expr, colon: str) -> pl.Expr:
     return pl.concat_str(pl.when(minutes < 0).then(pl.lit("-")).otherwise(pl.lit("+")), hours, pl.lit(colon), rest)
 
 
-def _fraction(digits: int) -> Token:
-    return Token("fraction", "[0-9]{1,9}", lambda wall, _: wall.dt.strftime("%9f").str.head(digits))
+def _fraction(digits: int) -> DateToken:
+    return DateToken("fraction", "[0-9]{1,9}", lambda wall, _: wall.dt.strftime("%9f").str.head(digits))
 
 
 TOKENS = {
-    "YYYY": Token("year", "[0-9]{4}", "%Y"),
-    "YY": Token("short_year", "[0-9]{2}", "%y"),
-    "Q": Token("quarter", None, lambda wall, _: wall.dt.quarter()),
-    "MMMM": Token("month_name", _MONTH_NAME, "%B"),
-    "MMM": Token("month_name", _MONTH_NAME, "%b"),
-    "MM": Token("month", _SHORT, "%m"),
-    "M": Token("month", _SHORT, "%-m"),
-    "DDDD": Token("day_of_year", "[0-9]{3}", "%j"),
-    "DDD": Token("day_of_year", "[0-9]{1,3}", "%-j"),
-    "DD": Token("day", _SHORT, "%d"),
-    "Do": Token("day", _SHORT, lambda wall, _: _ordinal(wall.dt.day())),
-    "D": Token("day", _SHORT, "%-d"),
-    "dddd": Token("weekday", _DAY_NAME, "%A"),
-    "ddd": Token("weekday", _DAY_NAME, "%a"),
-    "dd": Token("weekday", _DAY_NAME, lambda wall, _: wall.dt.strftime("%a").str.head(2)),
-    "d": Token("weekday", None, "%w"),
-    "E": Token("weekday", None, "%u"),
-    "GGGG": Token("week_year", None, "%G"),
-    "WW": Token("week", None, "%V"),
-    "W": Token("week", None, "%-V"),
-    "HH": Token("hour", _SHORT, "%H"),
-    "H": Token("hour", _SHORT, "%-H"),
-    "hh": Token("hour", _SHORT, "%I"),
-    "h": Token("hour", _SHORT, "%-I"),
-    "A": Token("meridiem", r"[ap]\.?m\.?", "%p"),
-    "a": Token("meridiem", r"[ap]\.?m\.?", "%P"),
-    "mm": Token("minute", _SHORT, "%M"),
-    "m": Token("minute", _SHORT, "%-M"),
-    "ss": Token("second", _SHORT, "%S"),
-    "s": Token("second", _SHORT, "%-S"),
+    "YYYY": DateToken("year", "[0-9]{4}", "%Y"),
+    "YY": DateToken("short_year", "[0-9]{2}", "%y"),
+    "Q": DateToken("quarter", None, lambda wall, _: wall.dt.quarter()),
+    "MMMM": DateToken("month_name", _MONTH_NAME, "%B"),
+    "MMM": DateToken("month_name", _MONTH_NAME, "%b"),
+    "MM": DateToken("month", _SHORT, "%m"),
+    "M": DateToken("month", _SHORT, "%-m"),
+    "DDDD": DateToken("day_of_year", "[0-9]{3}", "%j"),
+    "DDD": DateToken("day_of_year", "[0-9]{1,3}", "%-j"),
+    "DD": DateToken("day", _SHORT, "%d"),
+    "Do": DateToken("day", _SHORT, lambda wall, _: _ordinal(wall.dt.day())),
+    "D": DateToken("day", _SHORT, "%-d"),
+    "dddd": DateToken("weekday", _DAY_NAME, "%A"),
+    "ddd": DateToken("weekday", _DAY_NAME, "%a"),
+    "dd": DateToken("weekday", _DAY_NAME, lambda wall, _: wall.dt.strftime("%a").str.head(2)),
+    "d": DateToken("weekday", None, "%w"),
+    "E": DateToken("weekday", None, "%u"),
+    "GGGG": DateToken("week_year", None, "%G"),
+    "WW": DateToken("week", None, "%V"),
+    "W": DateToken("week", None, "%-V"),
+    "HH": DateToken("hour", _SHORT, "%H"),
+    "H": DateToken("hour", _SHORT, "%-H"),
+    "hh": DateToken("hour", _SHORT, "%I"),
+    "h": DateToken("hour", _SHORT, "%-I"),
+    "A": DateToken("meridiem", r"[ap]\.?m\.?", "%p"),
+    "a": DateToken("meridiem", r"[ap]\.?m\.?", "%P"),
+    "mm": DateToken("minute", _SHORT, "%M"),
+    "m": DateToken("minute", _SHORT, "%-M"),
+    "ss": DateToken("second", _SHORT, "%S"),
+    "s": DateToken("second", _SHORT, "%-S"),
     **{"S" * digits: _fraction(digits) for digits in range(9, 0, -1)},
-    "ZZ": Token("offset", _OFFSET, lambda _, offset: _offset(offset, "")),
-    "Z": Token("offset", _OFFSET, lambda _, offset: _offset(offset, ":")),
-    "X": Token("unix", r"-?[0-9]{1,12}(?:\.[0-9]{1,6})?", lambda wall, offset: wall.dt.epoch("s") - offset * 60),
-    "x": Token("millis", "-?[0-9]{1,15}", lambda wall, offset: wall.dt.epoch("ms") - offset * 60_000),
+    "ZZ": DateToken("offset", _OFFSET, lambda _, offset: _offset(offset, "")),
+    "Z": DateToken("offset", _OFFSET, lambda _, offset: _offset(offset, ":")),
+    "X": DateToken("unix", r"-?[0-9]{1,12}(?:\.[0-9]{1,6})?", lambda wall, offset: wall.dt.epoch("s") - offset * 60),
+    "x": DateToken("millis", "-?[0-9]{1,15}", lambda wall, offset: wall.dt.epoch("ms") - offset * 60_000),
 }
 _PRESETS = {
     "LTS": "h:mm:ss A",
@@ -97,7 +97,7 @@ _ADVICE = "Use Moment's tokens, as in DD/MM/YYYY HH:mm:ss, and put plain letters
 
 class Piece(NamedTuple):
     text: str
-    token: Token | None = None
+    token: DateToken | None = None
 
 
 def split(pattern: str, place: Place) -> list[Piece]:

@@ -13,7 +13,7 @@ from rowgate.data import Column, Kind
 from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
 from rowgate.mapping import interpreter
-from rowgate.mapping.scope import Scope
+from rowgate.mapping.scope import Evaluation
 
 Operation = Callable[["pl.Series", "pl.Series"], "pl.Series"]
 
@@ -27,7 +27,7 @@ def truth(column: Column) -> pl.Series:
     return settle(plain, nested.is_not_null(), nested, lambda text: Jsonata.boolize(msgspec.json.decode(text)))
 
 
-def string(scope: Scope, column: Column) -> pl.Series:
+def string(scope: Evaluation, column: Column) -> pl.Series:
     """Each value as `&` writes it."""
     numbers = column.is_(Kind.NUMBER) if column.values.dtype != pl.Int64 else None
     if numbers is None or not numbers.any():
@@ -42,22 +42,22 @@ def string(scope: Scope, column: Column) -> pl.Series:
     return settle(choose(fractions, shortest, text), ~usual.fill_null(True), number, interpreter.string)
 
 
-def _arithmetic(operation: Operation, scope: Scope, left: Column, right: Column) -> Column:
+def _arithmetic(operation: Operation, scope: Evaluation, left: Column, right: Column) -> Column:
     return scope.result(operation(scope.number(left), scope.number(right)))
 
 
-def _remainder(scope: Scope, left: Column, right: Column) -> Column:
+def _remainder(scope: Evaluation, left: Column, right: Column) -> Column:
     dividend, divisor = scope.number(left), scope.number(right)
     scope.doubt((dividend != dividend.floor()) | (divisor != divisor.floor()) | (divisor == 0))
     size = dividend.abs().cast(pl.Int64) % divisor.abs().cast(pl.Int64)
     return Column(choose(dividend < 0, -size, size))
 
 
-def _negate(scope: Scope, column: Column) -> Column:
+def _negate(scope: Evaluation, column: Column) -> Column:
     return scope.result(-scope.number(column))
 
 
-def _equal(wanted: bool, scope: Scope, left: Column, right: Column) -> Column:
+def _equal(wanted: bool, scope: Evaluation, left: Column, right: Column) -> Column:
     same = left.text_of(Kind.TEXT) == right.text_of(Kind.TEXT)
     if same.has_nulls():
         scope.doubt(left.number.is_infinite() | right.number.is_infinite())
@@ -66,7 +66,7 @@ def _equal(wanted: bool, scope: Scope, left: Column, right: Column) -> Column:
     return Column((same if wanted else ~same) & ~(left.absent | right.absent))
 
 
-def _order(operation: Operation, scope: Scope, left: Column, right: Column) -> Column:
+def _order(operation: Operation, scope: Evaluation, left: Column, right: Column) -> Column:
     texts = operation(left.text_of(Kind.TEXT), right.text_of(Kind.TEXT))
     answer = texts.fill_null(operation(scope.exact(left.number), scope.exact(right.number)))
     scope.expect(left, Kind.TEXT, Kind.NUMBER)
@@ -75,7 +75,7 @@ def _order(operation: Operation, scope: Scope, left: Column, right: Column) -> C
     return Column(answer)
 
 
-def among(scope: Scope, column: Column, choices: list[str | float]) -> Column:
+def among(scope: Evaluation, column: Column, choices: list[str | float]) -> Column:
     scope.expect(column, Kind.TEXT, Kind.NUMBER)
     texts = column.text_of(Kind.TEXT).is_in([one for one in choices if isinstance(one, str)])
     numbers = scope.exact(column.number).is_in([float(one) for one in choices if not isinstance(one, str)])

@@ -18,7 +18,7 @@ EXACT_BELOW = 2.0**53  # past this, a double does not hold every integer
 
 
 @dataclass(frozen=True)
-class Scope:
+class Evaluation:
     record: Record
     doubts: list[pl.Series] = field(default_factory=list)
     reached: pl.Series | None = None  # in a branch, the rows that take it
@@ -26,8 +26,8 @@ class Scope:
     def __len__(self) -> int:
         return len(self.record)
 
-    def branch(self, taken: pl.Series) -> Scope:
-        return Scope(self.record, self.doubts, taken if self.reached is None else taken & self.reached)
+    def branch(self, taken: pl.Series) -> Evaluation:
+        return Evaluation(self.record, self.doubts, taken if self.reached is None else taken & self.reached)
 
     def doubt(self, rows: pl.Series) -> None:
         if rows.any() and (rows := rows if self.reached is None else rows & self.reached).any():
@@ -56,4 +56,4 @@ class Scope:
         return Column(choose(zero, 0.0, number) if zero.any() else number)  # JSONata has no -0
 
 
-Compiled = Callable[[Scope], Column]
+Compiled = Callable[[Evaluation], Column]

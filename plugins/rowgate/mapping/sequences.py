@@ -9,19 +9,19 @@ from typing import NamedTuple
 from rowgate.data import Column, Kind
 from rowgate.lazy import pl
 from rowgate.mapping.operators import truth
-from rowgate.mapping.scope import Compiled, Scope
+from rowgate.mapping.scope import Compiled, Evaluation
 from rowgate.mapping.steps import as_lists, mask_of
 
 
 class Items(NamedTuple):
     """The values that a path has reached so far, end to end."""
 
-    scope: Scope
+    scope: Evaluation
     values: Column
     rows: pl.Series  # of the scope, that each value belongs to
 
     @staticmethod
-    def start(scope: Scope, values: Column, *, last: bool) -> Items:
+    def start(scope: Evaluation, values: Column, *, last: bool) -> Items:
         return Items(scope, values, pl.int_range(len(scope), dtype=pl.UInt32, eager=True)).flat(last)
 
     def member(self, name: str, *, last: bool) -> Items:
@@ -60,7 +60,7 @@ class Items(NamedTuple):
         return self if mask.all() else Items(self.scope, self.values.filter(mask), self.rows.filter(mask))
 
     def _evaluate(self, expression: Compiled) -> Column:
-        inner = Scope(self.values)
+        inner = Evaluation(self.values)
         values = expression(inner)
         for doubted in inner.doubts:
             self.doubt(doubted)

@@ -24,7 +24,7 @@ from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
 from rowgate.mapping import interpreter
 from rowgate.mapping.context import Record, Use
-from rowgate.mapping.interpreter import Program, Reply, Request
+from rowgate.mapping.interpreter import Formula, Question, Reply
 
 _ROWS_PER_WORKER = 2000  # fewer do not pay for the start of another process
 _MOST_WORKERS = 8
@@ -45,9 +45,9 @@ class RowByRow:
         """Each row's result and, if any row failed, the reasons."""
         if not len(record):
             return Column.constant(None, 0), None
-        program, rows = Program(language, text, self.clocks), self._as_json(record)
+        formula, rows = Formula(language, text, self.clocks), self._as_json(record)
         asked = rows.unique() if self.repeatable else rows
-        replies = _pool.ask(program, asked, patience=_SLOW_ROWS - self._slow_rows)
+        replies = _pool.ask(formula, asked, patience=_SLOW_ROWS - self._slow_rows)
         values = Column.from_json(pl.concat([pl.Series(r.values, dtype=pl.String) for r in replies]), types.UNKNOWN)
         errors = pl.concat([pl.Series(reply.errors, dtype=pl.String) for reply in replies])
         if self.repeatable:
@@ -82,7 +82,7 @@ class _Pool:
         self._lock = threading.Lock()
         self._workers: list[subprocess.Popen[bytes]] = []
 
-    def ask(self, program: Program, rows: pl.Series, patience: int) -> list[Reply]:
+    def ask(self, formula: Formula, rows: pl.Series, patience: int) -> list[Reply]:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         count = min(cores, _MOST_WORKERS, len(rows) // _ROWS_PER_WORKER or 1)
         share = -(-len(rows) // count)
@@ -92,12 +92,12 @@ class _Pool:
                     self._workers.append(_start())
                 for n, worker in enumerate(self._workers[:count]):
                     part = rows.slice(n * share, share).to_list()
-                    request = Request(program, part, limits.EXPRESSION_SECONDS, limits.RECORD_BYTES, patience)
-                    interpreter.send(cast(IO[bytes], worker.stdin), request)
+                    question = Question(formula, part, limits.EXPRESSION_SECONDS, limits.RECORD_BYTES, patience)
+                    interpreter.send(cast(IO[bytes], worker.stdin), question)
                 messages = (interpreter.receive(cast(IO[bytes], worker.stdout)) for worker in self._workers[:count])
                 return [msgspec.msgpack.decode(message, type=Reply) for message in messages]
             except BaseException as error:
-                self.stop()  # an unread reply would answer the next request
+                self.stop()  # an unread reply would answer the next question
                 if isinstance(error, OSError | msgspec.DecodeError):
                     raise TransientError(
                         "the process that evaluates expressions stopped. Check that the machine has memory to spare."

@@ -1,6 +1,6 @@
 """What people see of a run: the rejected rows, the page, the workbook and the mail."""
 
-from rowgate.config.pipeline import Report
+from rowgate.config.pipeline import ReportSection
 from rowgate.staging import RunFolder, Summary
 
 __all__ = ["publish", "send"]
@@ -8,20 +8,20 @@ __all__ = ["publish", "send"]
 
 def publish(folder: RunFolder, summary: Summary, *, workbook: bool = True) -> None:
     """Writes the page, and the workbook if rows were rejected."""
+    from rowgate.report.narrative import Report
     from rowgate.report.page import render_page
-    from rowgate.report.story import Story
     from rowgate.report.workbook import WORKBOOK, write_workbook
 
     if not folder.rejects.exists():  # the run failed before its load
         folder.save(folder.rejects.name, b"")
-    story = Story.of(folder, summary)
-    has_workbook = workbook and story.findings.kept > 0
+    report = Report.of(folder, summary)
+    has_workbook = workbook and report.findings.kept > 0
     if has_workbook:
-        write_workbook(story)
-    folder.save(folder.report.name, render_page(story, WORKBOOK if has_workbook else None).encode())
+        write_workbook(report)
+    folder.save(folder.report.name, render_page(report, WORKBOOK if has_workbook else None).encode())
 
 
-def send(folder: RunFolder, summary: Summary, settings: Report, link: str | None) -> bool:
+def send(folder: RunFolder, summary: Summary, settings: ReportSection, link: str | None) -> bool:
     """Mails the report to those who should hear of this run and have not yet. Says whether a mail went out."""
     if not settings.to:
         return False

@@ -10,7 +10,7 @@ from zipfile import BadZipFile, ZipFile
 
 from rowgate import limits
 from rowgate.config.pipeline import FileOptions
-from rowgate.data import MISSING, Chunk, Column, Table, types
+from rowgate.data import MISSING, Chunk, Column, Rows, types
 from rowgate.files.file import File, chunk_rows
 from rowgate.files.sheets import SheetRow, Sheets, is_blank
 from rowgate.lazy import pl
@@ -158,7 +158,7 @@ def _chunk(name: str, originals: Originals, rows: Sequence[_Corrected]) -> Chunk
     ]
     schema = {"index": pl.UInt32} | dict.fromkeys(("raw", "message", "field", "rule"), pl.String)
     return Chunk(
-        Table(columns, len(rows)),
+        Rows(columns, len(rows)),
         layout.reading._replace(file=name),
         lines=pl.Series([row.line for row in rows], dtype=pl.Int64),
         unparsed=pl.DataFrame(standing, schema, orient="row") if standing else None,

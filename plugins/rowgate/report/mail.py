@@ -9,11 +9,11 @@ from functools import partial
 import msgspec
 
 from rowgate import limits, storage
-from rowgate.config.pipeline import Report
+from rowgate.config.pipeline import ReportSection
 from rowgate.errors import RowgateError
 from rowgate.report.findings import FINGERPRINTS
+from rowgate.report.narrative import Report
 from rowgate.report.page import render
-from rowgate.report.story import Story
 from rowgate.report.workbook import MEDIA_TYPE, WORKBOOK, workbook_content
 from rowgate.staging import RunFolder, Summary
 
@@ -26,21 +26,21 @@ class _Receipt(msgspec.Struct):
     is_told: bool = False  # everyone knows of these rejected rows, from this run's mail or an earlier one
 
 
-def mail_report(folder: RunFolder, summary: Summary, settings: Report, link: str | None) -> bool:
+def mail_report(folder: RunFolder, summary: Summary, settings: ReportSection, link: str | None) -> bool:
     has_failed = summary.status == "failed"
     if not has_failed and (not summary.rejected or summary.trigger == "backfill"):
         return False
-    story, receipt = Story.of(folder, summary), folder.load(_RECEIPT, _Receipt) or _Receipt()
+    report, receipt = Report.of(folder, summary), folder.load(_RECEIPT, _Receipt) or _Receipt()
     accepted = receipt.accepted.setdefault(f"{summary.status} {summary.failed_step or ''}".strip(), [])
     waiting = [address for address in dict.fromkeys(settings.to) if address not in accepted]
     if not waiting:
         return False
-    if not has_failed and not accepted and summary.kind == "cursor" and not _has_news(story):
+    if not has_failed and not accepted and summary.kind == "cursor" and not _has_news(report):
         folder.save(_RECEIPT, msgspec.structs.replace(receipt, is_told=True))
         return False
     from rowgate.report.smtp import deliver
 
-    refusal = deliver(compose(story, settings, link), waiting, settings.connection)
+    refusal = deliver(compose(report, settings, link), waiting, settings.connection)
     accepted += [address for address in waiting if address not in refusal.addresses]
     # A failed run's mail asks for another remedy, and is followed by a reading of the same rows.
     folder.save(_RECEIPT, msgspec.structs.replace(receipt, is_told=not has_failed))
@@ -49,17 +49,17 @@ def mail_report(folder: RunFolder, summary: Summary, settings: Report, link: str
     return True
 
 
-def compose(story: Story, settings: Report, link: str | None) -> EmailMessage:
+def compose(report: Report, settings: ReportSection, link: str | None) -> EmailMessage:
     """All of the mail but its sender."""
-    workbook = workbook_content(story) if story.findings.kept and not story.summary.exposure.masked else b""
+    workbook = workbook_content(report) if report.findings.kept and not report.summary.exposure.masked else b""
     is_attached = 0 < len(workbook) <= _ATTACHED_BYTES
     message = EmailMessage()
-    message["Subject"] = story.subject
+    message["Subject"] = report.subject
     message["To"] = ", ".join(settings.to)
     message["Date"] = datetime.now(UTC)
     message["Auto-Submitted"] = "auto-generated"
     link = link if link and link.startswith(("http://", "https://")) else None
-    body = partial(render, story=story, link=link, advice=_advice(story, is_attached=is_attached))
+    body = partial(render, report=report, link=link, advice=_advice(report, is_attached=is_attached))
     message.set_content(body("mail.txt"), cte="quoted-printable")
     message.add_alternative(body("mail.html"), subtype="html", cte="quoted-printable")
     if is_attached:
@@ -68,32 +68,32 @@ def compose(story: Story, settings: Report, link: str | None) -> EmailMessage:
     return message
 
 
-def _advice(story: Story, *, is_attached: bool) -> list[str]:
-    if not story.findings.kept:
+def _advice(report: Report, *, is_attached: bool) -> list[str]:
+    if not report.findings.kept:
         remedy = "The table is as it was before the run. Whoever runs the pipeline can mend this and run it again."
-        return [remedy if story.mood == "failed" else "The rejected rows of this run are no longer kept."]
-    if is_attached and story.can_be_sent_back:
+        return [remedy if report.mood == "failed" else "The rejected rows of this run are no longer kept."]
+    if is_attached and report.can_be_sent_back:
         advice = (
             f"Correct the rows in the source, or open the attached {WORKBOOK}, correct the red cells and send it to "
             "whoever runs the pipeline. The corrected rows are checked again and loaded once."
         )
     else:
-        again = ", then run the pipeline again" if story.mood == "failed" else ""
+        again = ", then run the pipeline again" if report.mood == "failed" else ""
         where = f"The attached {WORKBOOK} lists them with their reasons."
         if not is_attached:
-            why = "some values are private" if story.summary.exposure.masked else "the rows are too large"
+            why = "some values are private" if report.summary.exposure.masked else "the rows are too large"
             where = f"Nothing is attached, because {why}."
         advice = f"Correct the rows in the source{again}. {where}"
-    return [advice, *([story.cut] if is_attached and story.cut else [])]
+    return [advice, *([report.cut] if is_attached and report.cut else [])]
 
 
-def _has_news(story: Story) -> bool:
+def _has_news(report: Report) -> bool:
     """Whether a row was rejected that the last mail did not tell of. A lookback reads the same rows again."""
-    for folder, run in story.earlier():
+    for folder, run in report.earlier():
         with suppress(RowgateError):  # better one mail too many than none
             receipt = folder.load(_RECEIPT, _Receipt) if run.rejected else None
             if receipt and receipt.is_told and (folder.path / FINGERPRINTS).exists():
-                return not _are_all_in(story.folder, folder)
+                return not _are_all_in(report.folder, folder)
     return True
 
 

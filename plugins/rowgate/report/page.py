@@ -11,7 +11,7 @@ import jinja2
 
 from rowgate.report.cells import clip, visible
 from rowgate.report.findings import RAW, WHOLE_RECORD, Problem, Sample
-from rowgate.report.story import Story, moment, rows, share
+from rowgate.report.narrative import Report, moment, rows, share
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STYLE = (_TEMPLATES / "page.css").read_text(encoding="utf-8")
@@ -33,10 +33,10 @@ class Topic(NamedTuple):
     samples: list[Sample]
 
 
-def render_page(story: Story, download: str | None) -> str:
+def render_page(report: Report, download: str | None) -> str:
     """`download` is the address of the workbook."""
-    trend = [(run, run.rejected / max(run.read, 1)) for run in story.trend]
-    return render("page.html", story, download=download, trend=trend, style=_STYLE, policy=CONTENT_POLICY)
+    trend = [(run, run.rejected / max(run.read, 1)) for run in report.trend]
+    return render("page.html", report, download=download, trend=trend, style=_STYLE, policy=CONTENT_POLICY)
 
 
 def render_notice(headline: str, text: str) -> str:
@@ -44,12 +44,12 @@ def render_notice(headline: str, text: str) -> str:
     return _environment().get_template("notice.html").render(headline=headline, text=text, style=_STYLE)
 
 
-def render(template: str, story: Story, **values: Any) -> str:
-    topics = [_topic(story, problem) for problem in story.findings.problems]
-    return _environment().get_template(template).render(story=story, run=story.summary, topics=topics, **values)
+def render(template: str, report: Report, **values: Any) -> str:
+    topics = [_topic(report, problem) for problem in report.findings.problems]
+    return _environment().get_template(template).render(report=report, run=report.summary, topics=topics, **values)
 
 
-def _topic(story: Story, problem: Problem) -> Topic:
+def _topic(report: Report, problem: Problem) -> Topic:
     step, field, rule = problem.cause
     names = [name for sample in problem.samples for name in sample.cells]
     return Topic(
@@ -58,17 +58,17 @@ def _topic(story: Story, problem: Problem) -> Topic:
         step=step,
         message=problem.samples[0].message,
         rows=problem.rows,
-        width=max(1, round(100 * problem.rows / story.findings.problems[0].rows)),
-        is_new=story.is_new(problem),
+        width=max(1, round(100 * problem.rows / report.findings.problems[0].rows)),
+        is_new=report.is_new(problem),
         columns={name: "Text as read" if name == RAW else clip(visible(name), 60) for name in names},
         samples=problem.samples,
     )
 
 
-def _place(sample: Sample, story: Story) -> str:
+def _place(sample: Sample, report: Report) -> str:
     """Where a person finds the row: its line in a file, or else its number."""
     place = f"Line {sample.line}" if sample.line and sample.line != 1 else f"Row {sample.row}"
-    return f"{place} of {visible(sample.file)}" if sample.file and len(story.summary.files) > 1 else place
+    return f"{place} of {visible(sample.file)}" if sample.file and len(report.summary.files) > 1 else place
 
 
 class _BytecodeCache(jinja2.FileSystemBytecodeCache):

@@ -14,14 +14,14 @@ from rowgate.data.values import decoder, to_json
 from rowgate.lazy import pl
 from rowgate.report.findings import FINDINGS, FINGERPRINTS
 from rowgate.report.masking import mask_message, mask_record
-from rowgate.report.tally import Tally
+from rowgate.report.tally import FindingsBuilder
 from rowgate.staging import Exposure, RunFolder, Summary
 
 
 class RejectLog:
     """Takes every batch of a run, in order, once its last step is done with it."""
 
-    def __init__(self, file: BinaryIO, fingerprints: BinaryIO | None, tally: Tally) -> None:
+    def __init__(self, file: BinaryIO, fingerprints: BinaryIO | None, tally: FindingsBuilder) -> None:
         self._file = file
         self._fingerprints = fingerprints
         self._tally = tally
@@ -47,7 +47,7 @@ class RejectLog:
 @contextmanager
 def logging_rejects(folder: RunFolder, summary: Summary) -> Iterator[RejectLog]:
     """The log and its findings are durable once this ends."""
-    tally, moves_cursor = Tally(summary.exposure), summary.kind in ("cursor", "full")
+    tally, moves_cursor = FindingsBuilder(summary.exposure), summary.kind in ("cursor", "full")
     with ExitStack() as files:
         file = files.enter_context(storage.publishing(folder.rejects))
         fingerprints = files.enter_context(storage.publishing(folder.path / FINGERPRINTS)) if moves_cursor else None

@@ -21,7 +21,7 @@ _ENCRYPTION = (
 )
 
 
-class Refusal(NamedTuple):
+class Undelivered(NamedTuple):
     addresses: Sequence[str] = ()
     error: RowgateError | None = None
 
@@ -49,16 +49,16 @@ class _Hook(SmtpHook):
             self._smtp_client.close()
 
 
-def deliver(message: EmailMessage, recipients: Sequence[str], connection_id: str) -> Refusal:
+def deliver(message: EmailMessage, recipients: Sequence[str], connection_id: str) -> Undelivered:
     """Raises if the mail could not be handed over. Addresses that the server refused are for the caller to record."""
     with _connected("The report was not mailed", connection_id) as (hook, place):
         refused = hook.send(message, recipients)
     if not refused:
-        return Refusal()
+        return Undelivered()
     answers = "; ".join(f"{address} ({_answer(*answer)})" for address, answer in refused.items())
     others = " The others got it." if len(refused) < len(recipients) else ""
     kind = TransientError if any(code < 500 for code, _ in refused.values()) else RowgateError
-    return Refusal(list(refused), kind(f"{place} to {answers}.{others} Check `report.to`."))
+    return Undelivered(list(refused), kind(f"{place} to {answers}.{others} Check `report.to`."))
 
 
 def try_login(connection_id: str) -> None:

@@ -24,7 +24,7 @@ _SAMPLE_LETTERS = 120
 _MESSAGE_LETTERS = 400
 
 
-class Tally:
+class FindingsBuilder:
     def __init__(self, exposure: Exposure) -> None:
         self._exposure = exposure
         self._findings = Findings()

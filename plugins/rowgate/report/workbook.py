@@ -16,8 +16,8 @@ from rowgate.report import originals
 from rowgate.report.cells import shown_json, text_of
 from rowgate.report.findings import RAW, Reject, message_key
 from rowgate.report.masking import mask_message, origins
+from rowgate.report.narrative import Report
 from rowgate.report.originals import Original, Originals, Standing, cell_text, shown_text
-from rowgate.report.story import Story
 from rowgate.staging.summary import EVERY_COLUMN
 
 WORKBOOK = "rejected.xlsx"
@@ -50,50 +50,50 @@ class _Row(NamedTuple):
     bad: set[str]
 
 
-def workbook_content(story: Story) -> bytes:
+def workbook_content(report: Report) -> bytes:
     """The workbook of a run that has rejected rows, written now if the run left it out."""
-    path: Path = story.folder.path / WORKBOOK
+    path: Path = report.folder.path / WORKBOOK
     with storage.explained(path):
-        return path.read_bytes() if path.exists() else write_workbook(story)
+        return path.read_bytes() if path.exists() else write_workbook(report)
 
 
-def write_workbook(story: Story) -> bytes:
+def write_workbook(report: Report) -> bytes:
     import xlsxwriter
 
-    rows, exposure = list(_rows(story)), story.summary.exposure
-    typed = (layout.types for layout in story.findings.layouts.values())
+    rows, exposure = list(_rows(report)), report.summary.exposure
+    typed = (layout.types for layout in report.findings.layouts.values())
     names = [name for name in dict.fromkeys(chain(exposure.shown, *typed)) if name not in (EVERY_COLUMN, FILE_COLUMN)]
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         styles = {name: book.add_format(style) for name, style in _STYLES.items()}
-        title = f"First {len(rows):,} of {story.findings.rejected:,}" if story.cut else "Rejected rows"
+        title = f"First {len(rows):,} of {report.findings.rejected:,}" if report.cut else "Rejected rows"
         headings = _write_rows(book.add_worksheet(title), styles, rows, names)
-        _write_advice(book.add_worksheet("Read me"), styles, story)
+        _write_advice(book.add_worksheet("Read me"), styles, report)
         kept = Originals(
-            pipeline=story.summary.pipeline,
+            pipeline=report.summary.pipeline,
             is_masked=bool(exposure.masked),
-            is_of_failed_run=not story.can_be_sent_back,
+            is_of_failed_run=not report.can_be_sent_back,
             headings=headings,
-            layouts=story.findings.layouts,
+            layouts=report.findings.layouts,
             rows={} if exposure.masked else {row.reference: row.original for row in rows},
         )
         hidden = book.add_worksheet(originals.SHEET)
         for number, text in enumerate(kept.to_cells()):
             hidden.write_string(number, 0, text)
         hidden.hide()
-    story.folder.save(WORKBOOK, content.getvalue())
+    report.folder.save(WORKBOOK, content.getvalue())
     return content.getvalue()
 
 
-def _rows(story: Story) -> Iterator[_Row]:
-    findings, exposure = story.findings, story.summary.exposure
+def _rows(report: Report) -> Iterator[_Row]:
+    findings, exposure = report.findings, report.summary.exposure
     rules, binary, layout = defaultdict(list), defaultdict(list), 0
     for key, rule in findings.rules:
         rules[key].append(rule)
     for name, positions in findings.binary.items():
         for position in positions:
             binary[position].append(name)
-    for position, reject in enumerate(_first_rejects(story)):
+    for position, reject in enumerate(_first_rejects(report)):
         layout = position if position in findings.layouts else layout
         values = shown_json(reject, exposure)
         raw = text_of(values.pop(RAW)) if reject.is_unparsed else None
@@ -108,12 +108,12 @@ def _rows(story: Story) -> Iterator[_Row]:
                 if "unique" in broken or raw is not None:
                     standing.append(Standing(field, "unique" if raw is None else "parse", message, columns))
         original = Original(layout, _source_file(reject), values, binary[position], raw, standing)
-        yield _Row(reject, "" if exposure.masked else _reference(story, reject), original, reasons, bad)
+        yield _Row(reject, "" if exposure.masked else _reference(report, reject), original, reasons, bad)
 
 
-def _first_rejects(story: Story) -> Iterator[Reject]:
-    with storage.explained(story.folder.rejects), story.folder.rejects.open("rb") as lines:
-        yield from map(msgspec.json.Decoder(Reject).decode, islice(lines, story.findings.kept))
+def _first_rejects(report: Report) -> Iterator[Reject]:
+    with storage.explained(report.folder.rejects), report.folder.rejects.open("rb") as lines:
+        yield from map(msgspec.json.Decoder(Reject).decode, islice(lines, report.findings.kept))
 
 
 def _source_file(reject: Reject) -> str | None:
@@ -123,11 +123,11 @@ def _source_file(reject: Reject) -> str | None:
     return reject.file.rpartition("/")[2] if reject.file and not reject.reference else None
 
 
-def _reference(story: Story, reject: Reject) -> str:
+def _reference(report: Report, reject: Reject) -> str:
     """The same in every workbook that holds this row, so that no two of them can load it twice."""
     if reject.reference:
         return reject.reference
-    run = story.summary
+    run = report.summary
     # The order of a JSON record's members depends on the batch that it came in.
     identity = run.window, reject.file, run.files.get(reject.file or ""), reject.row, sorted(reject.item.items())
     return "r" + hashlib.blake2b(msgspec.json.encode(identity), digest_size=10).hexdigest()
@@ -197,25 +197,25 @@ def _width(name: str, rows: list[_Row]) -> int:
     return min(40, max(len(name) + 4, 10, *(len(row.original.values.get(name, "")) + 1 for row in rows[:200])))
 
 
-def _write_advice(sheet: Any, styles: dict[str, Any], story: Story) -> None:
-    if story.can_be_sent_back:
+def _write_advice(sheet: Any, styles: dict[str, Any], report: Report) -> None:
+    if report.can_be_sent_back:
         advice = [
             '1. On the first sheet, correct the red cells. "What is wrong" says why each row was rejected.',
             f'2. You may sort the rows, and delete those that should not be loaded. Keep the "{originals.REFERENCE}" '
             "column and the headings as they are, and add no rows.",
             "3. Save the workbook as .xlsx and send it to whoever runs the pipeline, who loads it with:",
-            f"rowgate run {story.summary.pipeline} --file {WORKBOOK}",
+            f"rowgate run {report.summary.pipeline} --file {WORKBOOK}",
             "The rows are checked again, and each one is loaded once, however often it is sent.",
         ]
-    elif story.summary.exposure.masked:
+    elif report.summary.exposure.masked:
         advice = ["Private values are hidden, so this workbook cannot be sent back. Correct the rows in the source."]
     else:
         advice = ["The good rows were not loaded either. Correct these in the source, then run the pipeline again."]
-    facts = "\n".join(f"{name}: {fact}" for name, fact in story.facts.items())
+    facts = "\n".join(f"{name}: {fact}" for name, fact in report.facts.items())
     sheet.hide_gridlines(2)
     sheet.set_column(0, 0, _ADVICE_WIDTH)
-    sheet.write_string(0, 0, cell_text(story.subject), styles["title"])
-    for number, paragraph in enumerate(filter(None, [story.cut, *advice, facts]), 1):
+    sheet.write_string(0, 0, cell_text(report.subject), styles["title"])
+    for number, paragraph in enumerate(filter(None, [report.cut, *advice, facts]), 1):
         _write_wrapped(sheet, 2 * number, 0, paragraph, _ADVICE_WIDTH, styles["paragraph"])
 
 

@@ -16,7 +16,7 @@ from rowgate.mapping import Clock, Expression, Path, Use
 from rowgate.mapping.context import with_members
 from rowgate.rules.arguments import Argument, Check, Context
 from rowgate.rules.catalogue import CHECK, RULES, SHAPES, Rule
-from rowgate.rules.subject import Reader, Reference
+from rowgate.rules.subject import FieldReader, Reference
 
 _ONE_RULE = r"\s*regex:/(?:\\.|\[(?:\\.|[^\]\\])*\]|[^/\\\[])*/[a-z]*\s*(?=\||$)|[^|]+"
 
@@ -36,7 +36,7 @@ class Field:
     name: str
     label: str  # its name in full, such as `contacts.*.email`
     path: Path
-    reader: Reader
+    reader: FieldReader
     constraints: list[Constraint]
     origins: list[Use]  # where its value comes from
     uses: list[Use]  # those, and what its rules read besides
@@ -114,7 +114,7 @@ class _FieldCompiler:
         if "sometimes" in self._names:
             origins, uses = ([use._replace(optional=True) for use in some] for some in (origins, uses))
         date_format = next((c.argument for c in constraints if c.name == "date_format"), None)
-        reader = Reader(NumberReader(self._label), self._names, date_format)
+        reader = FieldReader(NumberReader(self._label), self._names, date_format)
         has_one_message = isinstance(written.message, str)
         return Field(
             self._name, self._label, path, reader, constraints, origins, uses, is_list, nested, groups, has_one_message

@@ -6,7 +6,7 @@ import weakref
 from functools import reduce
 from typing import NamedTuple
 
-from rowgate.data import Column, Failures, Kind, Reading, Table, types
+from rowgate.data import Column, Failures, Kind, Reading, Rows, types
 from rowgate.data.numbers import NumberReader
 from rowgate.data.series import choose, join, repeat
 from rowgate.lazy import pl
@@ -15,7 +15,7 @@ from rowgate.mapping.steps import as_lists
 from rowgate.rules.arguments import SPOKEN, spoken
 from rowgate.rules.catalogue import SHAPES
 from rowgate.rules.fields import Field, takes_any_shape
-from rowgate.rules.subject import Reader, Reference, Subject
+from rowgate.rules.subject import FieldReader, Reference, Subject
 
 
 class _Origin(NamedTuple):
@@ -57,8 +57,8 @@ class Scope:
             name: self._nest(field, field.nested) for name, field in fields.items() if field.nested is not None
         }
 
-    def table(self, *, convert: bool) -> Table:
-        return Table({name: self._value(name, convert) for name in self._fields}, len(self.record))
+    def table(self, *, convert: bool) -> Rows:
+        return Rows({name: self._value(name, convert) for name in self._fields}, len(self.record))
 
     def judge(self, failures: Failures) -> None:
         for name, field in self._fields.items():
@@ -78,7 +78,7 @@ class Scope:
         if name in self._fields and name not in self._nests and not members:
             return self._subjects[name]
         column = self._value(name, convert=True) if name in self._fields else self.record.field(name)
-        return Subject(reduce(Column.field, members, column), Reader(NumberReader(name)), self)
+        return Subject(reduce(Column.field, members, column), FieldReader(NumberReader(name)), self)
 
     def locate(self, at: pl.Series, *names: str | pl.Series) -> tuple[pl.Series, str | pl.Series]:
         """The batch's rows and the error keys, such as `contacts.0.email`, of these positions."""

@@ -29,7 +29,7 @@ class Reference(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reader:
+class FieldReader:
     """How one field's values are read through a run, which its rules decide."""
 
     numbers: NumberReader
@@ -45,7 +45,7 @@ class Subject:
     """Each reading is null where a value cannot be read that way, and is made only if a rule asks for it."""
 
     column: Column
-    reader: Reader
+    reader: FieldReader
     scope: Scope
 
     @cached_property

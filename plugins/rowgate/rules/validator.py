@@ -6,7 +6,7 @@ from typing import Literal
 
 from rowgate.config import Place
 from rowgate.config.language import Rules
-from rowgate.data import Failures, Reading, Table
+from rowgate.data import Failures, Reading, Rows
 from rowgate.mapping import Clock
 from rowgate.rules.fields import compile_fields, every_field
 from rowgate.rules.scope import Scope
@@ -43,7 +43,7 @@ class Validator:
         """Whether a row's outcome depends on the rows before it, so that one instance must see them all, in order."""
         return bool(self._seen)
 
-    def __call__(self, rows: Table, reading: Reading) -> tuple[Table, Failures]:
+    def __call__(self, rows: Rows, reading: Reading) -> tuple[Rows, Failures]:
         """The renamed rows, one for each that came in, and the reasons to reject some of them."""
         scope, failures = Scope(self._fields, rows, reading), Failures()
         scope.judge(failures)

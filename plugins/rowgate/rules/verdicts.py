@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from rowgate.data import Column, Kind, Table
+from rowgate.data import Column, Kind, Rows
 from rowgate.data.series import choose, matches, repeat
 from rowgate.data.times import instant, instants
 from rowgate.lazy import pl
@@ -136,10 +136,10 @@ def unique(subject: Subject, seen: Seen) -> Verdict:
 
 def checked(subject: Subject, check: Check) -> Verdict:
     scope = subject.scope
-    record = Table({name: scope.find(other).converted for name, other in check.references.items()}, len(scope.record))
+    record = Rows({name: scope.find(other).converted for name, other in check.references.items()}, len(scope.record))
     if any(use.name is None for use in check.expression.uses):
-        as_read = scope.record.columns if isinstance(scope.record, Table) else {}
-        record = Table(as_read | scope.table(convert=True).columns | record.columns, len(record))
+        as_read = scope.record.columns if isinstance(scope.record, Rows) else {}
+        record = Rows(as_read | scope.table(convert=True).columns | record.columns, len(record))
     # A value that failed to convert is refused for that, and has nothing to check.
     asked = ~(subject.blank | subject.converted.absent)
     true, errors = check.expression.test(record.filter(asked), scope.reading)

@@ -11,41 +11,41 @@ from itertools import count
 import msgspec
 
 from rowgate import storage
-from rowgate.data import Batch, Chunk, Column, Reading, Table, Type
+from rowgate.data import Batch, Chunk, Column, Reading, Rows, Type
 from rowgate.errors import StaleReadError
 from rowgate.lazy import pl
 from rowgate.staging.folder import RunFolder
 
 
-class File(msgspec.Struct, frozen=True, array_like=True):
+class StagedFile(msgspec.Struct, frozen=True, array_like=True):
     name: str
     size: int
     checksum: int
 
 
-class Rows(msgspec.Struct, frozen=True):
+class StagedRows(msgspec.Struct, frozen=True):
     """A table, and beside it some Series of the same height."""
 
-    file: File
+    file: StagedFile
     height: int
     types: dict[str, Type]
 
 
 class StagedChunk(msgspec.Struct, frozen=True):
-    rows: Rows
+    rows: StagedRows
     reading: Reading
-    unparsed: File | None
+    unparsed: StagedFile | None
 
 
 class StagedBatch(msgspec.Struct, frozen=True):
     chunk: StagedChunk
-    rows: Rows
-    failures: File | None
+    rows: StagedRows
+    failures: StagedFile | None
     skipped: int
 
 
-class Shelf:
-    """The batch files of one run. Each Shelf writes under names of its own, so two tries of a task never mix."""
+class BatchFiles:
+    """The batch files of one run. Each BatchFiles writes under names of its own, so two tries of a task never mix."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._path = folder.batches
@@ -72,14 +72,14 @@ class Shelf:
             lambda: self.get_chunk(chunk), chunk.reading, chunk.rows.height, rows, index, failures, staged.skipped
         )
 
-    def put(self, content: bytes | memoryview, suffix: str) -> File:
+    def put(self, content: bytes | memoryview, suffix: str) -> StagedFile:
         path = self._path / f"{next(self._names)}.{suffix}"
         storage.make_private_folder(self._path)
         with storage.explained(path):
             path.write_bytes(content)
-        return File(path.name, len(content), zlib.crc32(content))
+        return StagedFile(path.name, len(content), zlib.crc32(content))
 
-    def get(self, file: File) -> bytes:
+    def get(self, file: StagedFile) -> bytes:
         path = self._path / file.name
         with storage.explained(path):
             try:
@@ -92,28 +92,28 @@ class Shelf:
             )
         return content
 
-    def _put_table(self, table: Table, **beside: pl.Series | None) -> Rows:
+    def _put_table(self, table: Rows, **beside: pl.Series | None) -> StagedRows:
         series = dict(beside)
         for number, column in enumerate(table.columns.values()):
             series |= {f"values {number}": column.values, f"kinds {number}": column.kinds}
         file = self._put_frame(pl.DataFrame({name: one for name, one in series.items() if one is not None}))
         assert file is not None
-        return Rows(file, table.height, {name: column.type for name, column in table.columns.items()})
+        return StagedRows(file, table.height, {name: column.type for name, column in table.columns.items()})
 
-    def _get_table(self, rows: Rows) -> tuple[Table, Callable[[str], pl.Series | None]]:
+    def _get_table(self, rows: StagedRows) -> tuple[Rows, Callable[[str], pl.Series | None]]:
         series = pl.read_ipc(self.get(rows.file)).to_dict()
         columns = {
             name: Column(series[f"values {number}"], series.get(f"kinds {number}"), type)
             for number, (name, type) in enumerate(rows.types.items())
         }
-        return Table(columns, rows.height), series.get
+        return Rows(columns, rows.height), series.get
 
-    def _put_frame(self, frame: pl.DataFrame | None) -> File | None:
+    def _put_frame(self, frame: pl.DataFrame | None) -> StagedFile | None:
         if frame is None:
             return None
         buffer = io.BytesIO()
         frame.write_ipc(buffer, compression="lz4")
         return self.put(buffer.getbuffer(), "arrow")
 
-    def _get_frame(self, file: File | None) -> pl.DataFrame | None:
+    def _get_frame(self, file: StagedFile | None) -> pl.DataFrame | None:
         return pl.read_ipc(self.get(file)) if file else None

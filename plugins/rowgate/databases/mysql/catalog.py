@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
-from rowgate.databases.mysql.columns import Field, select
-from rowgate.databases.mysql.session import Session
+from rowgate.databases.mysql.columns import MysqlField, select
+from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.server.source import Selected
-from rowgate.databases.server.target import Reference
+from rowgate.databases.server.target import ForeignKey
 from rowgate.databases.source import distinct_names
 from rowgate.databases.target import Shape, Slot
 
@@ -16,12 +16,12 @@ _OF_TABLE = "table_schema = COALESCE(%s, DATABASE()) AND table_name = %s"
 
 
 @dataclass(frozen=True)
-class Layout(Shape):
+class MysqlShape(Shape):
     indexes: dict[str, tuple[str, ...]]  # the unique ones. A part that is an expression is "".
     engine_without_rollback: str | None
 
 
-def layout(session: Session, table: str) -> Layout | None:
+def layout(session: MysqlSession, table: str) -> MysqlShape | None:
     place = _place(table)
     engines = session.rows(
         "SELECT IF(e.transactions = 'NO', t.engine, NULL) FROM information_schema.tables t"
@@ -43,7 +43,7 @@ def layout(session: Session, table: str) -> Layout | None:
     )
     indexes = {index: tuple(name for _, name in parts) for index, parts in groupby(indexed, itemgetter(0))}
     documents = _json_columns(session, *place)
-    return Layout(
+    return MysqlShape(
         table,
         tuple(Slot(name, "json" if name in documents else declared) for name, declared, _ in columns),
         tuple(map(frozenset, indexes.values())),
@@ -53,13 +53,13 @@ def layout(session: Session, table: str) -> Layout | None:
     )
 
 
-def columns_of(session: Session, fields: Sequence[Field]) -> dict[str, Selected]:
+def columns_of(session: MysqlSession, fields: Sequence[MysqlField]) -> dict[str, Selected]:
     documents = {origin: _json_columns(session, *origin) for origin in {(one.db, one.org_table) for one in fields}}
     selected = (select(field, is_json=field.org_name in documents[field.db, field.org_table]) for field in fields)
     return dict(zip(distinct_names((field.name, field.table_name) for field in fields), selected, strict=True))
 
 
-def _json_columns(session: Session, schema: str | bytes | None, table: str) -> set[str]:
+def _json_columns(session: MysqlSession, schema: str | bytes | None, table: str) -> set[str]:
     """MariaDB's JSON is LONGTEXT with a check."""
     if not session.is_mariadb:
         return set()
@@ -72,7 +72,7 @@ def _json_columns(session: Session, schema: str | bytes | None, table: str) -> s
     return {check[12:-2].replace("``", "`") for (check,) in checks if check.startswith("json_valid(`")}
 
 
-def references(session: Session, table: str) -> list[Reference]:
+def references(session: MysqlSession, table: str) -> list[ForeignKey]:
     parts = session.rows(
         "SELECT CONCAT(k.table_schema, '.', k.table_name), k.constraint_name, r.delete_rule,"
         " k.table_schema = k.referenced_table_schema AND k.table_name = k.referenced_table_name,"
@@ -87,7 +87,7 @@ def references(session: Session, table: str) -> list[Reference]:
     found = []
     for (child, _, rule, is_own), group in groupby(parts, itemgetter(0, 1, 2, 3)):
         columns, parent_columns = zip(*(part[4:] for part in group), strict=True)
-        found.append(Reference(child, columns, parent_columns, rule not in ("NO ACTION", "RESTRICT"), bool(is_own)))
+        found.append(ForeignKey(child, columns, parent_columns, rule not in ("NO ACTION", "RESTRICT"), bool(is_own)))
     return found
 
 

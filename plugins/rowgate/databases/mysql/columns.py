@@ -23,7 +23,7 @@ _AS_TEXT = "CONVERT({} USING utf8mb4)"  # CAST would give NULL for a value past 
 _PARSERS: dict[str, Callable[[Any], Any]] = {"integer": int, "unsigned": int, "decimal": Decimal, "float": float}
 
 
-class Field(NamedTuple):
+class MysqlField(NamedTuple):
     """A column of a result. A cursor's `description` lacks most of this."""
 
     name: str
@@ -38,11 +38,11 @@ class Field(NamedTuple):
     charsetnr: int
 
     @staticmethod
-    def of(packet: Any) -> Field:
-        return Field(*(getattr(packet, name) for name in Field._fields))
+    def of(packet: Any) -> MysqlField:
+        return MysqlField(*(getattr(packet, name) for name in MysqlField._fields))
 
 
-def select(field: Field, *, is_json: bool = False) -> Selected:
+def select(field: MysqlField, *, is_json: bool = False) -> Selected:
     code, is_unsigned = field.type_code, bool(field.flags & FLAG.UNSIGNED)
     if (code == FIELD_TYPE.LONGLONG and is_unsigned) or (code == FIELD_TYPE.BIT and field.length == 64):
         return Selected(types.UNSIGNED, "CAST(CAST({} AS UNSIGNED) AS CHAR)", "String", _digits)
@@ -71,7 +71,7 @@ def select(field: Field, *, is_json: bool = False) -> Selected:
     return Selected(types.TEXT, "{}" if is_plain else _AS_TEXT, "String")
 
 
-def from_text(field: Field, selected: Selected, values: Sequence[Any]) -> Column:
+def from_text(field: MysqlField, selected: Selected, values: Sequence[Any]) -> Column:
     """A column of what a user's own statement gave, which could not be selected in another way."""
     parse = _bits if field.type_code == FIELD_TYPE.BIT else _PARSERS.get(selected.type.name)
     if parse:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from rowgate.databases.mysql.columns import Field
+from rowgate.databases.mysql.columns import MysqlField
 from rowgate.databases.statement import Statement
 
 _NO_LIMIT = " LIMIT 18446744073709551615"
 
 
-def as_subquery(sql: str, fields: Sequence[Field]) -> tuple[str, str]:
+def as_subquery(sql: str, fields: Sequence[MysqlField]) -> tuple[str, str]:
     """The query to wrap, and the ORDER BY to put after the wrapping."""
     statement = Statement(sql, "mysql")
     outermost = [token for token in statement.tokens if token.depth == 0]
@@ -27,7 +27,7 @@ def as_subquery(sql: str, fields: Sequence[Field]) -> tuple[str, str]:
     return f"SELECT * FROM ({sql}) compound" if is_compound else sql, outer
 
 
-def _outer_order(clause: str, fields: Sequence[Field]) -> str:
+def _outer_order(clause: str, fields: Sequence[MysqlField]) -> str:
     """The same order in the wrapping's names, if every term is a plain column of the result."""
     outputs = {field.name.lower(): n for n, field in reversed(list(enumerate(fields)))}
     outputs |= {f"{field.table_name}.{field.org_name}".lower(): n for n, field in enumerate(fields)}

@@ -2,7 +2,7 @@
 
 import re
 
-from rowgate.databases.mysql.catalog import Layout
+from rowgate.databases.mysql.catalog import MysqlShape
 from rowgate.databases.server.refusals import Refusal
 
 _CONSTRAINTS = {
@@ -22,7 +22,7 @@ KEY_GUARD = "{first} = IF({same_key}, {first}, (SELECT NULL UNION ALL SELECT NUL
 _GUARD_FIRED = 1242
 
 
-def refusal(code: int, text: str, layout: Layout | None, guarded_key: tuple[str, ...] = ()) -> Refusal | None:
+def refusal(code: int, text: str, layout: MysqlShape | None, guarded_key: tuple[str, ...] = ()) -> Refusal | None:
     if code == _GUARD_FIRED and layout and guarded_key:
         others = {index: names for index, names in layout.indexes.items() if set(names) != set(guarded_key)}
         column = next(iter(others.values()))[0] if len(others) == 1 else None

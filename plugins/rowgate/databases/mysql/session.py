@@ -12,7 +12,7 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from rowgate.connections import Connection
-from rowgate.databases.mysql.columns import Field
+from rowgate.databases.mysql.columns import MysqlField
 from rowgate.errors import RowgateError, database_error
 
 _MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
@@ -37,7 +37,7 @@ class Tls(NamedTuple):
     files: dict[str, str]
 
 
-class Session(pymysql.Connection):
+class MysqlSession(pymysql.Connection):
     """Its clock is UTC and its text UTF-8, whatever the server's defaults."""
 
     def __init__(self, connection: Connection, **options: Any) -> None:
@@ -74,14 +74,14 @@ class Session(pymysql.Connection):
             results = self.results(self.cursor().mogrify(sql, values or None))
         return list(results[0][1]) if results else []
 
-    def results(self, sql: str) -> list[tuple[tuple[Field, ...], Sequence[tuple[Any, ...]]]]:
+    def results(self, sql: str) -> list[tuple[tuple[MysqlField, ...], Sequence[tuple[Any, ...]]]]:
         """The columns and the rows of each result that has columns. Its errors are PyMySQL's."""
         found = []
         self.query(sql)
         while True:
             result: Any = self._result  # type: ignore[attr-defined]
             if result.field_count:
-                found.append((tuple(map(Field.of, result.fields)), result.rows))
+                found.append((tuple(map(MysqlField.of, result.fields)), result.rows))
             if not result.has_next:
                 return found
             self.next_result()

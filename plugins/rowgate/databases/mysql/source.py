@@ -12,9 +12,9 @@ from rowgate.connections import Connection
 from rowgate.data import Type
 from rowgate.data.times import wall_clock
 from rowgate.databases.mysql.catalog import columns_of
-from rowgate.databases.mysql.columns import Field
+from rowgate.databases.mysql.columns import MysqlField
 from rowgate.databases.mysql.mariadb import as_subquery
-from rowgate.databases.mysql.session import Session
+from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.server.source import Described, ServerSource
 from rowgate.databases.source import Query, Source, wrap
 from rowgate.databases.statement import Statement, Token
@@ -41,8 +41,8 @@ class MysqlSource(ServerSource):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
-        self._session = Session(connection, autocommit=True)
-        self._fields: tuple[Field, ...] = ()  # of the query last described
+        self._session = MysqlSession(connection, autocommit=True)
+        self._fields: tuple[MysqlField, ...] = ()  # of the query last described
         self._order = ""
         self._session.rows(_SETTINGS[-1])
 

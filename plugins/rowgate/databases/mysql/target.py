@@ -17,17 +17,17 @@ from pymysql.constants import CLIENT, FIELD_TYPE
 from pymysql.converters import encoders
 
 from rowgate.connections import Connection
-from rowgate.data import Column, Table, Type
+from rowgate.data import Column, Rows, Type
 from rowgate.data.series import join
 from rowgate.databases import ledger
 from rowgate.databases.mysql import capacities, catalog
 from rowgate.databases.mysql.columns import from_text
 from rowgate.databases.mysql.refusals import KEY_GUARD, refusal
-from rowgate.databases.mysql.session import Session
+from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.mysql.transaction import Transaction
 from rowgate.databases.server.capacity import Capacity
 from rowgate.databases.server.refusals import Refusal
-from rowgate.databases.server.target import Reference, Result, ServerTarget
+from rowgate.databases.server.target import ForeignKey, Returned, ServerTarget
 from rowgate.databases.statement import Statement
 from rowgate.databases.target import Merge, Shape, Slot, Target
 from rowgate.errors import RowgateError
@@ -51,12 +51,12 @@ class MysqlTarget(ServerTarget):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
         conversions: dict[Any, Any] = {**encoders, **dict.fromkeys(_INTEGERS, int)}
-        self._session = Session(connection, autocommit=True, conv=conversions, client_flag=CLIENT.MULTI_STATEMENTS)
+        self._session = MysqlSession(connection, autocommit=True, conv=conversions, client_flag=CLIENT.MULTI_STATEMENTS)
         self._transaction = Transaction(self._session)
-        self._layouts: dict[str, catalog.Layout] = {}
+        self._layouts: dict[str, catalog.MysqlShape] = {}
         self._loaded: str | None = None
-        self._writing: tuple[catalog.Layout | None, tuple[str, ...]] = (None, ())  # the table, and its guarded key
-        self._referred: set[tuple[str, Reference]] = set()
+        self._writing: tuple[catalog.MysqlShape | None, tuple[str, ...]] = (None, ())  # the table, and its guarded key
+        self._referred: set[tuple[str, ForeignKey]] = set()
         self._looks_up = False
         modes, self._packet, log = self._session.rows("SELECT @@sql_mode, @@max_allowed_packet, @@binlog_format")[0]
         wait = max(math.ceil(lock_seconds()), 1)
@@ -89,7 +89,7 @@ class MysqlTarget(ServerTarget):
             with suppress(RowgateError):
                 self._run("ROLLBACK; SET autocommit = 1; DO RELEASE_ALL_LOCKS()")
 
-    def shape(self, table: str) -> catalog.Layout | None:
+    def shape(self, table: str) -> catalog.MysqlShape | None:
         if layout := catalog.layout(self._session, table):
             self._layouts[table] = layout
         return layout
@@ -137,13 +137,13 @@ class MysqlTarget(ServerTarget):
             raise RowgateError(f"{self.label}: {too_long.reason}. Raise that setting.")
         return self._session.rows(sql)
 
-    def _attempt(self, sql: str, results: list[Result], *, is_script: bool = False) -> Refusal | None:
+    def _attempt(self, sql: str, results: list[Returned], *, is_script: bool = False) -> Refusal | None:
         if too_long := self._too_long(sql):
             return too_long
         with self._session.explained():
             try:
                 results += map(
-                    Result._make, self._session.results(f"SAVEPOINT rowgate_row; {sql}" if is_script else sql)
+                    Returned._make, self._session.results(f"SAVEPOINT rowgate_row; {sql}" if is_script else sql)
                 )
             except pymysql.MySQLError as error:
                 if len(error.args) != 2 or (refused := refusal(*error.args[:2], *self._writing)) is None:
@@ -229,14 +229,14 @@ class MysqlTarget(ServerTarget):
         self._writing = (layout, ())
         return bool(layout and not layout.engine_without_rollback)
 
-    def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Table:
+    def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Rows:
         pairs = zip(catalog.columns_of(self._session, fields).items(), fields, zip(*rows, strict=True), strict=True)
-        return Table({name: from_text(field, one, values) for (name, one), field, values in pairs}, len(rows))
+        return Rows({name: from_text(field, one, values) for (name, one), field, values in pairs}, len(rows))
 
-    def _references(self, shape: Shape) -> list[Reference]:
+    def _references(self, shape: Shape) -> list[ForeignKey]:
         return catalog.references(self._session, shape.name)
 
-    def _delete(self, shape: Shape, conditions: Sequence[str], references: Sequence[Reference]) -> None:
+    def _delete(self, shape: Shape, conditions: Sequence[str], references: Sequence[ForeignKey]) -> None:
         self._referred |= {(shape.name, reference) for reference in references}
         self._run(f"SET foreign_key_checks = {int(not references)}")
         for condition in conditions:

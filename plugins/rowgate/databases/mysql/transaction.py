@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from rowgate.databases.mysql.session import Session
+from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.statement import Statement
 from rowgate.errors import ConfigError, RowgateError
 
@@ -13,7 +13,7 @@ _CANNOT_BE_UNDONE = ("TRUNCATE", "COMMIT", "ROLLBACK", "BEGIN", "START", "LOCK",
 
 
 class Transaction:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: MysqlSession) -> None:
         self._session = session
         self._changes: list[str] = []  # what the user's script did to rows
         self.created: list[str] = []  # quoted names

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rowgate.databases.postgres.session import Session, literal
-from rowgate.databases.server.target import Reference
+from rowgate.databases.postgres.session import PostgresSession, literal
+from rowgate.databases.server.target import ForeignKey
 from rowgate.databases.target import Shape, Slot
 
 # Not by to_regclass, whose cache may not yet show a table that another load has just created.
@@ -48,10 +48,10 @@ WHERE contype = 'f' AND confrelid = {{oid}} AND (conparentid = 0 OR NOT c.relisp
 
 
 @dataclass(frozen=True)
-class Layout(Shape):
+class PostgresShape(Shape):
     indexes: dict[str, list[str]]  # the unique ones. A part that is an expression is "".
     settable: tuple[str, ...]  # the columns that the server does not generate
-    references: tuple[Reference, ...]
+    references: tuple[ForeignKey, ...]
     takes_copy: bool  # whether COPY does to it what INSERT would
     rows_are_independent: bool  # whether no second unique index, exclusion or trigger ties one row to another
 
@@ -60,7 +60,7 @@ class Layout(Shape):
         return any(reference.is_own for reference in self.references)
 
 
-def layout(session: Session, name: str) -> Layout | None:
+def layout(session: PostgresSession, name: str) -> PostgresShape | None:
     *schema, table = map(literal, name.split(".", 1))
     found = session.rows(
         _TABLE.format(name=table, schemas=f"ARRAY[{schema[0]}::name]" if schema else "current_schemas(false)")
@@ -69,13 +69,13 @@ def layout(session: Session, name: str) -> Layout | None:
         return None
     oid, takes_copy, watches_other_rows = found[0]
     columns, indexes, references = (session.rows(sql.format(oid=oid)) for sql in (_COLUMNS, _INDEXES, _REFERENCES))
-    return Layout(
+    return PostgresShape(
         name,
         tuple(Slot(column, declared) for column, declared, _ in columns),
         tuple(frozenset(names) for _, names, can_arbitrate in indexes if can_arbitrate),
         {index: names for index, names, _ in indexes},
         tuple(column for column, _, is_settable in columns if is_settable),
-        tuple(Reference(child, tuple(own), tuple(theirs), *flags) for child, own, theirs, *flags in references),
+        tuple(ForeignKey(child, tuple(own), tuple(theirs), *flags) for child, own, theirs, *flags in references),
         takes_copy,
         len(indexes) == 1 and not watches_other_rows,
         required=tuple(column for (column,) in session.rows(_REQUIRED.format(oid=oid))),

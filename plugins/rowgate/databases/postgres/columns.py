@@ -13,7 +13,7 @@ from psycopg.pq.abc import PGresult
 from rowgate.data import Column, Kind, Type, types
 from rowgate.data.series import choose, join, matches, repeat
 from rowgate.data.times import instants
-from rowgate.databases.postgres.session import Session
+from rowgate.databases.postgres.session import PostgresSession
 from rowgate.databases.server.source import Selected, shortest_single
 from rowgate.databases.source import distinct_names
 from rowgate.lazy import pl
@@ -22,21 +22,21 @@ _ISO_DATE = r"^[0-9]{4}-[^B]*$"  # unlike `infinity`, a year BC or one of five d
 _ARRAY_PART = r'"(?:[^"\\]|\\(?s:.))*"|[{},]|[^{},]+'
 
 
-class Field(NamedTuple):
+class PostgresField(NamedTuple):
     name: str
     table: int
     type: int
     modifier: int
 
 
-def fields_of(result: PGresult) -> tuple[Field, ...]:
+def fields_of(result: PGresult) -> tuple[PostgresField, ...]:
     return tuple(
-        Field((result.fname(n) or b"").decode(), result.ftable(n), result.ftype(n), result.fmod(n))
+        PostgresField((result.fname(n) or b"").decode(), result.ftable(n), result.ftype(n), result.fmod(n))
         for n in range(result.nfields)
     )
 
 
-def select(session: Session, fields: Sequence[Field], *, may_cast: bool = True) -> dict[str, Selected]:
+def select(session: PostgresSession, fields: Sequence[PostgresField], *, may_cast: bool = True) -> dict[str, Selected]:
     """`may_cast` is false for the rows of a user's own statement, which have arrived already."""
 
     def among(oids: list[int]) -> str:

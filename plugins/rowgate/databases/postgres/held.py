@@ -6,13 +6,13 @@ its key overwrites it. If none comes, the load fails.
 
 from collections.abc import Mapping
 
-from rowgate.databases.postgres.catalog import Layout
-from rowgate.databases.server.target import Reference
+from rowgate.databases.postgres.catalog import PostgresShape
+from rowgate.databases.server.target import ForeignKey
 from rowgate.databases.target import Target
 
 
 class HeldRows:
-    def __init__(self, target: Target, layout: Layout) -> None:
+    def __init__(self, target: Target, layout: PostgresShape) -> None:
         self._target, self.layout = target, layout
         self._table = target.quote_table(layout.name)
         self._keys = sorted({reference.parent_columns for reference in layout.references})
@@ -44,7 +44,7 @@ class HeldRows:
         update = f"UPDATE {self._table} SET {assignments} WHERE {same}" if changed else "NULL"
         return f"DELETE FROM _rowgate_held WHERE {same}; IF FOUND THEN {update}; ELSE {insert}; END IF"
 
-    def broken(self) -> Reference | None:
+    def broken(self) -> ForeignKey | None:
         """Deletes the held rows that did not come back, or gives a foreign key that still needs one of them."""
         is_held = " OR ".join(
             f"({listed}) IN (SELECT {listed} FROM _rowgate_held)" for listed in map(self._target.listed, self._keys)
@@ -58,7 +58,7 @@ class HeldRows:
         self._target.rows(f"DELETE FROM {self._table} WHERE {is_held}")
         return None
 
-    def _is_referred(self, reference: Reference, row: str, also: str = "") -> str:
+    def _is_referred(self, reference: ForeignKey, row: str, also: str = "") -> str:
         quote, pairs = self._target.quote, zip(reference.columns, reference.parent_columns, strict=True)
         same = " AND ".join(f"child.{quote(name)} = {row}.{quote(parent)}" for name, parent in pairs)
         return f"EXISTS (SELECT FROM {self._target.quote_table(reference.child)} child WHERE {same}{also})"

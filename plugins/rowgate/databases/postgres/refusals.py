@@ -1,6 +1,6 @@
 """Which of PostgreSQL's errors are about one row, and what they say about it."""
 
-from rowgate.databases.postgres.catalog import Layout
+from rowgate.databases.postgres.catalog import PostgresShape
 from rowgate.databases.server.refusals import Refusal
 
 # By SQLSTATE or its class: one key twice, bad data, a constraint, a view's check, a size limit, a trigger's RAISE.
@@ -16,7 +16,9 @@ _CONSTRAINTS = {
 }
 
 
-def refusal(layout: Layout | None, state: str, message: str, column: str | None, constraint: str | None) -> Refusal:
+def refusal(
+    layout: PostgresShape | None, state: str, message: str, column: str | None, constraint: str | None
+) -> Refusal:
     """From the primary message alone: DETAIL holds the whole row."""
     indexed = layout.indexes.get(constraint or "") if layout else None
     return Refusal(message, _CONSTRAINTS.get(state, ""), indexed[0] if indexed else column)

@@ -38,7 +38,7 @@ _CANNOT_CONNECT = {
 }
 
 
-class Session:
+class PostgresSession:
     def __init__(self, connection: Connection) -> None:
         self.label = connection.label
         if connection.extra.get("iam"):

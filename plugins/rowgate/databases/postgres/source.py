@@ -10,7 +10,7 @@ from rowgate import limits
 from rowgate.connections import Connection
 from rowgate.data import Type, types
 from rowgate.databases.postgres.columns import fields_of, select
-from rowgate.databases.postgres.session import Session, literal
+from rowgate.databases.postgres.session import PostgresSession, literal
 from rowgate.databases.server.source import Described, ServerSource
 from rowgate.databases.source import Query, Source, wrap
 from rowgate.lazy import pl
@@ -27,7 +27,7 @@ class PostgresSource(ServerSource):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
-        self._session = Session(connection)
+        self._session = PostgresSession(connection)
 
     def close(self) -> None:
         self._session.close()

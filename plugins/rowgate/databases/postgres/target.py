@@ -16,16 +16,16 @@ from typing import Any
 import psycopg
 
 from rowgate.connections import Connection
-from rowgate.data import Column, Table, Type
+from rowgate.data import Column, Rows, Type
 from rowgate.data.series import join
 from rowgate.databases.postgres import capacities, catalog, staged
 from rowgate.databases.postgres.columns import fields_of, select
 from rowgate.databases.postgres.held import HeldRows
 from rowgate.databases.postgres.refusals import STATES, refusal
-from rowgate.databases.postgres.session import ESCAPES, Session, literal
+from rowgate.databases.postgres.session import ESCAPES, PostgresSession, literal
 from rowgate.databases.server.capacity import Capacity
 from rowgate.databases.server.refusals import Refusal, sift
-from rowgate.databases.server.target import Reference, Result, ServerTarget
+from rowgate.databases.server.target import ForeignKey, Returned, ServerTarget
 from rowgate.databases.statement import Statement
 from rowgate.databases.target import Merge, Shape, Slot, Target
 from rowgate.errors import ConfigError, RowgateError
@@ -46,9 +46,9 @@ class PostgresTarget(ServerTarget):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
-        self._session = Session(connection)
-        self._layouts: dict[str, catalog.Layout] = {}
-        self._writing: catalog.Layout | None = None
+        self._session = PostgresSession(connection)
+        self._layouts: dict[str, catalog.PostgresShape] = {}
+        self._writing: catalog.PostgresShape | None = None
         self._held: HeldRows | None = None
         self._copies: bool | None = None  # whether to try the first way
         self._staged_width = 0
@@ -72,7 +72,7 @@ class PostgresTarget(ServerTarget):
                 self._run("ROLLBACK")
             raise
 
-    def shape(self, table: str) -> catalog.Layout | None:
+    def shape(self, table: str) -> catalog.PostgresShape | None:
         """A table made as `CREATE TABLE Orders` is called `orders`, and answers to either."""
         for name in dict.fromkeys([table, table.lower()]):
             if layout := catalog.layout(self._session, name):
@@ -101,7 +101,7 @@ class PostgresTarget(ServerTarget):
     def _run(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.rows(sql)
 
-    def _attempt(self, sql: str, results: list[Result], *, is_script: bool = False) -> Refusal | None:
+    def _attempt(self, sql: str, results: list[Returned], *, is_script: bool = False) -> Refusal | None:
         with self._session.explained():
             try:
                 cursor = self._session.connection.execute(f"SAVEPOINT rowgate; {sql}; RELEASE rowgate".encode())
@@ -111,7 +111,7 @@ class PostgresTarget(ServerTarget):
             if (result := cursor.pgresult) and result.nfields:
                 places = range(result.nfields)
                 rows = [tuple(result.get_value(row, place) for place in places) for row in range(result.ntuples)]
-                results.append(Result(fields_of(result), rows))
+                results.append(Returned(fields_of(result), rows))
         return None
 
     def _copy(self, table: str, frame: pl.DataFrame) -> Refusal | None:
@@ -197,14 +197,14 @@ class PostgresTarget(ServerTarget):
         self._writing = self.shape(statement.table or "")
         return bool(self._writing and not self._writing.refers_to_itself)
 
-    def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Table:
+    def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Rows:
         pairs = zip(select(self._session, fields, may_cast=False).items(), zip(*rows, strict=True), strict=True)
-        return Table({name: one.column(pl.Series(values, dtype=pl.Binary)) for (name, one), values in pairs}, len(rows))
+        return Rows({name: one.column(pl.Series(values, dtype=pl.Binary)) for (name, one), values in pairs}, len(rows))
 
-    def _references(self, shape: Shape) -> list[Reference]:
+    def _references(self, shape: Shape) -> list[ForeignKey]:
         return list(self._layouts[shape.name].references)
 
-    def _delete(self, shape: Shape, conditions: Sequence[str], references: Sequence[Reference]) -> None:
+    def _delete(self, shape: Shape, conditions: Sequence[str], references: Sequence[ForeignKey]) -> None:
         for condition in conditions:
             delete = f"DELETE FROM {self.quote_table(shape.name)} stored WHERE {condition}"
             if self._held is None and self._attempt(delete, []) is None:

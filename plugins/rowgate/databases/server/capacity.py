@@ -110,7 +110,7 @@ class Texts(Capacity):
 
 
 @dataclass(frozen=True)
-class Choices(Capacity):
+class Members(Capacity):
     """Text that `allows` accepts. MySQL would match another letter case, or take a number for a position."""
 
     allows: Callable[[str], bool]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
-from rowgate.data import Column, Table, Type, types
+from rowgate.data import Column, Rows, Type, types
 from rowgate.data.times import wall_clock
 from rowgate.databases.source import Query, Range, Source, between, wrap
 from rowgate.errors import ConfigError, RowgateError
@@ -59,7 +59,7 @@ class ServerSource(Source):
     def describe(self, query: Query) -> dict[str, Type]:
         return {name: selected.type for name, selected in self._described(query).columns.items()}
 
-    def read(self, query: Query, ranges: Sequence[Range] = ()) -> Iterator[Table]:
+    def read(self, query: Query, ranges: Sequence[Range] = ()) -> Iterator[Rows]:
         described, is_empty = self._described(query), True
         for frame in self._frames(described, self._conditions(query, ranges)):
             is_empty = False
@@ -114,10 +114,10 @@ class ServerSource(Source):
             return None if bound is None else str(bound)
         return self._time(bound.astimezone(UTC) if type == types.TIMESTAMP else wall_clock(bound, query.zone), type)
 
-    def _table(self, described: Described, frame: pl.DataFrame) -> Table:
+    def _table(self, described: Described, frame: pl.DataFrame) -> Rows:
         pairs = zip(described.columns.items(), frame.get_columns(), strict=True)
         try:
-            return Table({name: selected.column(values) for (name, selected), values in pairs}, frame.height)
+            return Rows({name: selected.column(values) for (name, selected), values in pairs}, frame.height)
         except (msgspec.DecodeError, RecursionError):
             raise RowgateError(
                 f"{self._label}: a JSON column holds a document that is malformed, too deep, "

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from rowgate.data import Column, Failures, Kind, Table, Type, types
+from rowgate.data import Column, Failures, Kind, Rows, Type, types
 from rowgate.data.series import choose, join, matches, repeat
 from rowgate.databases import ledger
 from rowgate.databases.server.capacity import Bytes, Capacity
@@ -26,7 +26,7 @@ _STATEMENT_BYTES = 1 * MB
 _DELETED_AT_ONCE = {True: 20_000, False: 1000}  # by one column, or by several: PostgreSQL nests those comparisons
 
 
-class Reference(NamedTuple):
+class ForeignKey(NamedTuple):
     """A foreign key that points at the table being loaded."""
 
     child: str  # with its schema
@@ -36,7 +36,7 @@ class Reference(NamedTuple):
     is_own: bool
 
 
-class Result(NamedTuple):
+class Returned(NamedTuple):
     """Rows that a statement gave."""
 
     fields: tuple[Any, ...]  # equal for results of the same columns
@@ -77,9 +77,9 @@ class ServerTarget(Target):
     def execute(
         self,
         statement: Statement,
-        rows: Table,
+        rows: Rows,
         slots: Mapping[int, Slot],
-        returned: Callable[[Table], None] | None = None,
+        returned: Callable[[Rows], None] | None = None,
     ) -> Failures:
         if statement.find(";", "COMMIT"):
             raise ConfigError(f"{self.label}: the query runs in rowgate's transaction. Remove its COMMIT.")
@@ -93,7 +93,7 @@ class ServerTarget(Target):
             refusals.update(dict.fromkeys(self.misfits(column, slot).arg_true().to_list(), misfit))
             return self._literals(column, slot)
 
-        results: list[Result] = []
+        results: list[Returned] = []
         span = statement.row_of_values
         start, end = span if span and self._may_join(statement) else (0, len(statement.text))
         texts = join(repeat("", len(rows)), *_pieces(statement, start, end, bound))
@@ -124,7 +124,7 @@ class ServerTarget(Target):
     def _run(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
-    def _attempt(self, sql: str, results: list[Result], *, is_script: bool = False) -> Refusal | None:
+    def _attempt(self, sql: str, results: list[Returned], *, is_script: bool = False) -> Refusal | None:
         """Runs all of the SQL and adds to `results`, or undoes it and says why the server refused a row."""
 
     @abstractmethod
@@ -154,13 +154,13 @@ class ServerTarget(Target):
         """Whether one INSERT of many rows does to this statement's table what many of one row would."""
 
     @abstractmethod
-    def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Table: ...
+    def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Rows: ...
 
     @abstractmethod
-    def _references(self, shape: Shape) -> list[Reference]: ...
+    def _references(self, shape: Shape) -> list[ForeignKey]: ...
 
     @abstractmethod
-    def _delete(self, shape: Shape, conditions: Sequence[str], references: Sequence[Reference]) -> None:
+    def _delete(self, shape: Shape, conditions: Sequence[str], references: Sequence[ForeignKey]) -> None:
         """Deletes rows that others may refer to. The commit fails unless those have come back."""
 
     # What they share.
@@ -215,10 +215,10 @@ class ServerTarget(Target):
     def _room(self) -> int:
         return _STATEMENT_BYTES
 
-    def _send_as_one(self, head: str, tail: str, results: list[Result], rows: list[str]) -> Refusal | None:
+    def _send_as_one(self, head: str, tail: str, results: list[Returned], rows: list[str]) -> Refusal | None:
         return self._attempt(head + ",".join(rows) + tail, results)
 
-    def _send_each(self, statement: Statement, results: list[Result], rows: list[str]) -> Refusal | None:
+    def _send_each(self, statement: Statement, results: list[Returned], rows: list[str]) -> Refusal | None:
         is_script = statement.is_script or statement.find("CALL") is not None
         return self._attempt(";".join(rows), results, is_script=is_script)
 
@@ -239,7 +239,7 @@ class ServerTarget(Target):
                 known = [f"({', '.join(names)}) IN ({', '.join(tuples[start : start + size])})"] if names else []
                 yield " AND ".join(known + unknown)
 
-    def _orphans_error(self, table: str, reference: Reference) -> RowgateError:
+    def _orphans_error(self, table: str, reference: ForeignKey) -> RowgateError:
         return orphans_error(self.label, table, reference.child.split(".", 1)[1])
 
 

@@ -19,20 +19,20 @@ _REFUSALS = (apsw.ConstraintError, apsw.MismatchError, apsw.TooBigError)
 _JOINED_VALUES = 240
 
 
-class Returned(NamedTuple):
+class Fetched(NamedTuple):
     names: list[str]
     rows: list[tuple[Any, ...]]
 
 
-class Result(NamedTuple):
+class Executed(NamedTuple):
     failures: Failures
-    returned: list[Returned]
+    returned: list[Fetched]
 
 
 def run_each(
     connection: apsw.Connection, sql: str, values: Iterator[tuple[Any, ...]], *, is_script: bool = False
-) -> Result:
-    result, cursor = Result(Failures(), []), connection.cursor()
+) -> Executed:
+    result, cursor = Executed(Failures(), []), connection.cursor()
     given = list(values)
     pending = iter(given)
     positions, reasons = [], []
@@ -54,12 +54,14 @@ def run_each(
     return result
 
 
-def run_joined(connection: apsw.Connection, parts: tuple[str, str, str], rows: list[tuple[Any, ...]]) -> Result | None:
+def run_joined(
+    connection: apsw.Connection, parts: tuple[str, str, str], rows: list[tuple[Any, ...]]
+) -> Executed | None:
     """Inserts many rows with each statement, since SQLite builds a table for every run of a RETURNING clause.
 
     `parts` are the SQL before a row of values, that row, and the rest. If a row is refused, all is undone.
     """
-    (head, values, tail), result = parts, Result(Failures(), [])
+    (head, values, tail), result = parts, Executed(Failures(), [])
     width = len(rows[0])
     size = max(1, _JOINED_VALUES // width)
     cut = len(rows) - len(rows) % size
@@ -74,18 +76,18 @@ def run_joined(connection: apsw.Connection, parts: tuple[str, str, str], rows: l
     return result
 
 
-def _run(cursor: apsw.Cursor, sql: str, pending: Iterator[tuple[Any, ...]], result: Result) -> None:
+def _run(cursor: apsw.Cursor, sql: str, pending: Iterator[tuple[Any, ...]], result: Executed) -> None:
     for first in cursor.executemany(sql, pending):
-        result.returned.append(Returned(_names(cursor), [first]))
+        result.returned.append(Fetched(_names(cursor), [first]))
         result.returned[-1].rows.extend(cursor)
 
 
-def _run_singly(cursor: apsw.Cursor, sql: str, pending: Iterator[tuple[Any, ...]], result: Result) -> None:
+def _run_singly(cursor: apsw.Cursor, sql: str, pending: Iterator[tuple[Any, ...]], result: Executed) -> None:
     """A refused row undoes all of its script. A deferred key, which would fail the commit, is checked at each row."""
     connection = cursor.connection
     for values in pending:
         with connection if connection.in_transaction else nullcontext():  # else the script has its own BEGIN
-            returned = [Returned(_names(cursor), [row]) for row in cursor.execute(sql, values)]
+            returned = [Fetched(_names(cursor), [row]) for row in cursor.execute(sql, values)]
             if connection.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
                 raise apsw.ConstraintError("FOREIGN KEY constraint failed")
         result.returned.extend(returned)

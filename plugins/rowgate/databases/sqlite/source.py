@@ -11,7 +11,7 @@ import apsw
 
 from rowgate import limits
 from rowgate.connections import Connection
-from rowgate.data import Column, Table, Type, types
+from rowgate.data import Column, Rows, Type, types
 from rowgate.data.times import wall_clock
 from rowgate.databases.source import Query, Range, Source, between, distinct_names, wrap
 from rowgate.databases.sqlite.session import bindable, comparable, explained, open_file
@@ -46,7 +46,7 @@ class SqliteSource(Source):
         declared = ("" if is_compound else column[1] or "" for column in description)
         return dict(zip(names, map(_type, declared), strict=True))
 
-    def read(self, query: Query, ranges: Sequence[Range] = ()) -> Iterator[Table]:
+    def read(self, query: Query, ranges: Sequence[Range] = ()) -> Iterator[Rows]:
         columns = self.describe(query)
         with explained(self._label):
             cursor = self._select(query, "*", ranges) if ranges else self._connection.execute(*self._render(query))
@@ -95,10 +95,10 @@ class SqliteSource(Source):
         return query.statement("sqlite").render(bound), values
 
 
-def table_of(columns: dict[str, Type], rows: Sequence[tuple[Any, ...]]) -> Table:
+def table_of(columns: dict[str, Type], rows: Sequence[tuple[Any, ...]]) -> Rows:
     values = zip(*rows, strict=True) if rows else [()] * len(columns)
     pairs = zip(columns.items(), values, strict=True)
-    return Table({name: Column.from_python(list(column), type) for (name, type), column in pairs}, len(rows))
+    return Rows({name: Column.from_python(list(column), type) for (name, type), column in pairs}, len(rows))
 
 
 def _type(declared: str) -> Type:

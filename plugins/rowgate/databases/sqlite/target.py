@@ -11,9 +11,9 @@ from typing import Any
 import apsw
 
 from rowgate.connections import Connection
-from rowgate.data import Column, Failures, Table, Type, types
+from rowgate.data import Column, Failures, Rows, Type, types
 from rowgate.databases.source import distinct_names
-from rowgate.databases.sqlite.rowwise import Result, run_each, run_joined
+from rowgate.databases.sqlite.rowwise import Executed, run_each, run_joined
 from rowgate.databases.sqlite.session import BulkSession, comparable, explained, open_file
 from rowgate.databases.sqlite.source import table_of
 from rowgate.databases.sqlite.values import ROWID, store
@@ -124,9 +124,9 @@ class SqliteTarget(Target):
     def execute(
         self,
         statement: Statement,
-        rows: Table,
+        rows: Rows,
         slots: Mapping[int, Slot],
-        returned: Callable[[Table], None] | None = None,
+        returned: Callable[[Rows], None] | None = None,
     ) -> Failures:
         bound = _Bound()
         declared = {start: slot.declared for start, slot in slots.items()}
@@ -202,7 +202,7 @@ class SqliteTarget(Target):
         other_keys = [key for key in (shape.unique_keys if shape else ()) if set(map(str.lower, key)) != own_key]
         return bool(other_keys) or any(_MAY_REFUSE.search(sql) for (sql,) in schema)
 
-    def _joined(self, insert: Statement, bound: _Bound) -> Result | None:
+    def _joined(self, insert: Statement, bound: _Bound) -> Executed | None:
         """None unless one INSERT of many rows did just what many of one row would."""
         span = insert.row_of_values
         if not span or not insert.find("RETURNING") or not bound.parts or not len(bound.parts[0]):

@@ -1,0 +1,86 @@
+"""Many rows, field by field."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+from rowgate.data import types
+from rowgate.data.column import Column, pluck
+from rowgate.data.series import choose, join, repeat
+from rowgate.data.values import MISSING, Kind, to_json
+from rowgate.lazy import pl
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Named columns of one height. Rows from JSON may lack, in one batch, a column that another batch has."""
+
+    columns: dict[str, Column]
+    height: int
+
+    @staticmethod
+    def from_records(records: Sequence[dict[str, Any]], names: Iterable[str] | None = None) -> Rows:
+        names = dict.fromkeys(chain.from_iterable(records)) if names is None else names
+        return Rows({name: Column.from_python(pluck(records, name)) for name in names}, len(records))
+
+    def __len__(self) -> int:
+        return self.height
+
+    def field(self, name: str) -> Column:
+        return self.columns[name] if name in self.columns else Column.constant(MISSING, self.height)
+
+    def select(self, names: Iterable[str]) -> Rows:
+        return Rows({name: self.field(name) for name in names}, self.height)
+
+    def with_columns(self, columns: dict[str, Column]) -> Rows:
+        return Rows(self.columns | columns, self.height)
+
+    def take(self, positions: pl.Series) -> Rows:
+        return self._each(lambda column: column.take(positions), len(positions))
+
+    def filter(self, mask: pl.Series) -> Rows:
+        return self if mask.all() else self._each(lambda column: column.filter(mask), int(mask.sum()))
+
+    def slice(self, start: int, length: int) -> Rows:
+        return self._each(lambda column: column.slice(start, length), max(0, min(length, self.height - start)))
+
+    @property
+    def whole(self) -> Column:
+        """Each row as one object: what the path `$` gives."""
+        return Column.of(Kind.OBJECT, self.to_json(), types.JSON)
+
+    def to_json(self, *, nulls: bool = True) -> pl.Series:
+        """Each row as a JSON object. Missing fields are left out, and null ones too unless `nulls`."""
+        if not self.columns:
+            return repeat("{}", self.height)
+        if all(_is_plain(column) and (nulls or not column.values.has_nulls()) for column in self.columns.values()):
+            frame = pl.DataFrame({name: column.values for name, column in self.columns.items()})
+            return frame.to_struct().struct.json_encode()
+        values = {
+            f"{to_json(name)}:": column.json
+            if nulls or not column.absent.any()
+            else choose(~column.absent, column.json)
+            for name, column in self.columns.items()
+        }
+        if any(value.has_nulls() for value in values.values()):
+            members = [join(key, value) for key, value in values.items()]
+            return join("{", join(*members, separator=",", skip_nulls=True), "}")
+        parts = [part for n, (key, value) in enumerate(values.items()) for part in (f",{key}" if n else key, value)]
+        return join("{", *parts, "}")
+
+    def to_python(self, fraction: Callable[[str], Any] = Decimal) -> list[dict[str, Any]]:
+        columns = [column.to_python(fraction) for column in self.columns.values()]
+        rows = zip(*columns, strict=True) if columns else [()] * self.height
+        return [{k: v for k, v in zip(self.columns, row, strict=True) if v is not MISSING} for row in rows]
+
+    def _each(self, change: Callable[[Column], Column], height: int) -> Rows:
+        return Rows({name: change(column) for name, column in self.columns.items()}, height)
+
+
+def _is_plain(column: Column) -> bool:
+    """Whether polars' own JSON of the values is ours."""
+    return column.kinds is None and column.values.dtype in (pl.String, pl.Int64, pl.Boolean)

@@ -1,0 +1,196 @@
+"""`rowgate db mysql|postgres|sqlite execute|stream`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Context, Exit, Option, Typer
+
+from rowgate.errors import ConfigError, RowgateError, suggest
+from rowgate.pipes.flags import VALUES, BindingCommand, ConfigFile, ConfigKeys, spelling_of
+from rowgate.pipes.streams import STDIN, Framing, complaints, piping, results, stdin
+
+if TYPE_CHECKING:
+    from rowgate.connections import Connection
+    from rowgate.data import Batch
+    from rowgate.databases import Statement
+    from rowgate.lazy import pl
+
+_TITLES = {"mysql": "MySQL or MariaDB", "postgres": "PostgreSQL", "sqlite": "a SQLite file"}
+_USERS = {"mysql": "root", "postgres": "postgres"}
+_PASSWORD_VARIABLES = {"mysql": "MYSQL_PWD", "postgres": "PGPASSWORD"}
+_FRAMINGS: dict[str, Framing] = {"execute": "array", "stream": "lines"}
+_BINDING = "Any other `--name value` binds :name."
+
+Database = Annotated[str | None, Option(help="The database's name or, for SQLite, its file.")]
+ConnectionId = Annotated[str | None, Option(metavar="ID", help="An Airflow connection, or AIRFLOW_CONN_<ID>.")]
+Query = Annotated[str | None, Option(metavar="SQL", help="The statement, with :name for each value.")]
+File = Annotated[str | None, Option(help="A file that holds the statement.")]
+InputStream = Annotated[bool, Option("--inputStream", help="Run it for each record on stdin.")]
+Tx = Annotated[bool, Option("--tx", help="Keep every record or none.")]
+Ignore = Annotated[bool, Option("--ignore", help="Exit 0 even if the database refused records.")]
+
+app = Typer(help="Run SQL, and print the rows that it gives.", no_args_is_help=True)
+
+
+def on_server(
+    ctx: Context,
+    host: Annotated[str | None, Option(help="By default, localhost.")] = None,
+    port: Annotated[int | None, Option(min=1, max=65535, help="By default, the usual one.")] = None,
+    user: Annotated[str | None, Option(help="By default, root or postgres.")] = None,
+    password: Annotated[str | None, Option(help="Safer: --connection, MYSQL_PWD or PGPASSWORD.")] = None,
+    database: Database = None,
+    connection: ConnectionId = None,
+    query: Query = None,
+    file: File = None,
+    input_stream: InputStream = False,
+    tx: Tx = False,
+    ignore: Ignore = False,
+    config_file: ConfigFile = "config.yaml",
+    config: ConfigKeys = None,
+) -> None:
+    _run(ctx)
+
+
+def on_file(
+    ctx: Context,
+    database: Database = None,
+    connection: ConnectionId = None,
+    query: Query = None,
+    file: File = None,
+    input_stream: InputStream = False,
+    tx: Tx = False,
+    ignore: Ignore = False,
+    config_file: ConfigFile = "config.yaml",
+    config: ConfigKeys = None,
+) -> None:
+    _run(ctx)
+
+
+def _run(ctx: Context) -> None:
+    from rowgate.pipes.execution import Execution
+
+    assert ctx.parent
+    dialect, framing, flags = str(ctx.parent.info_name), _FRAMINGS[str(ctx.info_name)], ctx.params
+    execution: Execution | None = None
+    with piping(lambda: bool(execution and execution.is_complete and not execution.failed)), results(framing) as out:
+        flags = _with_section(flags)
+        statement = _statement(flags, dialect)
+        values = _values(ctx.meta[VALUES], statement, list(flags))
+        with complaints(framing) as err, _connection(flags, dialect) as connection:
+            execution = Execution(
+                connection,
+                statement,
+                values,
+                on_rows=lambda rows: out.add(rows.to_json()),
+                on_failures=lambda batch: err.add(_failure_records(batch, statement)),
+            )
+            if flags["input_stream"]:
+                from rowgate.files import JsonInput
+
+                execution.for_each(JsonInput(stdin(), STDIN), atomic=flags["tx"])
+            else:
+                execution.once(atomic=flags["tx"])
+        if execution.failed and flags["tx"] and flags["ignore"]:
+            raise RowgateError("a record failed, so --tx kept nothing. To keep the others, leave --tx out.")
+        has_failed = execution.failed and not flags["ignore"]
+        (out.leave_open if has_failed else out.close)()
+    if has_failed:
+        raise Exit(RowgateError.exit_code)
+
+
+def _with_section(flags: dict[str, Any]) -> dict[str, Any]:
+    if flags["config"] is None:
+        return flags
+    from rowgate.pipes.sections import Settings
+
+    section = Settings(flags["config_file"], flags["config"]).database()
+    if flags["query"] or flags["file"]:
+        section |= {"query": None, "file": None}
+    return flags | {name: value for name, value in section.items() if name in flags and flags[name] is None}
+
+
+def _statement(flags: dict[str, Any], dialect: str) -> Statement:
+    from rowgate.databases import Statement
+
+    sql, file = flags["query"], flags["file"]
+    if (sql is None) == (file is None):
+        raise ConfigError("give either --query or --file.")
+    try:
+        statement = Statement(sql if file is None else Path(file).read_text(encoding="utf-8-sig"), dialect)
+    except (OSError, UnicodeDecodeError) as error:
+        raise ConfigError(f"{file}: cannot read it: {getattr(error, 'strerror', 'it is not UTF-8')}.") from None
+    if not statement.tokens:
+        raise ConfigError(f"{file or '--query'} holds no SQL.")
+    return statement
+
+
+def _values(given: dict[str, str], statement: Statement, flags: list[str]) -> dict[str, str]:
+    """One that the query does not use is passed over, as a script's spare variable, unless it looks like a typo."""
+    values = {}
+    for name, value in given.items():
+        if placeholder := spelling_of(name, statement.placeholders):
+            values[placeholder] = value
+        elif near := get_close_matches(name, [*flags, *statement.placeholders], n=1, cutoff=0.75):
+            raise ConfigError(f"--{name} is neither a flag nor a placeholder of the query. {suggest(name, near)}")
+    return values
+
+
+@contextmanager
+def _connection(flags: dict[str, Any], dialect: str) -> Iterator[Connection]:
+    """A flag overrides that part of `--connection`."""
+    from dataclasses import replace
+
+    from rowgate.connections import Connection, find_connection
+
+    database = flags["database"]
+    if flags["connection"]:
+        with redirect_stdout(sys.stderr):  # Airflow logs to stdout
+            base = find_connection(flags["connection"])
+        if base.type != dialect:
+            raise ConfigError(f'{base.label} has the type "{base.type}", and this command is for {dialect}.')
+    elif dialect != "sqlite":
+        password = os.environ.get(_PASSWORD_VARIABLES[dialect])
+        label = f"{dialect} on {flags['host'] or 'localhost'}"
+        base = Connection(label, dialect, "localhost", login=_USERS[dialect], password=password)
+    elif not database:
+        raise ConfigError("give --database, the SQLite file, or --connection.")
+    if dialect != "sqlite":
+        stated = {"host": "host", "port": "port", "login": "user", "password": "password", "schema": "database"}
+        yield replace(base, **{part: flags[flag] for part, flag in stated.items() if flags[flag] is not None})
+    elif database == ":memory:":
+        from tempfile import NamedTemporaryFile
+
+        with NamedTemporaryFile() as scratch:
+            yield Connection(database, dialect, scratch.name)
+    else:
+        yield Connection(database, dialect, database) if database else base
+
+
+def _failure_records(batch: Batch, statement: Statement) -> pl.Series:
+    from rowgate.data.series import join, json_string
+    from rowgate.data.values import to_json
+    from rowgate.lazy import pl
+    from rowgate.report.rejects import rejected_rows
+
+    assert batch.failures is not None
+    items = rejected_rows(batch.chunk(), batch.failures)["item"]
+    reasons = batch.failures.group_by("index").agg(pl.col("message").str.join(" ")).sort("index")["message"]
+    return join('{"item":', items, f',"query":{to_json(statement.text)},"error":', json_string(reasons), "}")
+
+
+def _commands(title: str, command: Callable[..., None]) -> Typer:
+    group = Typer(help=f"Run SQL on {title}.", no_args_is_help=True)
+    group.command("execute", cls=BindingCommand, help=f"Print the rows as a JSON array. {_BINDING}")(command)
+    group.command("stream", cls=BindingCommand, help=f"Print the rows as NDJSON. {_BINDING}")(command)
+    return group
+
+
+for _dialect, _title in _TITLES.items():
+    app.add_typer(_commands(_title, on_file if _dialect == "sqlite" else on_server), name=_dialect)

@@ -1,0 +1,118 @@
+"""Records on stdout and stderr, framed so that the next command can tell a whole output from a failed one."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, Literal, TextIO
+
+import typer
+
+from rowgate.errors import ConfigError, RowgateError
+from rowgate.lazy import pl
+from rowgate.terminal import exiting_on_error, inert_json
+
+Framing = Literal["array", "object", "lines"]
+
+STDIN = "stdin"
+_BROKEN_PIPE = 141  # what a shell reports for a command that SIGPIPE ended
+# NDJSON has no end to leave out. This opens a record (RFC 7464), so a JSON reader fails, and it is not a line.
+_BROKEN_OFF = b"\x1e"
+
+
+class _ReaderLeft(Exception):
+    pass
+
+
+def stdin() -> BinaryIO:
+    if sys.stdin is None:
+        raise ConfigError("stdin is closed. Pipe the records in, or redirect a file with <.")
+    return sys.stdin.buffer
+
+
+def write(file: TextIO, text: str | bytes) -> None:
+    """In UTF-8 whatever the locale, and at once."""
+    data = memoryview(text.encode() if isinstance(text, str) else text)
+    try:
+        while data:
+            data = data[file.buffer.write(data) :]
+        file.buffer.flush()
+    except OSError as error:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123 - or the last flush would fail again
+            os.dup2(nowhere.fileno(), file.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise RowgateError(f"cannot write the output: {error.strerror}.") from None
+        raise _ReaderLeft if file is sys.stdout else typer.Exit(_BROKEN_PIPE) from None
+
+
+@contextmanager
+def piping(may_stop: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Ends the command quietly when its reader does. That is a success if `may_stop`."""
+    try:
+        with exiting_on_error():
+            yield
+    except _ReaderLeft:
+        raise typer.Exit(0 if may_stop() else _BROKEN_PIPE) from None
+
+
+class Output:
+    """JSON records, one on each line. With no file they go nowhere."""
+
+    def __init__(self, file: TextIO | None, framing: Framing) -> None:
+        self._file = file
+        self.framing = framing
+        self.is_wanted, self.has_begun = file is not None, False
+
+    def add(self, records: pl.Series) -> None:
+        if not self._file or not len(records):
+            return
+        if self.framing == "array":
+            self._write(b",\n" if self.has_begun else b"[\n", records.str.join(",\n").cast(pl.Binary).item())
+        else:
+            self._write(records.str.join("\n").cast(pl.Binary).item(), b"\n")
+        self.has_begun = True
+
+    def close(self) -> None:
+        if self.framing == "array":
+            self._write(b"\n]\n" if self.has_begun else b"[]\n")
+
+    def leave_open(self) -> None:
+        if self.framing == "array" and self.has_begun:
+            self._write(b"\n")
+        elif self.framing != "lines" and self._file and not self._file.isatty():
+            self._write(b"[\n")
+
+    def break_off(self) -> None:
+        self.leave_open()
+        if self.framing == "lines" and self.has_begun:
+            self._write(_BROKEN_OFF)
+
+    def _write(self, *texts: bytes) -> None:
+        if file := self._file:
+            for text in texts:
+                write(file, inert_json(text.decode()) if file.isatty() else text)
+
+
+@contextmanager
+def results(framing: Framing, *, wanted: bool = True) -> Iterator[Output]:
+    """stdout. The caller closes it; a failure breaks it off."""
+    output = Output(sys.stdout if wanted else None, framing)
+    try:
+        yield output
+    except BaseException:
+        with suppress(_ReaderLeft, RowgateError):  # the first failure is the one to report
+            output.break_off()
+        raise
+
+
+@contextmanager
+def complaints(framing: Framing, *, wanted: bool = True) -> Iterator[Output]:
+    """stderr, which stays empty unless there is a record for it."""
+    output = Output(sys.stderr if wanted else None, framing)
+    try:
+        yield output
+    finally:
+        if output.has_begun:
+            output.close()

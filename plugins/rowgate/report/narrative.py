@@ -1,0 +1,171 @@
+"""A run in plain words, with the runs before it. The page, the mail and the workbook all say the same."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import islice
+from typing import Literal, Self
+
+from rowgate.errors import RowgateError
+from rowgate.report.findings import Findings, Problem, load_findings
+from rowgate.report.masking import scrub
+from rowgate.staging import RunFolder, Summary
+
+_TREND_RUNS = 20
+_SEARCHED_RUNS = 100
+_DOINGS = {
+    "query": "reading the source",
+    "validate": "checking the rows",
+    "map": "reshaping the rows",
+    "load": "loading the rows",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    folder: RunFolder
+    summary: Summary
+    findings: Findings
+
+    @classmethod
+    def of(cls, folder: RunFolder, summary: Summary) -> Self:
+        return cls(folder, summary, load_findings(folder) or Findings())
+
+    @property
+    def mood(self) -> Literal["failed", "rejected", "clean"]:
+        return "failed" if self.summary.status == "failed" else "rejected" if self.summary.rejected else "clean"
+
+    @property
+    def subject(self) -> str:
+        run = self.summary
+        counts = f"{run.rejected:,} of {rows(run.read)} rejected"
+        outcome = {
+            "failed": f"run failed, {counts}" if run.rejected else f"run failed{self._while}",
+            "rejected": counts,
+            "clean": f"{rows(run.loaded)} loaded",
+        }
+        return " ".join(f"{run.pipeline}: {outcome[self.mood]}".split())
+
+    @property
+    def headline(self) -> str:
+        run = self.summary
+        if self.mood == "failed":
+            return f"The run failed{self._while}, and nothing was loaded."
+        if run.rejected:
+            loaded = f"{run.loaded:,} {_were(run.loaded)}" if run.loaded else "none was"
+            return f"{run.rejected:,} of {rows(run.read)} {_were(run.rejected)} rejected, and {loaded} loaded."
+        if run.skipped:
+            return f"{rows(run.loaded)} {_were(run.loaded)} loaded, {run.skipped:,} skipped and none rejected."
+        return {0: "There were no rows to load.", 1: "The one row was loaded."}.get(
+            run.loaded, f"All {rows(run.loaded)} were loaded."
+        )
+
+    @property
+    def error(self) -> str | None:
+        return self.summary.error and scrub(self.summary.error, self.summary.exposure)
+
+    @property
+    def notes(self) -> list[str]:
+        added = self.summary.added_columns
+        columns = f"New {'column' if len(added) == 1 else 'columns'} in the table: {', '.join(added)}."
+        return [*([columns] if added else []), *self.summary.notes]
+
+    @property
+    def facts(self) -> dict[str, str]:
+        run = self.summary
+        files = ", ".join(islice(run.files, 5)) + (f" and {len(run.files) - 5:,} more" if len(run.files) > 5 else "")
+        facts = {
+            "Source": run.source,
+            "Files": files if files != run.source else "",
+            "Window": self._window,
+            "Target": run.target,
+            "Started": f"{moment(run.started)} ({run.trigger})",
+            "Took": _duration((run.finished - run.started).total_seconds()) if run.finished else "",
+            "Run": run.run_id,
+        }
+        return {name: fact for name, fact in facts.items() if fact}
+
+    @property
+    def cut(self) -> str | None:
+        """What to say if the workbook lacks some rejected rows."""
+        if self.findings.kept == self.findings.rejected:
+            return None
+        return (
+            f"The workbook is cut: it holds the first {self.findings.kept:,} of {self.findings.rejected:,} rejected "
+            "rows. All of them are in rejects.ndjson, which whoever runs the pipeline can read."
+        )
+
+    @property
+    def can_be_sent_back(self) -> bool:
+        """After a failed run the good rows are not loaded either, so the place to correct is the source."""
+        return not self.summary.exposure.masked and (self.mood != "failed" or self.summary.kind == "resend")
+
+    @property
+    def trend(self) -> list[Summary]:
+        """The recent runs, oldest first, ending with this one."""
+        return [*(summary for _, summary in reversed(self._recent)), self.summary]
+
+    def is_new(self, problem: Problem) -> bool:
+        return self._last_problems is not None and all(problem.cause != old.cause for old in self._last_problems)
+
+    def earlier(self) -> Iterator[tuple[RunFolder, Summary]]:
+        """The finished runs before this one that read the same source, newest first."""
+        folders = (folder for folder in RunFolder.find(self.folder.pipeline) if folder.name < self.folder.name)
+        for folder in islice(folders, _SEARCHED_RUNS):
+            with suppress(RowgateError):  # a damaged old run must not spoil this one's report
+                run = folder.summary()
+                if run and run.status != "running" and run.kind != "resend" and run.scope == self.summary.scope:
+                    yield folder, run
+
+    @cached_property
+    def _recent(self) -> list[tuple[RunFolder, Summary]]:
+        return [] if self.summary.kind == "resend" else list(islice(self.earlier(), _TREND_RUNS - 1))
+
+    @cached_property
+    def _last_problems(self) -> list[Problem] | None:
+        """Those of the last run that checked any rows."""
+        for folder, run in self._recent:
+            with suppress(RowgateError):
+                if run.read and (findings := load_findings(folder)):
+                    return findings.problems
+        return None
+
+    @property
+    def _while(self) -> str:
+        doing = _DOINGS.get(self.summary.failed_step or "")
+        return f" while {doing}" if doing else ""
+
+    @property
+    def _window(self) -> str:
+        start, end = self.summary.window
+        if start and end:
+            return f"From {start} up to {end}"
+        if start or end:
+            return f"From {start} on" if start else f"Before {end}"
+        return {"resend": "Corrected rows that were sent back", "plain": ""}.get(self.summary.kind, "Everything")
+
+
+def rows(count: int) -> str:
+    return f"{count:,} {'row' if count == 1 else 'rows'}"
+
+
+def share(part: int, whole: int) -> str:
+    """A percentage that is 0% or 100% only when it is exactly that."""
+    percent = 100 * part / max(whole, 1)
+    if 0 < percent < 0.1:
+        return "<0.1%"
+    return ">99.9%" if 99.9 < percent < 100 else f"{percent:.1f}".removesuffix(".0") + "%"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M %Z}".strip()
+
+
+def _were(count: int) -> str:
+    return "was" if count == 1 else "were"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {seconds % 60 // 1:.0f} s"
