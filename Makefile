@@ -7,7 +7,7 @@ BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --prefer-binary --constraint constraints.txt
 PYTEST := $(BIN)/pytest -rfEs
 
-.PHONY: help install demo airflow test test-wheel test-cluster bench lint constraints
+.PHONY: help install demo airflow test test-quick test-wheel test-cluster bench lint constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -23,6 +23,9 @@ airflow: install ## Start Airflow's UI and scheduler on loopback, with the examp
 # More workers than cores, fed one test at a time: the tests that run DAGs mostly wait.
 test: install ## Run the tests
 	$(PYTEST) --numprocesses 4 --maxschedchunk 1
+
+test-quick: install ## Run the tests that need no server
+	$(PYTEST) --numprocesses auto --dist worksteal -m "not server and not slow"
 
 test-wheel: install ## Install the wheel beside the oldest and the newest Airflow, and run a DAG on each
 	$(PYTEST) --numprocesses 2 tests/deployments/test_wheel.py

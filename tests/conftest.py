@@ -26,6 +26,15 @@ from dev.sharing import shared
 Launch = Callable[[], AbstractContextManager[Any]]
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Marks the tests that `make test-quick` leaves out."""
+    for item in items:
+        params = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        names = {*getattr(item, "fixturenames", ()), *(value for value in params if isinstance(value, str))}
+        if names & {"share", "smtp", "mysql", "mariadb", "postgres"}:
+            item.add_marker("server")
+
+
 @pytest.fixture(scope="session")
 def share(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[[str, Launch], Any]]:
     """Launches a server once for the whole run, however many workers it has."""

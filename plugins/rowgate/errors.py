@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class RowgateError(Exception):
@@ -10,6 +11,7 @@ class RowgateError(Exception):
 
     exit_code = 1
     step: str | None = None  # set where steps overlap and the error passes through a later one
+    outcome: Any = None  # the Outcome of the run that `rowgate.run` or `rowgate.preview` had begun
     foreign = ""  # the part of the text that a database wrote, which may quote a row
 
 

@@ -1,6 +1,9 @@
 """The stated limits, and the size of a batch."""
 
 import os
+import re
+
+from rowgate.errors import ConfigError
 
 MB = 1024 * 1024
 
@@ -23,4 +26,11 @@ def batch_rows(row_bytes: int = 0) -> int:
 
 def lock_seconds() -> float:
     """How long a load waits for another one, or for any other lock."""
-    return float(os.environ.get("ROWGATE_LOCK_SECONDS", "600"))
+    return seconds("ROWGATE_LOCK_SECONDS", 600)
+
+
+def seconds(variable: str, default: float) -> float:
+    stated = os.environ.get(variable, "").strip() or str(default)
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", stated):
+        raise ConfigError(f'{variable} is "{stated}". Write a number of seconds, such as {default}.')
+    return float(stated)

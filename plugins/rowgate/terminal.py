@@ -4,7 +4,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
 
 import typer
 
@@ -35,6 +36,11 @@ def exiting_on_error() -> Iterator[None]:
     except RowgateError as error:
         say(str(error), "red", err=True)
         raise typer.Exit(error.exit_code) from None
+
+
+def results_only() -> redirect_stdout[Any]:
+    """Airflow, where a connection or the mail needs it, logs to stdout, which is for a command's results."""
+    return redirect_stdout(sys.stderr)
 
 
 @contextmanager

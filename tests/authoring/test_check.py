@@ -6,7 +6,7 @@ import pytest
 
 from dev.processes import HOST, free_port
 from rowgate.config import Config
-from rowgate.engine.pipeline import Program
+from rowgate.engine.pipeline import Pipeline
 from rowgate.errors import ConfigError
 
 EXAMPLES = Path(__file__).parents[2] / "include/config"
@@ -79,7 +79,7 @@ def test_it_agrees_with_the_compiler_on_damaged_configs(project):
             lines[number] = chance.choice(["", f"{key}x:{value}", f"{key}:", f"{key}: [1]", f"{key}: {{a: b}}"])
         path = project.write("config.yaml", "\n".join(lines))
         try:
-            Program(Config.read(path))
+            Pipeline(Config.read(path))
             refused = False
         except ConfigError:
             refused = True

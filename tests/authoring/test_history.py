@@ -23,9 +23,9 @@ def test_runs_come_newest_first_as_they_were_reported(project, runs):
 
 def test_the_table_gives_counts_reports_and_errors(project, runs):
     lines = project.cli("history", ".").stdout.splitlines()
-    assert lines[1].split()[2:] == ["failed", "3", "0", "1", "0", "two"]
+    assert lines[1].split()[2:] == ["failed", "3", "0", "1", "0", "0", "0", "0", "two"]
     assert lines[2:4] == [f"  {runs[1].error}", f"  {runs[1].summary['report']}"]
-    assert lines[4].split()[2:] == ["success", "3", "2", "1", "0", "one"]
+    assert lines[4].split()[2:] == ["success", "3", "2", "1", "0", "2", "0", "0", "one"]
     assert lines[5:] == [f"  {runs[0].summary['report']}"]
 
 

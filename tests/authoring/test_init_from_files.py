@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from rowgate.authoring.draft import path_of, scalar
 from rowgate.config import Document
-from rowgate.mapping.steps import read_steps
+from rowgate.mapping.path import read_steps
 
 
 @pytest.fixture

@@ -278,13 +278,18 @@ def test_a_load_waits_for_another_and_then_gives_up(site: Site):
     site.project.monkeypatch.setenv("ROWGATE_LOCK_SECONDS", "0")
     connection = find_connection("db")
     with open_target(connection) as first, open_target(connection) as second:
-        with first.transaction("t"), pytest.raises(TransientError, match="locked"), second.transaction("t"):
+        with (
+            first.transaction({"t": None}),
+            pytest.raises(TransientError, match="locked"),
+            second.transaction({"t": None}),
+        ):
             pass
-        with second.transaction("t"):
-            second.run_script("CREATE TABLE t (id INT)")
+        with second.transaction({"t": None}):
+            second.rows("CREATE TABLE t (id INT)")
     assert site.has_table("t")
 
 
+@pytest.mark.slow
 def test_concurrent_first_loads_append_once(site: Site):
     """Two runs race for one table, and a third for the ledger that none has created yet."""
     site.project.write("in.csv", "id\n" + "".join(f"{n}\n" for n in range(500)))

@@ -123,16 +123,17 @@ def round_trip(site: Site, columns: dict[str, list], *, own_sql: bool = False) -
         target.zone = BERLIN
         for declared, values in columns.items():
             name, column = names[declared], Column.from_python(values)
-            with target.transaction("t"):
+            with target.transaction({"t": None}) as transaction:
                 shape = target.shape("t")
-                target.delete(shape, None)
+                writer = transaction.writer(shape, None)
+                writer.delete(None)
                 rows = Rows({"id": Column.from_python(range(len(values))), name: column}, len(values))
                 if own_sql:
                     statement = Statement(f"INSERT INTO t (id, {name}) VALUES (:id, :{name})", target.dialect)
                     target.execute(statement, rows, {at: shape.slot(one) for at, one in statement.columns().items()})
                 else:
                     rows = rows.filter(~target.misfits(column, shape.slot(name)))
-                    target.write(shape, {shape.slot(one): value for one, value in rows.columns.items()}, None)
+                    writer.write({shape.slot(one): value for one, value in rows.columns.items()})
             tables = source.read(Query(f"SELECT id, {name} FROM t", {}, BERLIN))
             stored = {row["id"]: row[name] for table in tables for row in table.to_python()}
             found[declared] = [stored.get(id, NO) for id in range(len(values))]

@@ -18,7 +18,7 @@ from tests.databases.test_sources import MYSQL_VALUES, POSTGRES_VALUES, fill
 def execute(sql: str, *records: dict) -> tuple[list[dict], list[int]]:
     """The rows that a statement gives, and the positions of the records that were refused."""
     tables: list[Rows] = []
-    with open_target(find_connection("db")) as target, target.transaction(None):
+    with open_target(find_connection("db")) as target, target.transaction({}):
         failures = target.execute(Statement(sql, target.dialect), Rows.from_records(records or [{}]), {}, tables.append)
     return [row for table in tables for row in table.to_python()], failures.frame()[
         "index"
@@ -86,8 +86,12 @@ def test_pipelines_whose_names_differ_by_case_have_their_own_records(site: Site)
 @on_servers
 def test_a_lost_connection_is_transient_and_commits_nothing(site: Site):
     site.execute("CREATE TABLE t (id INT)")
-    with open_target(find_connection("db")) as target, pytest.raises(TransientError), target.transaction("t"):
-        target.run_script("INSERT INTO t VALUES (1)")
+    with (
+        open_target(find_connection("db")) as target,
+        pytest.raises(TransientError),
+        target.transaction({"t": None}) as transaction,
+    ):
+        transaction.run_script("INSERT INTO t VALUES (1)")
         site.cut_connections()
         target.rows("SELECT 1")
     assert site.rows("SELECT * FROM t") == []
@@ -208,6 +212,6 @@ def test_a_statements_rows_have_the_values_that_a_source_gives(site: Site):
     values, *settings = (POSTGRES_VALUES,) if site.kind == "postgres" else (MYSQL_VALUES, "SET sql_mode = ''")
     fill(site, [value for value in values if value[0] not in ("FLOAT", "money")], *settings)
     tables: list[Rows] = []
-    with open_target(find_connection("db")) as target, target.transaction(None):
-        target.execute(Statement("SELECT * FROM t ORDER BY id"), Rows({}, 1), {}, tables.append)
+    with open_target(find_connection("db")) as target, target.transaction({}):
+        target.execute(Statement("SELECT * FROM t ORDER BY id", target.dialect), Rows({}, 1), {}, tables.append)
     assert [decoder.decode(row) for row in tables[0].to_json()] == site.read("SELECT * FROM t ORDER BY id")

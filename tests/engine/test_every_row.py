@@ -30,7 +30,7 @@ def records(chance):
         yield json.dumps(record) if chance.random() < 0.95 else '{"id": '
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 4)) for n in range(12)])
 def test_counts_add_up_at_any_batch_size_and_through_staging(project, monkeypatch, seed):
     chance = random.Random(seed)
     project.write("in.ndjson", "\n".join(records(chance)))

@@ -39,6 +39,7 @@ def sabotage(project, fault, source, load):
 
 
 @pytest.mark.parametrize("mode", LOADS)
+@pytest.mark.slow
 def test_kill_9_in_each_step_at_many_moments(project, mode):
     source, load, before, complete = LOADS[mode]
     trials = sabotage(project, "kill", source, load)
@@ -48,6 +49,7 @@ def test_kill_9_in_each_step_at_many_moments(project, mode):
         assert trial["retried"] == complete
 
 
+@pytest.mark.slow
 def test_a_full_disk_under_staging_or_the_target_is_transient(project):
     source, load, before, complete = LOADS["cursor"]
     trials = sabotage(project, "full", source, load)

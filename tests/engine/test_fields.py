@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rowgate.config import Config
-from rowgate.engine.pipeline import Program
+from rowgate.engine.pipeline import Pipeline
 
 RULES = "validate: {rules: {id: required, mail: {path: $.address, rule: email}}}\n"
 TABLE = "load: {database: out.db, table: t, key: [id]}\n"
@@ -81,7 +81,7 @@ def test_a_mask_hides_every_column_behind_a_field(mask, masked):
         load: {{database: out.db, table: t, key: [id]}}
         report: {{mask: {mask}}}
     """
-    exposure = Program(Config.parse(Path("/p/config.yaml"), text)).lineage.exposure()
+    exposure = Pipeline(Config.parse(Path("/p/config.yaml"), text)).tables[0].lineage.exposure()
     assert set(exposure.shown) == {"id", "given", "family", "tax_id", "home"}
     assert set(exposure.masked) & set(exposure.shown) == masked
     assert exposure.origins["load"]["label"] == ("given", "family")

@@ -151,6 +151,7 @@ def test_a_lock_timeout_is_transient_and_the_source_is_read_without_the_lock(pro
 
 
 @pytest.mark.parametrize(("mode", "rows"), [("key: n", 2), ("mode: append", 2), ("mode: replace", 2)])
+@pytest.mark.slow
 def test_runs_that_start_together_wait_their_turn(project, mode, rows):
     project.write("in.csv", "n\n1\n2\n")
     project.config(f"{{source: {{file: in.csv}}, load: {{database: out.db, table: t, {mode}}}}}")
@@ -167,7 +168,7 @@ def test_unique_and_max_rejected_hold_across_partitions(project):
         load: {database: out.db, table: t, mode: append}
     """)
     parts = by_task.stage_parts()
-    assert [part["tally"]["read"] for part in parts] == [2, 1, 1]
+    assert [part["counts"]["read"] for part in parts] == [2, 1, 1]
     with pytest.raises(StaleReadError, match="one whole reading"):
         load(*parts[:2])
     assert load(*parts) == (4, 3, 1)

@@ -22,9 +22,10 @@ def people(project):
 
 def test_json_has_the_fixed_fields_and_the_rejects_keep_the_row_as_read(people):
     run = people.run("--run-id", "first")
-    assert list(run.summary) == [
-        *("pipeline", "run_id", "status", "error", "read", "loaded", "rejected", "skipped", "report", "rejects")
-    ]
+    assert set(run.summary) == {
+        *("pipeline", "run_id", "status", "error", "notes", "tables", "target", "mailed", "report", "rejects"),
+        *("read", "loaded", "rejected", "skipped", "inserted", "updated", "deleted"),
+    }
     assert (run.exit, run.summary["run_id"], run.summary["status"], run.counts) == (0, "first", "success", (3, 2, 1))
     assert run.rejects == [
         {
@@ -41,7 +42,8 @@ def test_json_has_the_fixed_fields_and_the_rejects_keep_the_row_as_read(people):
 def test_the_closing_summary_gives_counts_and_paths(people):
     lines = people.cli("run", ".").stdout.splitlines()
     assert lines[0].startswith("pipeline: 3 read, 2 loaded, 1 rejected in ")
-    assert [Path(line.split()[1]).name for line in lines[1:]] == ["report.html", "rejects.ndjson"]
+    assert [Path(line.split()[1]).name for line in lines[2:]] == ["report.html", "rejects.ndjson"]
+    assert lines[1].split() == ["changed", "2", "inserted"]
 
 
 def test_only_the_owner_can_read_a_run_and_no_batch_is_left(people):

@@ -32,11 +32,11 @@ def test_placeholders_are_found_outside_strings_and_comments(dialect, sql, place
     ],
 )
 def test_what_a_statement_does(sql, is_select, may_repeat):
-    assert (Statement(sql).is_select, Statement(sql).may_repeat) == (is_select, may_repeat)
+    assert (Statement(sql, "mysql").is_select, Statement(sql, "mysql").may_repeat) == (is_select, may_repeat)
 
 
 def test_an_insert_names_its_table_and_the_column_of_each_bare_placeholder():
-    statement = Statement('INSERT INTO main."my t" (a, "b b", c) VALUES (:x, :y, f(:z, 1))')
+    statement = Statement('INSERT INTO main."my t" (a, "b b", c) VALUES (:x, :y, f(:z, 1))', "sqlite")
     assert (statement.table, list(statement.columns().values())) == ("main.my t", ["a", "b b"])
 
 

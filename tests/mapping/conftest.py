@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rowgate.config import Document
-from rowgate.config.pipeline import Map
+from rowgate.config.pipeline import MapSection
 from rowgate.config.section import build
 from rowgate.data import Reading, Rows
 from rowgate.mapping import Clock, Mapper
@@ -27,7 +27,7 @@ def clock() -> Clock:
 def mapper(clock: Clock) -> Callable[[str], Mapper]:
     def make(config: str) -> Mapper:
         document = Document.parse(textwrap.dedent(config).lstrip("\n"), "config.yaml")
-        section = build(Map, document.data, document.place)
+        section = build(MapSection, document.data, document.place)
         return Mapper(section.mapping, section.transformers, document.place, clock)
 
     return make

@@ -201,7 +201,7 @@ def test_compiling_a_mapping_imports_no_dataframe_library():
     script = """
 import sys, datetime, zoneinfo
 from rowgate.config import Document
-from rowgate.config.pipeline import Map
+from rowgate.config.pipeline import MapSection
 from rowgate.config.section import build
 from rowgate.mapping import Clock, Mapper
 for text, spared in [
@@ -212,7 +212,7 @@ for text, spared in [
      {"polars"}),
 ]:
     document = Document.parse(text, "config.yaml")
-    section = build(Map, document.data, document.place)
+    section = build(MapSection, document.data, document.place)
     clock = Clock(datetime.datetime.now(datetime.UTC), zoneinfo.ZoneInfo("UTC"))
     Mapper(section.mapping, section.transformers, document.place, clock)
     assert not spared & sys.modules.keys()

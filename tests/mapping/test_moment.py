@@ -90,7 +90,7 @@ def test_reading_and_writing_match_the_standard_library(pattern, codes, mapper):
         ("format: 'HH:mm Z'", "2026-01-01T08:00:00-05:00", "14:00 +01:00"),
         ("format: 'HH:mm ZZ'", "2026-07-01T08:00:00", "08:00 +0200"),
         ("format: 'HH:mm Z'", "2026-03-29T02:30:00", "03:30 +02:00"),
-        ("format: 'HH:mm Z'", "2026-10-25T02:30:00", "02:30 +02:00"),
+        ("format: 'HH:mm Z'", "2026-10-25T02:30:00", "02:30 +01:00"),
         ("format: X", "2026-07-01T11:30:12", "1782898212"),
         ("pattern: x, format: LLL", 1782898212345, "July 1, 2026 11:30 AM"),
         ("pattern: 'h:mm A', format: 'HH:mm'", "1:05 PM", "13:05"),

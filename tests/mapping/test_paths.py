@@ -126,5 +126,5 @@ def test_a_bad_path_is_a_config_error(text):
 
 
 def test_a_path_that_fails_on_a_row_says_so_without_the_value():
-    with pytest.raises(RowgateError, match=r"^config.yaml:7: the path \$.`parent` failed on a row"):
-        find("$.`parent`", [{"a": 1}])
+    with pytest.raises(RowgateError, match=r"^config.yaml:7: the path \$.a.`parent`.`parent` failed on a row"):
+        find("$.a.`parent`.`parent`", [{"a": 1}])

@@ -126,11 +126,11 @@ def test_the_report_step_imports_no_dataframe_library_and_no_airflow(project):
     script = """if True:
         import sys
         from rowgate import report
-        from rowgate.config.pipeline import Report
+        from rowgate.config.pipeline import ReportSection
         from rowgate.staging import RunFolder
         [folder] = RunFolder.find("pipeline")
         report.publish(folder, folder.summary())
-        report.send(folder, folder.summary(), Report(), None)
+        report.send(folder, folder.summary(), ReportSection(), None)
         print(sorted({"polars", "pyarrow", "airflow", "smtplib", "xlsxwriter"} & sys.modules.keys()))
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['xlsxwriter']\n"

@@ -279,6 +279,7 @@ def test_an_edited_cell_keeps_the_controls_that_it_showed_as_pictures(project):
 
 
 @pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
+@pytest.mark.slow
 def test_the_workbook_survives_libreoffice(project):
     records = [{"a": value} for value in AWKWARD]
     project.write("rejected.xlsx", workbook_of(records))

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rowgate.config import Document
-from rowgate.config.pipeline import Validate
+from rowgate.config.pipeline import ValidateSection
 from rowgate.config.section import build
 from rowgate.data import Reading, Rows
 from rowgate.mapping import Clock
@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
 
 def make_validator(rules: str | dict, zone: str = "UTC", **options: Any) -> Validator:
     document = Document.parse(textwrap.dedent(rules).lstrip("\n") if isinstance(rules, str) else "", "config.yaml")
-    section = build(Validate, {"rules": document.data or rules}, document.place)
+    section = build(ValidateSection, {"rules": document.data or rules}, document.place)
     return Validator(section.rules, document.place, Clock(datetime(2026, 7, 1, tzinfo=UTC), ZoneInfo(zone)), **options)
 
 

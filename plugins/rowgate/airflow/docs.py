@@ -4,22 +4,21 @@ import re
 from collections.abc import Iterator
 
 from rowgate.config.language import Rules
-from rowgate.engine.pipeline import Program
+from rowgate.config.pipeline import TableSection
 
 
-def describe(program: Program) -> str:
-    pipeline = program.pipeline
-    source, load = pipeline.source, pipeline.load
+def describe(table: TableSection) -> str:
+    source, load = table.source, table.load
     lines = ["### Source", ""]
     if source.query:
         cursor = f", changes by {_code(source.cursor)}" if source.cursor else ""
         lines += [f"{_code(source.connection or str(source.database))}{cursor}", "", _block(source.query, "sql")]
     else:
         lines += [_code(str(source.file))]
-    if rules := list(_rules(pipeline.validation.rules, "")):
+    if rules := list(_rules(table.validation.rules, "")):
         lines += ["", "### Rules", "", *rules]
-    if pipeline.validation.max_rejected:
-        lines += ["", f"The run fails if more than {pipeline.validation.max_rejected} of the rows are rejected."]
+    if table.validation.max_rejected:
+        lines += ["", f"The run fails if more than {table.validation.max_rejected} of the rows are rejected."]
     lines += ["", "### Target", ""]
     database = _code(load.connection or str(load.database))
     if load.query:

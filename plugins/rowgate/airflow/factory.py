@@ -15,8 +15,8 @@ from rowgate.airflow.docs import describe, describe_error
 from rowgate.airflow.form import form
 from rowgate.config import Config, find_configs
 from rowgate.config.loader import pipeline_name
-from rowgate.engine.pipeline import Program
-from rowgate.engine.scheduling import check_schedulable, dag_id_of
+from rowgate.engine.pipeline import Pipeline, dag_id_of
+from rowgate.engine.table import Table
 from rowgate.engine.window import PRESETS
 from rowgate.errors import ConfigError
 
@@ -42,9 +42,9 @@ def build_dags(folder: str | Path) -> dict[str, DAG]:
 
 def _build(dag_id: str, path: Path) -> DAG:
     try:
-        program = Program(Config.read(path))
-        check_schedulable(program)
-        dag = _pipeline_dag(program)
+        compiled = Pipeline(Config.read(path))
+        compiled.check_schedulable()
+        dag = _pipeline_dag(compiled)
         dag.validate()  # type: ignore[no-untyped-call]
     except ConfigError as error:
         return _broken_dag(dag_id, path, str(error))
@@ -53,10 +53,10 @@ def _build(dag_id: str, path: Path) -> DAG:
     return dag
 
 
-def _pipeline_dag(program: Program) -> DAG:
-    pipeline, path = program.pipeline, program.config.path
+def _pipeline_dag(compiled: Pipeline) -> DAG:
+    pipeline, path = compiled.settings, compiled.config.path
     settings, zone, start = pipeline.airflow, pendulum.timezone(pipeline.timezone), pipeline.start_date
-    catches_up = program.is_windowed and bool(pipeline.schedule)
+    catches_up = compiled.is_windowed and bool(pipeline.schedule)
     arguments = {
         "retries": settings.retries,
         "retry_delay": settings.retry_delay,
@@ -64,9 +64,9 @@ def _pipeline_dag(program: Program) -> DAG:
     }
     arguments |= {"owner": settings.owner, "pool": settings.pool, "queue": settings.queue}
     dag = DAG(
-        dag_id=program.config.name,
+        dag_id=compiled.name,
         description=pipeline.description,
-        doc_md=describe(program),
+        doc_md="\n\n".join(map(describe, pipeline.tables)),
         # A cron string alone would give intervals of no width.
         schedule=CronDataIntervalTimetable(PRESETS.get(pipeline.schedule, pipeline.schedule), zone)
         if pipeline.schedule
@@ -75,13 +75,14 @@ def _pipeline_dag(program: Program) -> DAG:
         catchup=catches_up,
         max_active_runs=1,
         default_args={name: value for name, value in arguments.items() if value is not None},
-        params=form(program),
+        params=form(compiled),
         tags={TAG, *settings.tags},
         auto_register=False,
     )
     with dag:
         steps = _partitioned_steps(path) if pipeline.source.partitions else _steps(path)
-        steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output, outlets=_assets(program)))
+        outlets = [_asset(table) for table in compiled.tables if table.name]
+        steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output, outlets=outlets))
         _finish(steps, path)
     return dag
 
@@ -105,12 +106,12 @@ def _finish(steps: list[Any], path: Path) -> None:
     operators.CleanupOperator(task_id="cleanup", config=path).set_upstream([steps[-1], report])
 
 
-def _assets(program: Program) -> list[Asset]:
+def _asset(table: Table) -> Asset:
     """Named by the config alone: looking a connection up would slow every parse."""
-    load = program.pipeline.load
-    database = load.connection or str(program.target_connection().path.resolve()).lstrip("/")
-    uri = f"rowgate://{'' if load.connection else 'sqlite/'}{quote(database)}/{quote(program.table or '', safe='')}"
-    return [Asset(uri)] if program.table else []
+    load = table.load
+    database = load.connection or str(table.target_connection().path.resolve()).lstrip("/")
+    uri = f"rowgate://{'' if load.connection else 'sqlite/'}{quote(database)}/{quote(table.name, safe='')}"
+    return Asset(uri)
 
 
 def _broken_dag(dag_id: str, path: Path, error: str) -> DAG:

@@ -2,31 +2,32 @@
 
 from decimal import Decimal
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import Any
 
 from airflow.sdk import Context, Param
 
 from rowgate.config import Config
-from rowgate.engine.pipeline import Program
+from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.request import Request
 from rowgate.errors import ConfigError
 from rowgate.files.listing import Inbox, fixed_folder
+from rowgate.staging.summary import Trigger
 
 _OWN = ("from", "to", "full", "again", "file")
-_TRIGGERS: dict[str, Literal["scheduled", "backfill"]] = {"scheduled": "scheduled", "backfill": "backfill"}
+_TRIGGERS: dict[str, Trigger] = {"scheduled": "scheduled", "backfill": "backfill"}
 
 
-def form(program: Program) -> dict[str, Param]:
+def form(pipeline: Pipeline) -> dict[str, Param]:
     """Only what this pipeline can use."""
-    source, fields = program.pipeline.source, {}
-    for name, default in program.pipeline.params.items():
+    source, fields = pipeline.settings.source, {}
+    for name, default in pipeline.settings.params.items():
         fields[name] = _param(default)
-    if source.cursor or program.is_windowed:
-        example = f"such as 2026-07-01 or 2026-07-01T08:00, in {program.pipeline.timezone}"
+    if source.cursor or pipeline.is_windowed:
+        example = f"such as 2026-07-01 or 2026-07-01T08:00, in {pipeline.settings.timezone}"
         fields["from"] = _optional("From", f"Read from this time or id, {example}. The cursor stays where it is.")
         fields["to"] = _optional("To", "Read up to, but not including, this time or id.")
     fields["full"] = Param(False, type="boolean", title="Full", description="Read everything, not only what is new.")
-    if program.adds_rows:
+    if not all(table.mode.may_repeat for table in pipeline.tables):
         fields["again"] = Param(
             False, type="boolean", title="Again", description="Append rows that were appended before."
         )
@@ -35,7 +36,7 @@ def form(program: Program) -> dict[str, Param]:
     return fields
 
 
-def trigger_of(context: Context) -> Literal["manual", "scheduled", "backfill"]:
+def trigger_of(context: Context) -> Trigger:
     run_type = context["dag_run"].run_type
     return _TRIGGERS.get(getattr(run_type, "value", run_type), "manual")
 

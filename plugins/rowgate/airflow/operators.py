@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,6 +13,7 @@ from urllib.parse import quote
 from airflow.configuration import conf
 from airflow.sdk import BaseOperator, BaseOperatorLink, Context, TriggerRule
 
+from rowgate import limits
 from rowgate.airflow.form import request_of, trigger_of
 from rowgate.airflow.placement import check_placement
 from rowgate.config import Config
@@ -32,12 +34,16 @@ if TYPE_CHECKING:
 @contextmanager
 def _retrying(*also: type[RowgateError]) -> Iterator[None]:
     """Lets Airflow retry only what a retry can mend."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
     try:
         yield
     except RowgateError as error:
         if isinstance(error, (TransientError, *also)):
             raise
         raise AirflowFailException(str(error)) from None
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def report_address(dag_id: str, run_id: str) -> str:
@@ -144,9 +150,11 @@ class LoadOperator(_FromManifest):
     def execute(self, context: Context) -> tasks.Json:
         manifests = [self.manifest] if isinstance(self.manifest, dict) else list(self.manifest)
         with _retrying():
-            result = tasks.load(manifests, partial(check_placement, task=self))
+            result = tasks.load(manifests, lambda pipeline: check_placement(pipeline.config, self))
         for asset in self.outlets:
-            context["outlet_events"][asset].extra = {name: result[name] for name in ("read", "loaded", "rejected")}
+            context["outlet_events"][asset].extra = {
+                name: value for name, value in result.items() if name not in ("pipeline", "folder")
+            }
         return result
 
 

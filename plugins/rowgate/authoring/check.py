@@ -9,8 +9,8 @@ from pathlib import Path
 from rowgate.authoring.salvage import well_formed, well_shaped
 from rowgate.config import Config
 from rowgate.config.loader import config_in, configs_folder, find_configs, locate, pipeline_name, read_document
-from rowgate.engine.pipeline import Program
-from rowgate.engine.scheduling import check_schedulable
+from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.table import Table
 from rowgate.errors import ConfigError, RowgateError
 
 
@@ -56,16 +56,16 @@ def check_pipeline(pipeline: str, *, connect: bool = False) -> Diagnosis:
         path = locate(pipeline)
         diagnosis.name = pipeline_name(path)
         config = _read(path, diagnosis)
-        with closing(_compile(config, diagnosis)) as program:
+        with closing(_compile(config, diagnosis)) as compiled:
             is_sound = not diagnosis.problems
             with diagnosis.noting_errors():
-                check_schedulable(program)
+                compiled.check_schedulable()
             if is_sound:
-                diagnosis.notes += _notes(program)
+                diagnosis.notes += [note for table in compiled.tables for note in _notes(table)]
             if is_sound and connect:
                 from rowgate.authoring.probe import probe
 
-                diagnosis.notes += probe(program, diagnosis.noting_errors)
+                diagnosis.notes += probe(compiled, diagnosis.noting_errors)
     return diagnosis
 
 
@@ -78,16 +78,16 @@ def _read(path: Path, diagnosis: Diagnosis) -> Config:
         return rest
 
 
-def _compile(config: Config, diagnosis: Diagnosis) -> Program:
+def _compile(config: Config, diagnosis: Diagnosis) -> Pipeline:
     with diagnosis.noting_errors():
-        return Program(config)
-    return Program(well_formed(config))
+        return Pipeline(config)
+    return Pipeline(well_formed(config))
 
 
-def _notes(program: Program) -> Iterator[str]:
-    if fields := program.row_by_row:
+def _notes(table: Table) -> Iterator[str]:
+    if fields := table.row_by_row:
         yield f"These run row by row, which is many times slower: {', '.join(fields)}."
-    if program.adds_rows and program.query and not program.is_windowed:
+    if not table.mode.may_repeat and table.query and not table.is_windowed:
         yield (
             "The query has no window, so each new run appends all of its rows again. "
             "To add each row once, give load a `key`, or use :window_start and :window_end."

@@ -3,33 +3,35 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 
 from rowgate import storage
 from rowgate.data import Chunk, Column, Rows, Type
 from rowgate.databases import Query, open_source, open_target
-from rowgate.engine.pipeline import Program
-from rowgate.engine.planning import inbox_of
+from rowgate.engine.chain import Stream
+from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.read import checked_columns
+from rowgate.engine.table import Table
 from rowgate.engine.window import ALL_TIME, WINDOW_NAMES, dated_paths
-from rowgate.engine.writers import QueryWriter, TableWriter
 from rowgate.errors import RowgateError
 from rowgate.files import format_of, has_header, read_file
 
 
-def probe(program: Program, noting_errors: Callable[[], AbstractContextManager[None]]) -> list[str]:
-    """What was found. The source, the target and the mail are each tried whatever became of the others."""
+def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager[None]]) -> list[str]:
+    """What was found. Each source, the target and the mail are tried whatever became of the others."""
     notes: list[str] = []
-    columns: dict[str, Type] = {}
-    values = program.pipeline.params | dict(zip(WINDOW_NAMES, ALL_TIME, strict=True))
-    with noting_errors():
-        chunk, note = _query(program, values) if program.query else _file(program)
-        notes.append(note)
-        if chunk:
-            rows = program.map(program.validate(program.admit(chunk))).rows
-            columns = {name: column.type for name, column in rows.columns.items()}
-    with noting_errors():
-        notes += _target(program, columns, values)
-    if (report := program.pipeline.report).to:
+    values = pipeline.settings.params | dict(zip(WINDOW_NAMES, ALL_TIME, strict=True))
+    for table in pipeline.tables:
+        columns: dict[str, Type] = {}
+        with noting_errors():
+            chunk, note = _query(table, values) if table.query else _file(table)
+            notes.append(note)
+            start = Stream(partial(map, table.admit, [chunk] if chunk else []))
+            for batch in start.through(table.validate, table.map).batches():
+                columns = {name: column.type for name, column in batch.rows.columns.items()}
+        with noting_errors():
+            notes += _target(table, columns, values)
+    if (report := pipeline.settings.report).to:
         from rowgate.report.smtp import try_login
 
         with noting_errors():
@@ -38,18 +40,18 @@ def probe(program: Program, noting_errors: Callable[[], AbstractContextManager[N
     return notes
 
 
-def _query(program: Program, values: dict[str, object]) -> tuple[Chunk, str]:
-    connection, pipeline = program.source_connection(), program.pipeline
+def _query(table: Table, values: dict[str, object]) -> tuple[Chunk, str]:
+    connection, pipeline = table.source_connection(), table.config.pipeline
     with open_source(connection) as source:
-        columns = checked_columns(program, source, Query(str(pipeline.source.query), values, pipeline.zone))
-    table = Rows({name: Column.from_python([], type) for name, type in columns.items()}, 0)
-    return Chunk(table), f"The query on {connection.label} has every column that the config reads."
+        columns = checked_columns(table, source, Query(str(table.source.query), values, pipeline.zone))
+    rows = Rows({name: Column.from_python([], type) for name, type in columns.items()}, 0)
+    return Chunk(rows), f"The query on {connection.label} has every column that the config reads."
 
 
-def _file(program: Program) -> tuple[Chunk | None, str]:
+def _file(table: Table) -> tuple[Chunk | None, str]:
     """The start of the newest file."""
-    inbox, source, lineage = inbox_of(program), program.pipeline.source, program.lineage
-    (location,) = dated_paths(str(source.file), None, program.pipeline)
+    inbox, source, lineage = table.inbox, table.source, table.lineage
+    (location,) = dated_paths(str(source.file), None, table.config.pipeline)
     if not (names := inbox.matching(location) if inbox.is_pattern(location) else [location]):
         return None, f"No file matches {location} yet, so its columns were not checked."
     name, wanted = names[-1], lineage.columns(optional=False)
@@ -66,8 +68,8 @@ def _file(program: Program) -> tuple[Chunk | None, str]:
     return Chunk(chunk.table.slice(0, 0), chunk.reading), f"{name} has every column that the config reads."
 
 
-def _target(program: Program, columns: dict[str, Type], values: dict[str, object]) -> Iterator[str]:
-    connection, load = program.target_connection(), program.pipeline.load
+def _target(table: Table, columns: dict[str, Type], values: dict[str, object]) -> Iterator[str]:
+    connection, load = table.target_connection(), table.load
     if connection.type == "sqlite":
         nearest = next(path for path in (connection.path, *connection.path.parents) if os.path.exists(path))  # noqa: PTH110 - which never raises
         if not os.access(nearest, os.W_OK) or nearest.is_dir() == (nearest == connection.path):
@@ -75,5 +77,4 @@ def _target(program: Program, columns: dict[str, Type], values: dict[str, object
                 f"{connection.label}: cannot write {connection.path}. Check the path and its permissions."
             )
     with open_target(connection) as target:
-        writer = QueryWriter(target, load.query, values) if load.query else TableWriter(target, load)
-        yield from writer.rehearse(columns) or [f"The target, {connection.label}, is ready."]
+        yield from table.mode(target, load, values).rehearse(columns) or [f"The target, {connection.label}, is ready."]

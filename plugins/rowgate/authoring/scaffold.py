@@ -8,8 +8,7 @@ from rowgate.authoring.draft import Draft
 from rowgate.authoring.schema import schema_text
 from rowgate.config import Config
 from rowgate.config.loader import config_in, configs_folder
-from rowgate.engine.pipeline import Program
-from rowgate.engine.scheduling import dag_id_of
+from rowgate.engine.pipeline import Pipeline, dag_id_of
 from rowgate.errors import ConfigError
 
 SCHEMA = "config.schema.json"  # beside the pipelines' folders, where an editor finds it however rowgate is installed
@@ -24,7 +23,7 @@ def create_pipeline(name: str, propose: Callable[[Path], Draft]) -> tuple[Path, 
         raise ConfigError(f"{existing} exists already. Edit it, remove it or choose another name.")
     path, draft = folder / "config.yaml", propose(folder)
     text = draft.text(name, f"../{SCHEMA}")
-    Program(Config.parse(path, text)).close()
+    Pipeline(Config.parse(path, text)).close()
     with storage.explained(path):
         folder.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:

@@ -20,7 +20,7 @@ def main() -> None:
     except SystemExit as stop:
         if not isinstance(stop.code, int | None):
             raise
-        # A reader's thread may still be inside a driver, where the interpreter's own shutdown would wait or crash.
+        # Every thread has ended. Unloading polars and the rest would only add a tenth to a small run.
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(stop.code or 0)

@@ -1,12 +1,10 @@
 """`rowgate check`."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from rowgate.terminal import exiting_on_error, say
+from rowgate.terminal import exiting_on_error, results_only, say
 
 
 def check(
@@ -21,7 +19,7 @@ def check(
     with exiting_on_error():
         exit_code = 0
         for name in every_pipeline(pipelines or []):
-            with redirect_stdout(sys.stderr):  # Airflow, where a connection needs it, logs to stdout
+            with results_only():
                 diagnosis = check_pipeline(name, connect=connect)
             count = len(diagnosis.problems)
             outcome = f"{count} problem{'s' * (count > 1)}" if count else "ok"

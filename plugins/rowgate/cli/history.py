@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option, echo
 
 from rowgate.cli.grid import Cell, grid, one_line
-from rowgate.cli.run import COUNTS, Pipeline
+from rowgate.cli.run import PipelineName
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.terminal import exiting_on_error, say
 
 if TYPE_CHECKING:
     from rowgate.staging import RunFolder
 
+_COUNTS = ("read", "loaded", "rejected", "skipped", "inserted", "updated", "deleted")
 _COLORS = {"success": "green", "failed": "red", "running": "yellow"}
 
 
 def history(
-    pipeline: Pipeline,
+    pipeline: PipelineName,
     as_json: Annotated[bool, Option("--json", help="Print the runs as a JSON array.")] = False,
     limit: Annotated[int, Option(min=0, help="How many runs to show; 0 shows all.")] = 20,
 ) -> None:
@@ -55,6 +56,8 @@ def _folders(pipeline: str) -> tuple[str, list[RunFolder]]:
 
 
 def _runs(folders: list[RunFolder]) -> Iterator[dict[str, Any]]:
+    from rowgate.api import Outcome
+
     for folder in folders:
         try:
             summary = folder.summary()
@@ -62,16 +65,13 @@ def _runs(folders: list[RunFolder]) -> Iterator[dict[str, Any]]:
             say(str(error), "yellow", err=True)
             continue
         if summary:
-            run = {name: getattr(summary, name) for name in ("pipeline", "run_id", "status", "error", *COUNTS)}
-            for name, path in (("report", folder.report), ("rejects", folder.rejects)):
-                run[name] = str(path) if path.exists() else None
-            for name, moment in (("started", summary.started), ("finished", summary.finished)):
-                run[name] = moment and f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-            yield run
+            times = {"started": summary.started, "finished": summary.finished}
+            texts = {name: time and f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for name, time in times.items()}
+            yield Outcome.of_run(folder, summary).fields() | texts
 
 
 def _print_runs(runs: list[dict[str, Any]]) -> None:
-    header, *lines = grid(["started (UTC)", "status", *COUNTS, "run"], list(map(_row, runs)))
+    header, *lines = grid(["started (UTC)", "status", *_COUNTS, "run"], list(map(_row, runs)))
     echo(header)
     for line, run in zip(lines, runs, strict=True):
         echo(line)
@@ -84,6 +84,6 @@ def _row(run: dict[str, Any]) -> list[Cell]:
     return [
         Cell(run["started"].replace("T", " ").rstrip("Z")),
         Cell(run["status"], _COLORS[run["status"]]),
-        *(Cell(f"{run[name]:,}", is_number=True) for name in COUNTS),
+        *(Cell("" if run[name] is None else f"{run[name]:,}", is_number=True) for name in _COUNTS),
         Cell(run["run_id"]),
     ]

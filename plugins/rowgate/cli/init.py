@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from rowgate.errors import ConfigError, RowgateError
-from rowgate.terminal import exiting_on_error, progress_bar, say
+from rowgate.terminal import exiting_on_error, progress_bar, results_only, say
 
 if TYPE_CHECKING:
     from rowgate.authoring.draft import Draft
@@ -39,7 +37,7 @@ def init(
             propose = partial(_from_table, table, connection, database)
         else:
             raise ConfigError("give either --file, or --table with --connection or --database. --set is for a file.")
-        with progress_bar(name), redirect_stdout(sys.stderr):
+        with progress_bar(name), results_only():
             path, draft = create_pipeline(name, propose)
     key = f"the key {', '.join(draft.key)}" if draft.key else f"no key, so its mode is {draft.mode}"
     count = len(draft.fields)

@@ -1,24 +1,31 @@
 """What `rowgate run --dry-run` prints."""
 
 import shutil
+import textwrap
 from decimal import Decimal
 from typing import Any
 
 import typer
 
+from rowgate.api import Preview
 from rowgate.cli.grid import Cell, grid, one_line
 from rowgate.data.values import to_json
-from rowgate.engine.preview import Preview
+from rowgate.engine.preview import Rehearsal
 from rowgate.report.cells import clip
 from rowgate.terminal import say
 
 _CELL_LENGTH = 40
 
 
-def print_preview(name: str, preview: Preview) -> None:
-    tally, width = preview.tally, shutil.get_terminal_size((120, 0)).columns
+def print_preview(preview: Preview) -> None:
+    for table in preview.tables:
+        _print_table(preview.outcome.pipeline, table)
+
+
+def _print_table(name: str, preview: Rehearsal) -> None:
+    tally, width = preview.counts, shutil.get_terminal_size((120, 0)).columns
     if fields := list(dict.fromkeys(field for row in preview.rows for field in row)):
-        say(f"{_heading('Good rows', len(preview.rows), tally.passed)}\n", "green")
+        say(f"{_heading('Good rows', len(preview.rows), tally.loaded)}\n", "green")
         header = [clip(field, _CELL_LENGTH) for field in fields]
         rows = [[_cell(row.get(field)) for field in fields] for row in preview.rows]
         typer.echo("\n".join(grid(header, rows, width)) + "\n")
@@ -28,8 +35,8 @@ def print_preview(name: str, preview: Preview) -> None:
             _print_reject(reject, width)
         say("")
     for note in preview.notes:
-        say(one_line(note))
-    counts = f"{tally.read:,} read, {tally.passed:,} {'good' if preview.error else 'would load'}"
+        say(textwrap.fill(one_line(note), width, break_long_words=False))
+    counts = f"{tally.read:,} read, {tally.loaded:,} {'good' if preview.error else 'would load'}"
     counts += f", {tally.rejected:,} rejected" + f", {tally.skipped:,} skipped" * bool(tally.skipped)
     ending = "Nothing was changed." + " A real run would fail:" * bool(preview.error)
     say(f"{name}: {counts}. {ending}", "red" if preview.error else "yellow" if tally.rejected else "green")

@@ -145,6 +145,7 @@ class LoadSection(Section):
         None, alias="mode", description="By default upsert, if there is a key."
     )
     keep: Names = Field((), description="Columns that are written on insert and never updated.")
+    touch: Names = Field((), description="Columns that are written on insert, and then only when another changes.")
     version: str | None = Field(None, description="A time or number column: an older row never overwrites a newer.")
     by: Names = Field((), description="replace: only the rows that share this run's values of these columns.")
     allow_empty: bool = Field(False, description="replace: allow a run with no good rows to empty the table.")
@@ -155,6 +156,12 @@ class LoadSection(Section):
     @property
     def mode(self) -> Literal["upsert", "append", "replace", "query"]:
         return "query" if self.query else self.stated_mode or "upsert"
+
+    @property
+    def named_fields(self) -> dict[str, tuple[str, ...]]:
+        """The fields that each key names."""
+        version = (self.version,) if self.version else ()
+        return {"key": self.key, "keep": self.keep, "touch": self.touch, "by": self.by, "version": version}
 
     @model_validator(mode="after")
     def _is_one_target(self) -> Self:
@@ -171,8 +178,13 @@ class LoadSection(Section):
         for name, mode in {"keep": "upsert", "version": "upsert", "by": "replace", "allow_empty": "replace"}.items():
             if getattr(self, name) and self.mode != mode:
                 raise ValueError(f"`{name}` applies only to `mode: {mode}`")
-        if self.version in self.keep:
-            raise ValueError("the `version` column must be updated. Take it out of `keep`")
+        if self.touch and (self.mode == "append" or not self.key):
+            raise ValueError("`touch` needs a `key` to compare rows by, and does not apply to `mode: append`")
+        for name, others in (("keep", ()), ("touch", self.key + self.keep)):
+            if self.version in getattr(self, name):
+                raise ValueError(f"the `version` column must be updated. Take it out of `{name}`")
+            if both := set(others) & set(getattr(self, name)):
+                raise ValueError(f'"{min(both)}" is never updated. Take it out of `{name}`')
         return self
 
 
@@ -204,7 +216,14 @@ class AirflowSection(Section):
     queue: str | None = Field(None, max_length=256)
 
 
-class PipelineSection(Section):
+class TableSection(Section):
+    source: SourceSection = Field(description="The file or the query to read.")
+    validation: ValidateSection = Field(default_factory=ValidateSection.model_construct, alias="validate")
+    map: MapSection | None = Field(None, description="Reshapes the good rows.")
+    load: LoadSection = Field(description="The table to write.")
+
+
+class PipelineSection(TableSection):
     description: str | None = Field(None, description="Shown in Airflow and in the report.")
     schedule: str | None = Field(None, description="A cron line or a preset. Leave it out for on-demand runs only.")
     timezone: str = Field("UTC", description="The zone of the schedule, and of times that have no offset.")
@@ -213,11 +232,16 @@ class PipelineSection(Section):
     )
     params: dict[str, AnyValue] = Field({}, description="Defaults for the trigger form and --param, bound as :name.")
     airflow: AirflowSection = Field(default_factory=AirflowSection.model_construct)
-    source: SourceSection = Field(description="The file or the query to read.")
-    validation: ValidateSection = Field(default_factory=ValidateSection.model_construct, alias="validate")
-    map: MapSection | None = Field(None, description="Reshapes the good rows.")
-    load: LoadSection = Field(description="The table to write.")
     report: ReportSection = Field(default_factory=ReportSection.model_construct)
+
+    @property
+    def tables(self) -> list[TableSection]:
+        return [self]
+
+    @property
+    def parts(self) -> int:
+        """How many tasks read the source side by side."""
+        return self.source.partitions.count if self.source.partitions else 1
 
     @property
     def zone(self) -> ZoneInfo:

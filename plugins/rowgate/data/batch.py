@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from rowgate.data.rows import Rows
 from rowgate.data.series import repeat
 from rowgate.lazy import pl
@@ -56,6 +58,11 @@ class Failures:
         """index, field, rule, message. Ask only when there are any."""
         return pl.concat(self._frames)
 
+    def among(self, mask: pl.Series) -> Failures:
+        """These failures of the rows that a mask chose, as failures of all the rows."""
+        self._frames = [frame.with_columns(index=mask.arg_true().gather(frame["index"])) for frame in self._frames]
+        return self
+
     def passed(self, height: int) -> pl.Series:
         """The mask of the rows that have no failure."""
         mask = repeat(True, height)
@@ -100,3 +107,35 @@ class Batch:
     def skip(self, mask: pl.Series) -> Batch:
         skipped = self.skipped + int(mask.sum())
         return replace(self, rows=self.rows.filter(~mask), index=self.index.filter(~mask), skipped=skipped)
+
+
+class Counts(msgspec.Struct, frozen=True):
+    """read = loaded + rejected + skipped. The others count rows of the table, and are None where that is not known."""
+
+    read: int = 0
+    loaded: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    inserted: int | None = None
+    updated: int | None = None
+    deleted: int | None = None
+
+    @staticmethod
+    def of(batch: Batch) -> Counts:
+        return Counts(batch.size, len(batch.rows), batch.rejected, batch.skipped)
+
+    def __add__(self, other: Counts) -> Counts:
+        pairs = ((getattr(self, name), getattr(other, name)) for name in Counts.__struct_fields__)
+        return Counts(*(mine if theirs is None else (mine or 0) + theirs for mine, theirs in pairs))
+
+    def uncommitted(self) -> Counts:
+        return Counts(self.read, 0, self.rejected, self.skipped)
+
+    def in_words(self) -> str:
+        skipped = f", {self.skipped:,} skipped" if self.skipped else ""
+        return f"{self.read:,} read, {self.loaded:,} loaded, {self.rejected:,} rejected{skipped}"
+
+    def changes_in_words(self) -> str:
+        changes = {"inserted": self.inserted, "updated": self.updated, "deleted": self.deleted}
+        words = ", ".join(f"{count:,} {name}" for name, count in changes.items() if count)
+        return words or ("" if self.inserted is None else "nothing")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from rowgate.data import types
 from rowgate.data.batch import Reading
 from rowgate.data.column import Column
+from rowgate.data.digits import EXPONENT, FRACTION, INTEGER
 from rowgate.data.series import choose, matches, repeat
 from rowgate.data.values import Kind
 from rowgate.errors import RowgateError
@@ -14,13 +15,13 @@ _STATE_THE_MARK = 'State `decimal: "."` or `decimal: ","` for the file.'
 AMBIGUOUS = f"Its separator could mark either decimals or thousands. {_STATE_THE_MARK}"
 
 _LONGEST = 1000  # Python refuses to read an integer of many more digits
-_JSON_DIGITS = r"^(0|-?[1-9][0-9]*|-?(0|[1-9][0-9]*)\.[0-9]+)$"
+_JSON_DIGITS = f"^({INTEGER}|{FRACTION})$"
 _GAP = r"\p{Zs}'’"
 _SIGN = "[-+−]?"
 
 
 def _ungrouped(mark: str) -> str:
-    return rf"([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)([eE][-+]?[0-9]{{1,3}})?"
+    return rf"([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)({EXPONENT})?"
 
 
 def _grouped(separator: str, mark: str) -> str:

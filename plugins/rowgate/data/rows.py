@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
@@ -10,7 +10,8 @@ from typing import Any
 
 from rowgate.data import types
 from rowgate.data.column import Column, pluck
-from rowgate.data.series import choose, join, repeat
+from rowgate.data.digits import INTEGER, canonical
+from rowgate.data.series import choose, join, matches, repeat
 from rowgate.data.values import MISSING, Kind, to_json
 from rowgate.lazy import pl
 
@@ -38,6 +39,14 @@ class Rows:
 
     def with_columns(self, columns: dict[str, Column]) -> Rows:
         return Rows(self.columns | columns, self.height)
+
+    def typed(self, columns: Mapping[str, types.Type]) -> Rows:
+        return Rows({name: self.field(name).typed(type) for name, type in columns.items()}, self.height)
+
+    def hashes(self) -> pl.Series:
+        """Equal within one process for rows that have the same texts, so 1, 1.0 and "1" are one value."""
+        hashes = [_hashes(column) for column in self.columns.values()]
+        return hashes[0] if len(hashes) == 1 else pl.DataFrame(dict(zip(self.columns, hashes, strict=True))).hash_rows()
 
     def take(self, positions: pl.Series) -> Rows:
         return self._each(lambda column: column.take(positions), len(positions))
@@ -79,6 +88,14 @@ class Rows:
 
     def _each(self, change: Callable[[Column], Column], height: int) -> Rows:
         return Rows({name: change(column) for name, column in self.columns.items()}, height)
+
+
+def _hashes(column: Column) -> pl.Series:
+    if column.values.dtype == pl.Int64 and not column.values.has_nulls():
+        return column.values.hash()
+    text = canonical(column)
+    integers = choose(matches(text, f"^{INTEGER}$"), text).cast(pl.Int64, strict=False)
+    return choose(integers.is_null(), text.hash(), integers.hash())
 
 
 def _is_plain(column: Column) -> bool:

@@ -8,7 +8,14 @@ from zoneinfo import ZoneInfo
 from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
 
-_WITH_OFFSET = r"(?-u)^[1-8]\d{3}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(\.\d{1,6})?[-+][01]\d:[0-5]\d$"
+# ISO 8601, for Python's engine and for polars'. Whether the calendar has a DAY is for `instants` to say.
+DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+HOURS = "(?:[01][0-9]|2[0-3])"
+CLOCK = rf"{HOURS}:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?"
+OFFSET = f"(?:Z|[-+]{HOURS}(?::?[0-5][0-9])?)"
+MONTHS = "january february march april may june july august september october november december"
+
+_USUAL_CLOCK = rf"{HOURS}:[0-5][0-9]:[0-5][0-9](?:\.[0-9]{{1,6}})?"  # which polars reads as Python does
 
 
 def instant(text: str, zone: ZoneInfo, *, late: bool = True) -> datetime | None:
@@ -26,7 +33,7 @@ def instant(text: str, zone: ZoneInfo, *, late: bool = True) -> datetime | None:
 
 def instants(text: pl.Series, zone: ZoneInfo, *, late: bool = True) -> pl.Series:
     """`instant` for a column of text."""
-    usual = text.str.contains(r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?Z?)?$").fill_null(False)
+    usual = matches(text, f"^{DAY}([T ]{_USUAL_CLOCK}Z?)?$") & ~text.str.starts_with("0")
     plain = choose(usual, text).str.strip_suffix("Z").str.replace(" ", "T", literal=True)
     plain = choose(plain.str.len_bytes() == 10, plain + "T00:00:00", plain)
     wall = plain.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False, cache=False)
@@ -34,7 +41,7 @@ def instants(text: pl.Series, zone: ZoneInfo, *, late: bool = True) -> pl.Series
     if zone.key != "UTC":
         local = wall.dt.replace_time_zone(zone.key, ambiguous="latest" if late else "earliest", non_existent="null")
         moments = choose(text.str.ends_with("Z"), moments, local.dt.convert_time_zone("UTC"))
-    if (offset := matches(text, _WITH_OFFSET)).any():
+    if (offset := matches(text, f"^{DAY}T{_USUAL_CLOCK}[-+][01][0-9]:[0-5][0-9]$") & matches(text, "^[1-8]")).any():
         shifted = choose(offset, text).str.to_datetime("%FT%T%.f%:z", time_unit="us", strict=False, cache=False)
         moments = moments.fill_null(shifted)
     return settle(moments, moments.is_null() & text.is_not_null(), text, lambda one: instant(one, zone, late=late))

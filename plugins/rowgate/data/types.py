@@ -36,3 +36,12 @@ TIMESTAMP = Type("timestamp")  # with `Z` or an offset
 
 def decimal(precision: int, scale: int) -> Type:
     return Type("decimal", precision, scale)
+
+
+def common(first: Type, second: Type) -> Type:
+    """Of a column that is filled from two places."""
+    if first == second:
+        return first
+    if first.is_number and second.is_number:
+        return NUMBER
+    return TEXT if all(one.is_time or one == TEXT for one in (first, second)) else UNKNOWN

@@ -4,12 +4,26 @@ from importlib import import_module
 from types import ModuleType
 
 from rowgate.connections import Connection
+from rowgate.databases.shape import Merge, Shape, Slot
 from rowgate.databases.source import Query, Range, Source
 from rowgate.databases.statement import Statement
-from rowgate.databases.target import Merge, Shape, Slot, Target
+from rowgate.databases.target import Target, Transaction, Writer
 from rowgate.errors import RowgateError
 
-__all__ = ["Merge", "Query", "Range", "Shape", "Slot", "Source", "Statement", "Target", "open_source", "open_target"]
+__all__ = [
+    "Merge",
+    "Query",
+    "Range",
+    "Shape",
+    "Slot",
+    "Source",
+    "Statement",
+    "Target",
+    "Transaction",
+    "Writer",
+    "open_source",
+    "open_target",
+]
 
 _TYPES = ("mysql", "postgres", "sqlite")
 

@@ -4,8 +4,9 @@ from typing import Literal
 
 import msgspec
 
-from rowgate.data import types
-from rowgate.databases.target import Merge, Target
+from rowgate.data import Counts, types
+from rowgate.databases.shape import Merge
+from rowgate.databases.target import Target, Transaction
 from rowgate.errors import RowgateError
 
 TABLE = "_rowgate_runs"
@@ -25,6 +26,7 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     files: tuple[FileMark, ...] = ()
     resent: tuple[str, ...] = ()  # the references of corrected rows that were loaded
     added_columns: tuple[str, ...] = ()
+    changes: tuple[int | None, int | None, int | None] = (None, None, None)  # inserted, updated, deleted
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -50,6 +52,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     voided: int = 0
     format: int = FORMAT
 
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.rows_read, self.rows_loaded, self.rows_rejected, self.rows_skipped, *self.details.changes)
+
 
 _FIELDS = msgspec.structs.fields(Record)
 
@@ -71,18 +77,23 @@ class Ledger:
         records = [self._record(row) for row in self._target.rows(sql, self._pipeline, self._table)]
         return sorted(records, key=lambda record: record.position)
 
-    def ensure(self) -> None:
-        if self._target.shape(TABLE) is None:
+    def record_of(self, read_id: str) -> Record | None:
+        return next((record for record in self.records() if record.read_id == read_id), None)
+
+    @staticmethod
+    def ensure(target: Target, transaction: Transaction) -> None:
+        if target.shape(TABLE) is None:
             columns = {field.name: types.INTEGER if field.type is int else types.TEXT for field in _FIELDS}
-            self._target.create(TABLE, columns, Merge(key=("read_id",)))
+            transaction.create(TABLE, columns, Merge(key=("read_id",)))
 
     def void(self) -> None:
         """Forgets what any pipeline has loaded into the table, which is gone."""
         self._target.rows(f"UPDATE {TABLE} SET voided = 1 WHERE target = ?", self._table)
 
-    def add(self, record: Record, earlier: list[Record]) -> None:
+    def add(self, record: Record) -> None:
         values = msgspec.structs.asdict(record)
-        values |= {"target": self._table, "position": len(earlier) and earlier[-1].position + 1}
+        last = f"SELECT coalesce(max(position), -1) FROM {TABLE} WHERE pipeline = ? AND target = ?"
+        values |= {"target": self._table, "position": self._target.rows(last, self._pipeline, self._table)[0][0] + 1}
         values |= {"details": msgspec.json.encode(record.details).decode()}
         marks = ", ".join("?" * len(values))
         self._target.rows(f"INSERT INTO {TABLE} ({self._columns}) VALUES ({marks})", *values.values())

@@ -2,26 +2,26 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
+
+from rowgate.connections import Connection
+from rowgate.errors import RowgateError
 
 _STANDARD_STRING = r"'(?:[^']|'')*'"
 _ESCAPED_STRING = r"'(?:[^'\\]|\\.|'')*'"
 _DOLLAR_STRING = r"\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$"
 _DOUBLE_QUOTED, _BACKQUOTED = r'"(?:[^"]|"")*"', r"`(?:[^`]|``)*`"
 
-# Each dialect's comments, strings and quoted names. "any" serves a config whose connection is not yet known.
+# Each dialect's comments, strings and quoted names.
 _DIALECTS = {
     "sqlite": (r"--[^\n]*", _STANDARD_STRING, rf"{_DOUBLE_QUOTED}|{_BACKQUOTED}|\[[^\]]*\]"),
     "mysql": (r"(?:--(?!\S)|#)[^\n]*", _ESCAPED_STRING, rf'"(?:[^"\\]|\\.|"")*"|{_BACKQUOTED}'),
     "postgres": (r"--[^\n]*", rf"[eE]{_ESCAPED_STRING}|{_STANDARD_STRING}|{_DOLLAR_STRING}", _DOUBLE_QUOTED),
-    "any": (
-        r"(?:--|#(?![>-]))[^\n]*",
-        rf"'\\'(?!')|{_ESCAPED_STRING}|{_DOLLAR_STRING}",
-        f"{_DOUBLE_QUOTED}|{_BACKQUOTED}",
-    ),
 }
+_STRAY_MARKS = set("'\"`#\\")  # which SQL read in its own dialect hardly has
 _TOKEN = (
     r"(?P<comment>{}|/\*.*?\*/)|(?P<string>{})|(?P<quoted>{})"
     r"|(?<![\w\]]):(?P<placeholder>[^\W\d]\w*)|(?P<word>[\w$]+)|(?P<mark>::|\S)"
@@ -48,12 +48,21 @@ class Token(NamedTuple):
 
 
 class Statement:
-    def __init__(self, text: str, dialect: str = "any") -> None:
+    def __init__(self, text: str, dialect: str) -> None:
         self.dialect = dialect
         self.tokens = list(_tokens(text, dialect))
         while self.tokens and self.tokens[-1].keyword == ";":
             self.tokens.pop()
         self.text = text[: self.tokens[-1].end] if self.tokens else ""  # without a closing semicolon or comment
+
+    @staticmethod
+    def on(connection: Callable[[], Connection], text: str) -> "Statement":
+        """A config's SQL. Its connection is looked up only where the dialects read it differently."""
+        readings = {dialect: Statement(text, dialect) for dialect in _DIALECTS}
+        if len({(*one.placeholders, one.is_select, one.is_script) for one in readings.values()}) > 1:
+            with suppress(RowgateError, KeyError):  # a run fails on such a connection before it needs the SQL
+                return readings[connection().type]
+        return min(readings.values(), key=lambda one: sum(token.keyword in _STRAY_MARKS for token in one.tokens))
 
     @cached_property
     def placeholders(self) -> list[str]:

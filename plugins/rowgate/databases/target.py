@@ -1,62 +1,28 @@
-"""What the steps ask of a database that they load."""
+"""What the engine asks of a database that it loads: a connection, its transaction, and a writer for each table.
+
+Their errors are RowgateErrors that name the connection and hold no secret.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, ClassVar, Self, TypeVar
 from zoneinfo import ZoneInfo
 
-from rowgate.data import Column, Failures, Rows, Type
+from rowgate.data import Column, Counts, Failures, Rows, Type
+from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
 from rowgate.databases.statement import Statement
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 
+Sql = TypeVar("Sql", str, "pl.Series")  # one text, or one for each row
 
-class Slot(NamedTuple):
-    """A column of a target table."""
-
-    name: str
-    declared: str  # its type, in the database's words
-
-
-@dataclass(frozen=True)
-class Shape:
-    """A target table as it is now."""
-
-    name: str
-    slots: tuple[Slot, ...]
-    unique_keys: tuple[frozenset[str], ...]
-    required: tuple[str, ...] = field(kw_only=True)  # the NOT NULL columns that have no default
-
-    def lacking(self, names: Collection[str]) -> list[str]:
-        """What an upsert of these columns must copy from the stored row, since NOT NULL is checked before the key."""
-        return [name for name in self.required if name not in names]
-
-    def slot(self, name: str) -> Slot | None:
-        """The column of this name, in another letter case if need be."""
-        alike = [slot for slot in self.slots if slot.name.lower() == name.lower()]
-        return next((slot for slot in alike if slot.name == name), alike[0] if alike else None)
-
-
-class Merge(NamedTuple):
-    """What to do with a row whose key is in the table already. The names are the table's own."""
-
-    key: tuple[str, ...]
-    keep: tuple[str, ...] = ()
-    # A row updates the stored one if that has no version, or if its own version is at least as new.
-    version: str | None = None
+EVERY_ROW = "1 = 1"
 
 
 class Target(ABC):
-    """A connection that writes. Its errors are RowgateErrors that name the connection and hold no secret.
-
-    Rows are written as if one at a time, in order. A row that the database refuses is a failure under the field
-    that the database names (or `_record`), with a rule that starts with "database": its message may quote the row.
-    """
-
     dialect: ClassVar[str]
     label: str
     zone = ZoneInfo("UTC")  # of the times that have no offset
@@ -66,18 +32,28 @@ class Target(ABC):
         """Runs rowgate's own SQL, in which `?` stands for each value."""
 
     @abstractmethod
-    def transaction(
-        self, table: str | None, merge: Merge | None = None, *, by_write: bool = False
-    ) -> AbstractContextManager[None]:
-        """Waits for other loads of the table, and commits at the end unless anything was raised.
+    def select(self, shape: Shape, slots: Sequence[Slot], condition: str = EVERY_ROW) -> Iterator[Rows]:
+        """Stored rows, as a source would read them. The connection is busy until the last is taken."""
 
-        `by_write` promises that every row will go through `write` with this Merge, and that the process has the
-        database open in no other way.
+    @abstractmethod
+    def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
+        """One that first waits for other loads of these tables.
+
+        `by_writers` promises that every row will go through a writer with its table's Merge, and that the process
+        has the database open in no other way.
         """
+
+    @abstractmethod
+    def tables(self) -> list[str]:
+        """The tables and views that need no schema in their names."""
 
     @abstractmethod
     def shape(self, table: str) -> Shape | None:
         """None if there is no such table. Asking creates nothing."""
+
+    @abstractmethod
+    def referring(self, shape: Shape) -> list[ForeignKey]:
+        """The foreign keys that point at a table."""
 
     @abstractmethod
     def column_type(self, type: Type, *, is_key: bool = False, is_version: bool = False) -> str | None:
@@ -88,8 +64,8 @@ class Target(ABC):
         """The mask of the values that would not read back equal from this column."""
 
     @abstractmethod
-    def write(self, shape: Shape, columns: Mapping[Slot, Column], merge: Merge | None) -> Failures:
-        """Inserts or upserts rows that have no misfit."""
+    def identity(self, column: Column, slot: Slot) -> pl.Series:
+        """A text for each value that is not null. Two that share it are stored alike; the reverse need not hold."""
 
     @abstractmethod
     def execute(
@@ -102,28 +78,20 @@ class Target(ABC):
         """Runs the user's statement for each row. `slots` has the column that a placeholder fills, by its start."""
 
     @abstractmethod
-    def run_script(self, sql: str) -> None:
-        """Runs the user's statements, which bind nothing."""
-
-    @abstractmethod
-    def delete(self, shape: Shape, matching: Mapping[Slot, Column] | None) -> None:
-        """Deletes all rows, or those equal to one of these (null equals null). Refuses to cascade."""
-
-    @abstractmethod
     def close(self) -> None: ...
 
-    def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
-        parts = [self._definition(table, name, type, merge) for name, type in types.items()]
-        parts += [f"PRIMARY KEY ({self.listed(merge.key)})"] if merge else []
-        self._define(f"CREATE TABLE {self.quote_table(table)} ({', '.join(parts)})")
+    def definition(self, table: str, name: str, type: Type, merge: Merge | None) -> str:
+        """A new column, as CREATE TABLE has it."""
+        is_key, is_version = (name in merge.key, name == merge.version) if merge else (False, False)
+        if (declared := self.column_type(type, is_key=is_key, is_version=is_version)) is None:
+            raise RowgateError(
+                f'{self.label}: cannot tell the type of "{name}" for the table {table}. '
+                "Give the field a `type:` in the mapping, or create the column yourself."
+            )
+        return f"{self.quote(name)} {declared}".rstrip()
 
-    def add_column(self, table: str, name: str, type: Type, merge: Merge | None) -> None:
-        self._define(f"ALTER TABLE {self.quote_table(table)} ADD COLUMN {self._definition(table, name, type, merge)}")
-
-    def check_definable(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
-        """Raises what making these columns would, and makes none."""
-        for name, type in types.items():
-            self._definition(table, name, type, merge)
+    def has_rows(self, table: str) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {self.quote_table(table)} LIMIT 1"))
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -135,33 +103,6 @@ class Target(ABC):
     def listed(self, names: Iterable[str]) -> str:
         return ", ".join(map(self.quote, names))
 
-    def lookup(self, shape: Shape, name: str, key: Sequence[str]) -> str:
-        """The start of a subquery for a column of the stored row. The key's values and `))` end it."""
-        return f"(SELECT {self.quote(name)} FROM {self.quote_table(shape.name)} AS held WHERE ({self.listed(key)}) = ("
-
-    def on_conflict(self, names: Sequence[str], merge: Merge | None, comparable: str = "{}") -> str:
-        """The standard upsert clause, for a table with the alias `stored`. `comparable` is applied to versions."""
-        if merge is None:
-            return ""
-        updated = [self.quote(name) for name in names if name not in (*merge.key, *merge.keep)]
-        action = "UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in updated) if updated else "NOTHING"
-        if merge.version and updated:
-            old, new = (comparable.format(f"{row}.{self.quote(merge.version)}") for row in ("stored", "excluded"))
-            action += f" WHERE {old} IS NULL OR {new} >= {old}"
-        return f" ON CONFLICT ({self.listed(merge.key)}) DO {action}"
-
-    def _define(self, sql: str) -> None:
-        self.rows(sql)
-
-    def _definition(self, table: str, name: str, type: Type, merge: Merge | None) -> str:
-        is_key, is_version = (name in merge.key, name == merge.version) if merge else (False, False)
-        if (declared := self.column_type(type, is_key=is_key, is_version=is_version)) is None:
-            raise RowgateError(
-                f'{self.label}: cannot tell the type of "{name}" for the table {table}. '
-                "Give the field a `type:` in the mapping, or create the column yourself."
-            )
-        return f"{self.quote(name)} {declared}".rstrip()
-
     def __enter__(self) -> Self:
         return self
 
@@ -169,15 +110,158 @@ class Target(ABC):
         self.close()
 
 
-def cascade_error(label: str, table: str, child: str) -> RowgateError:
-    return RowgateError(
-        f"{label}: replacing rows of {table} would cascade into {child}. "
-        "Use `mode: upsert`, or change that foreign key."
-    )
+class Transaction(ABC):
+    """Commits at its end, unless anything was raised. MySQL commits at DDL, so make every table before any writer."""
+
+    def __init__(self, target: Target, tables: Iterable[str]) -> None:
+        self._target = target
+        self._tables = sorted(tables, key=str.lower)  # two loads that lock in one order cannot wait for each other
+        self._writers: list[Writer] = []
+
+    def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
+        target = self._target
+        parts = [target.definition(table, name, type, merge) for name, type in types.items()]
+        parts += [f"PRIMARY KEY ({target.listed(merge.key)})"] if merge else []
+        self._define(f"CREATE TABLE {target.quote_table(table)} ({', '.join(parts)})")
+
+    def add_column(self, table: str, name: str, type: Type, merge: Merge | None) -> None:
+        definition = self._target.definition(table, name, type, merge)
+        self._define(f"ALTER TABLE {self._target.quote_table(table)} ADD COLUMN {definition}")
+
+    def writer(self, shape: Shape, merge: Merge | None) -> Writer:
+        """The Merge has the table's own names."""
+        self._writers.append(self._writer(shape, merge))
+        return self._writers[-1]
+
+    @abstractmethod
+    def run_script(self, sql: str) -> None:
+        """Runs the user's statements, which bind nothing."""
+
+    @abstractmethod
+    def _writer(self, shape: Shape, merge: Merge | None) -> Writer: ...
+
+    @abstractmethod
+    def _begin(self) -> None: ...
+
+    @abstractmethod
+    def _end(self, *, is_committed: bool) -> None:
+        """Rolls back what is not committed, and lets go of the locks."""
+
+    def _define(self, sql: str) -> None:
+        self._target.rows(sql)
+
+    def __enter__(self) -> Self:
+        try:
+            self._begin()
+        except BaseException:
+            self.__exit__(BaseException)
+            raise
+        return self
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        is_committed = False
+        try:
+            if not raised:
+                for writer in self._writers:
+                    writer.check_children()
+                self._target.rows("COMMIT")
+                is_committed = True
+        finally:
+            with suppress(RowgateError):  # a lost connection has done all that
+                self._end(is_committed=is_committed)
 
 
-def orphans_error(label: str, table: str, child: str) -> RowgateError:
-    return RowgateError(
-        f"{label}: rows of {child} refer by foreign key to rows of {table} that this run would remove. "
-        "Delete them first, or use `mode: upsert`."
-    )
+class Writer(ABC):
+    """Writes one table's rows as if one at a time, in order.
+
+    A row that the database refuses is a failure under the field that the database names (or `_record`), with a
+    rule that starts with "database": its message may quote the row.
+    """
+
+    def __init__(self, target: Target, shape: Shape, merge: Merge | None) -> None:
+        self.target, self.shape, self.merge = target, shape, merge
+        self._table = target.quote_table(shape.name)
+        self._children: list[ForeignKey] | None = None  # known once a row is to be deleted
+
+    @abstractmethod
+    def write(self, columns: Mapping[Slot, Column]) -> Failures:
+        """Inserts or upserts rows that have no misfit."""
+
+    @abstractmethod
+    def conditions(self, matching: Mapping[Slot, Column]) -> Iterator[str]:
+        """SQL that finds the rows equal to one of these, where null equals null. Each holds until the next is taken."""
+
+    def watch(self, slots: Sequence[Slot]) -> Callable[[], Counts] | None:
+        """What will give the net changes to these columns from now on, where the database can tell them cheaply."""
+        return None
+
+    def count(self, condition: str = EVERY_ROW) -> int:
+        return int(self.target.rows(f"SELECT count(*) FROM {self._table} WHERE {condition}")[0][0])
+
+    def delete(self, matching: Mapping[Slot, Column] | None) -> int:
+        """Deletes and counts all rows, or those that match. The commit fails if any that others refer to stays away."""
+        deleted = 0
+        for condition in [EVERY_ROW] if matching is None else self.conditions(matching):
+            if count := self.count(condition):
+                self._refuse_cascades(takes_all=matching is None)
+                self._delete(condition)
+            deleted += count
+        return deleted
+
+    def check_children(self) -> None:
+        for key in self._children or ():
+            if self._has_orphans(key):
+                raise RowgateError(
+                    f"{self.target.label}: rows of {_bare(key.child)} refer by foreign key to rows of "
+                    f"{self.shape.name} that this run would remove. Delete them first, or use `mode: upsert`."
+                )
+
+    @abstractmethod
+    def _delete(self, condition: str) -> None:
+        """Leaves the foreign keys to `check_children`."""
+
+    def _has_orphans(self, key: ForeignKey) -> bool:
+        quote, child = self.target.quote, self.target.quote_table(key.child)
+        pairs = list(zip(map(quote, key.columns), map(quote, key.parent_columns), strict=True))
+        is_set = " AND ".join(f"child.{name} IS NOT NULL" for name, _ in pairs)
+        same = " AND ".join(f"parent.{parent} = child.{name}" for name, parent in pairs)
+        has_parent = f"EXISTS (SELECT 1 FROM {self._table} parent WHERE {same})"
+        return bool(self.target.rows(f"SELECT 1 FROM {child} child WHERE {is_set} AND NOT {has_parent} LIMIT 1"))
+
+    def _refuse_cascades(self, *, takes_all: bool) -> None:
+        if self._children is None:
+            self._children = self.target.referring(self.shape)
+        for key in self._children:
+            if key.cascades and not (key.is_own and takes_all) and self.target.has_rows(key.child):
+                raise RowgateError(
+                    f"{self.target.label}: replacing rows of {self.shape.name} would cascade into {_bare(key.child)}. "
+                    "Use `mode: upsert`, or change that foreign key."
+                )
+
+    def _stored_value(self, name: str, key: Mapping[str, Sql]) -> Sql:
+        """A subquery for one column of the row that has these values."""
+        sql: Any = f"(SELECT {self.target.quote(name)} FROM {self._table} AS held WHERE {EVERY_ROW}"
+        for column, value in key.items():
+            sql = sql + f" AND held.{self.target.quote(column)} = " + value
+        return sql + ")"  # type: ignore[no-any-return]
+
+    def _on_conflict(self, names: Sequence[str], differs: str, comparable: str = "{}") -> str:
+        """The standard upsert clause, for a table with the alias `stored`.
+
+        `differs` tells whether the {} stored value is not the {} new one. `comparable` is applied to versions.
+        """
+        if (merge := self.merge) is None:
+            return ""
+        quote, conflict = self.target.quote, f" ON CONFLICT ({self.target.listed(merge.key)})"
+        if not (compared := list(map(quote, merge.compared(names)))):
+            return f"{conflict} DO NOTHING"
+        assignments = ", ".join(f"{name} = excluded.{name}" for name in map(quote, merge.updated(names)))
+        condition = " OR ".join(differs.format(f"stored.{name}", f"excluded.{name}") for name in compared)
+        if merge.version:
+            old, new = (comparable.format(f"{row}.{quote(merge.version)}") for row in ("stored", "excluded"))
+            condition = f"({condition}) AND ({old} IS NULL OR {new} >= {old})"
+        return f"{conflict} DO UPDATE SET {assignments} WHERE {condition}"
+
+
+def _bare(table: str) -> str:
+    return table.split(".", 1)[-1]

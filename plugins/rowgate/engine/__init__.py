@@ -1,4 +1,1 @@
-"""The engine: query, validate, map, load and report.
-
-`runner` chains the steps in one process, and `tasks` runs each on its own, with batches passing through staging.
-"""
+"""The engine. `chain` has the one chain of steps, which `runner`, `tasks`, `preview` and the pipe commands all use."""

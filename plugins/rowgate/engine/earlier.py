@@ -8,7 +8,8 @@ from datetime import datetime
 from rowgate.data.times import utc_text
 from rowgate.databases.ledger import FileMark, Record
 from rowgate.engine.cursor import furthest, is_behind
-from rowgate.engine.plan import Plan
+from rowgate.engine.plan import Plan, TablePlan
+from rowgate.engine.table import Table
 from rowgate.engine.window import Point, Window, point_of
 from rowgate.errors import RowgateError, StaleReadError
 
@@ -19,9 +20,9 @@ def repeat_note(earlier: Record, *, appended: bool = True) -> str:
     return f"The run {earlier.run_id} has loaded these rows already, so nothing was added. --again adds them once more."
 
 
-class History:
-    def __init__(self, records: Sequence[Record], plan: Plan) -> None:
-        self._plan = plan
+class EarlierLoads:
+    def __init__(self, records: Sequence[Record], run: Plan, plan: TablePlan) -> None:
+        self._run, self._plan = run, plan
         self.loads = [record for record in records if not record.voided]
         self.in_scope = [load for load in self.loads if load.scope == plan.scope]
         # An edit to the query or the pattern must not let the same rows be appended again.
@@ -35,9 +36,9 @@ class History:
     def cursor_to_read_from(self) -> Point | None:
         """A run that is cleared reads again from where it first did."""
         runs = [load.run_id for load in self.in_scope]
-        if self._plan.run_id not in runs:
+        if self._run.run_id not in runs:
             return self.cursor
-        position = runs.index(self._plan.run_id)
+        position = runs.index(self._run.run_id)
         before = point_of(self.in_scope[position - 1].saved_cursor) if position else None
         return before if is_behind(before, self.cursor) else self.cursor
 
@@ -54,7 +55,7 @@ class History:
 
     def files(self, *, appended: bool) -> dict[str, tuple[Record, FileMark]]:
         """The last load of each file. Unless they were appended, a run that is cleared reads its own again."""
-        loads = self._same_params if appended else [load for load in self.in_scope if load.run_id != self._plan.run_id]
+        loads = self._same_params if appended else [load for load in self.in_scope if load.run_id != self._run.run_id]
         return {mark.name: (load, mark) for load in loads for mark in load.details.files}
 
     def resent(self, *, runs_replace_all: bool) -> set[str]:
@@ -64,7 +65,7 @@ class History:
 
     def refuse_full(self) -> None:
         for load in reversed(self._same_params):
-            if load.rows_loaded and load.run_id != self._plan.run_id:
+            if load.rows_loaded and load.run_id != self._run.run_id:
                 raise RowgateError(
                     f"a full run would append again the rows of the run {load.run_id}. Give --again if that is meant."
                 )
@@ -73,7 +74,7 @@ class History:
         """The load that has appended this run's window or, with none, this run. Raises for an overlap."""
         plan, window = self._plan, Window.parse(*self._plan.window)
         alike = [load for load in self._same_params if (load.window_start, load.window_end) == plan.window]
-        if own := [load for load in alike if load.run_id == plan.run_id]:
+        if own := [load for load in alike if load.run_id == self._run.run_id]:
             return own[-1]
         if plan.kind != "window":
             return None
@@ -87,22 +88,21 @@ class History:
                 )
         return None
 
-    def superseded(self, *, adds_rows: bool, heals: bool) -> Record | None:
-        """Under the lock: the load that has made this one needless since its plan. Raises if its rows are stale.
-
-        `heals` says that a cursor or a version keeps older rows from overwriting newer ones for good.
-        """
+    def superseded(self, table: Table) -> Record | None:
+        """Under the lock: the load that has made this one needless since its plan. Raises if its rows are stale."""
         plan = self._plan
         if plan.kind == "resend" or plan.is_repeat:
             return None
         if len(self.loads) < plan.loads_seen:
             raise StaleReadError("the table was dropped after this run read its source.")
-        if adds_rows:
-            return None if plan.again else self._appended_meanwhile()
-        for load in () if heals else self._later_reads():
+        if not table.mode.may_repeat:
+            return None if self._run.again else self._appended_meanwhile()
+        if table.source.cursor or table.load.version:  # which keep older rows from overwriting newer ones for good
+            return None
+        for load in self._later_reads():
             if plan.kind == "window" and not self._may_share_rows(load):
                 continue
-            if plan.trigger == "backfill" and plan.kind == load.kind == "plain" and load.scope == plan.scope:
+            if self._run.trigger == "backfill" and plan.kind == load.kind == "plain" and load.scope == plan.scope:
                 return load
             raise StaleReadError(f"the run {load.run_id} has loaded rows that it read later than these.")
         return None
@@ -121,13 +121,13 @@ class History:
         return None
 
     def _later_reads(self) -> list[Record]:
-        started = utc_text(self._plan.started)
+        started = utc_text(self._run.started)
         return [load for load in self.loads if load.read_at > started and load.rows_loaded and load.kind != "resend"]
 
     def _may_share_rows(self, later: Record) -> bool:
         """A row that changed after this read can only have moved to a window that reaches past the read."""
         covered = _covered(later)
-        return covered.overlaps(Window.parse(*self._plan.window)) or covered.overlaps(Window(self._plan.started))
+        return covered.overlaps(Window.parse(*self._plan.window)) or covered.overlaps(Window(self._run.started))
 
 
 def _covered(load: Record) -> Window:

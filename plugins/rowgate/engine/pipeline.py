@@ -1,179 +1,66 @@
-"""A config compiled for one run, and checked as far as it can be without its source."""
+"""A config compiled for one run: a list of tables."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+import sys
 from datetime import UTC, datetime
-from functools import cached_property
-from pathlib import Path
 
-from rowgate.config import Config, Place
-from rowgate.connections import Connection, find_connection
-from rowgate.data import Batch, Chunk, Column, Failures, types
-from rowgate.databases import Statement
-from rowgate.engine.lineage import FILE_FIELD, Lineage, Stage
-from rowgate.engine.window import WINDOW_NAMES, check_schedule, dated_names, meant_names
-from rowgate.errors import ConfigError, Problems, suggest
-from rowgate.files import check_root, format_of, has_header
-from rowgate.mapping import Clock, Expression, Mapper, Use
-from rowgate.rules import Validator
+from rowgate.config import Config
+from rowgate.databases import Target, open_target
+from rowgate.engine.table import Table
+from rowgate.engine.window import check_schedule
+from rowgate.errors import Problems
+from rowgate.mapping import Clock
+
+_LONGEST_TAG = 100
 
 
-class Program:
+class Pipeline:
     """Compiling imports no dataframe library, so Airflow may do it while it parses DAGs."""
 
     def __init__(self, config: Config, started: datetime | None = None) -> None:
-        self.config, self.pipeline = config, config.pipeline
-        pipeline, place = config.pipeline, config.place
-        source, rules = pipeline.source, pipeline.validation
-        clock = Clock(started or datetime.now(UTC), pipeline.zone)
-        self.query = Statement(source.query) if source.query else None
-        self.statement = Statement(pipeline.load.query) if pipeline.load.query else None
-        self._skip_if: Expression | None = None
-        self._validator: Validator | None = None
-        self._mapper: Mapper | None = None
-
+        self.config, self.settings, self.name = config, config.pipeline, config.name
+        self.started = started or datetime.now(UTC)
+        self.tables: list[Table] = []
         problems = Problems()
-        with problems.caught():
-            if source.skip_if:
-                self._skip_if = Expression(source.skip_if, place / "source" / "skip_if", clock)
-        with problems.caught():
-            if rules.rules:
-                self._validator = Validator(rules.rules, place / "validate" / "rules", clock, others=rules.others)
-        with problems.caught():
-            if pipeline.map:
-                self._mapper = Mapper(pipeline.map.mapping, pipeline.map.transformers, place / "map", clock)
-        compiled = (bool(rules.rules), bool(pipeline.map)) == (bool(self._validator), bool(self._mapper))
-        with problems.caught():
-            check_schedule(pipeline.schedule, place / "schedule")
-        for check in (self._check_source, self._check_modes, *([self._check_fields] if compiled else [])):
+        for section in config.pipeline.tables:
             with problems.caught():
-                check()
+                self.tables.append(Table(config, section, Clock(self.started, self.settings.zone)))
+        with problems.caught():
+            check_schedule(self.settings.schedule, config.place / "schedule")
         problems.raise_any()
-
-    @cached_property
-    def lineage(self) -> Lineage:
-        validator, mapper, stages = self._validator, self._mapper, []
-        if validator:
-            rules, passes = self.pipeline.validation.rules, self.pipeline.validation.others == "pass"
-            stages.append(Stage("validate", validator.uses, validator.origins, passes, fields=rules))
-        if mapper and self.pipeline.map:
-            stages.append(Stage("map", mapper.uses, mapper.origins, False, mapper.hashed, self.pipeline.map.mapping))
-        stages.append(Stage("load", self._load_uses(), {}, passes_others=not self.statement))
-        return Lineage(self._skip_if.uses if self._skip_if else [], stages, self.pipeline.report.mask)
 
     @property
     def is_windowed(self) -> bool:
-        """Whether the query or the file's path takes the run's window."""
-        names = self.query.placeholders if self.query else dated_names(self.pipeline.source.file or "")
-        return any(name in WINDOW_NAMES for name in names)
+        return any(table.is_windowed for table in self.tables)
 
-    @property
-    def adds_rows(self) -> bool:
-        """Whether loading the same rows twice would double them."""
-        return not self.statement.may_repeat if self.statement else self.pipeline.load.mode == "append"
+    def open_target(self) -> Target:
+        """All tables are loaded into one database."""
+        target = open_target(self.tables[0].target_connection())
+        target.zone = self.settings.zone
+        return target
 
-    @property
-    def replaces_table(self) -> bool:
-        return self.pipeline.load.mode == "replace" and not self.pipeline.load.by
-
-    @property
-    def needs_whole_run(self) -> bool:
-        return bool(self._validator and self._validator.needs_whole_run)
-
-    @property
-    def table(self) -> str | None:
-        return self.statement.table if self.statement else self.pipeline.load.table
-
-    @property
-    def row_by_row(self) -> list[str]:
-        """The fields that no columnar form serves."""
-        fields = ["skip_if"] if self._skip_if and self._skip_if.row_by_row else []
-        return fields + [name for step in (self._validator, self._mapper) if step for name in step.row_by_row]
-
-    def has_header(self, batch: Batch) -> bool:
-        """Whether the batch has all the columns of its file. One of JSON has only those that its own records name."""
-        file, source = batch.reading.file, self.pipeline.source
-        return file is None or file.lower().endswith(".xlsx") or has_header(format_of(file, source))
-
-    def source_connection(self) -> Connection:
-        return self._connection(self.pipeline.source.connection, self.pipeline.source.database)
-
-    def target_connection(self) -> Connection:
-        return self._connection(self.pipeline.load.connection, self.pipeline.load.database)
-
-    def admit(self, chunk: Chunk) -> Batch:
-        """The records of a chunk that were parsed and are not skipped."""
-        batch = Batch.start(chunk)
-        if chunk.references is not None and not self.lineage.reads_file_name:  # corrected rows bring theirs unasked
-            rows = batch.rows.select(name for name in batch.rows.columns if name != FILE_FIELD)
-            batch = batch.after("query", rows, Failures())
-        if self.lineage.reads_file_name and FILE_FIELD not in batch.rows.columns:
-            name = Column.constant((chunk.reading.file or "").rpartition("/")[2] or None, len(batch.rows), types.TEXT)
-            batch = batch.after("query", batch.rows.with_columns({FILE_FIELD: name}), Failures())
-        if not self._skip_if:
-            return batch
-        (skipped, errors), failures = self._skip_if.test(batch.rows, batch.reading), Failures()
-        failures.add(errors.is_not_null(), "skip_if", "expression", errors.drop_nulls())
-        return batch.after("query", batch.rows, failures).skip(skipped.filter(errors.is_null()))
-
-    def validate(self, batch: Batch) -> Batch:
-        return batch.after("validate", *self._validator(batch.rows, batch.reading)) if self._validator else batch
-
-    def map(self, batch: Batch) -> Batch:
-        return batch.after("map", *self._mapper(batch.rows, batch.reading)) if self._mapper else batch
+    def check_schedulable(self) -> None:
+        """Raises for what Airflow asks of a pipeline, beyond what it takes to run it by hand."""
+        settings, place, problems = self.settings, self.config.place, Problems()
+        if self.name != dag_id_of(self.name):
+            problems.add(place.error("a DAG's name takes only letters, digits, `_`, `-` and `.`. Rename the folder."))
+        if self.is_windowed and settings.schedule and settings.start_date is None:
+            problem = "a pipeline that reads windows catches up from its `start_date`. Add one."
+            problems.add((place / "schedule").error(problem))
+        if any(len(tag) > _LONGEST_TAG for tag in settings.airflow.tags):
+            problem = f"a tag takes at most {_LONGEST_TAG} characters. Shorten it."
+            problems.add((place / "airflow" / "tags").error(problem))
+        problems.raise_any()
 
     def close(self) -> None:
-        if self._validator:
-            self._validator.close()
-
-    def _connection(self, connection_id: str | None, file: str | None) -> Connection:
-        if connection_id:
-            return find_connection(connection_id)
-        return Connection(str(file), "sqlite", host=str(self.config.folder / Path(str(file)).expanduser()))
-
-    def _load_uses(self) -> list[Use]:
-        load, place = self.pipeline.load, self.config.place / "load"
-        if self.statement:
-            given = {*self.pipeline.params, *WINDOW_NAMES}
-            return [Use(name, place / "query", optional=name in given) for name in self.statement.placeholders]
-        named = {"key": load.key, "keep": load.keep, "by": load.by, "version": [load.version] if load.version else []}
-        return [Use(name, place / key) for key, names in named.items() for name in names]
-
-    def _check_fields(self) -> None:
-        self.lineage.check()
-
-    def _check_source(self) -> None:
-        source, place = self.pipeline.source, self.config.place / "source"
-        if source.file:
-            check_root(source.root, place)
-            _check_names(meant_names(source.file, self.pipeline.params), WINDOW_NAMES, place / "file", "{{{}}}")
-            if not re.search(r"[*?\]}]$", source.file):  # a pattern's files may each have their own extension
-                try:
-                    format_of(source.file, source)
-                except ConfigError as error:
-                    raise (place / "file").error(str(error)) from None
-        if self.query:
-            if not self.query.is_select:
-                raise (place / "query").error("source.query must be one SELECT statement.")
-            _check_names(self.query.placeholders, [*self.pipeline.params, *WINDOW_NAMES], place / "query", ":{}")
-
-    def _check_modes(self) -> None:
-        source, load, place = self.pipeline.source, self.pipeline.load, self.config.place
-        if self.statement and len(self.statement.split()) != 1:
-            raise (place / "load" / "query").error("load.query must be one statement. Put the others in `before`.")
-        if self.replaces_table and (source.cursor or self.is_windowed):
-            raise (place / "load" / "mode").error(
-                "`replace` would keep only the rows of the last cursor or window. Add `by`, or use `mode: upsert`."
-            )
-        if source.cursor and (self.adds_rows or not (load.key or self.statement)):
-            raise (place / "source" / "cursor").error(
-                "a cursor reads some rows again, so the load must be an upsert. Give load a `key`, and no `mode`."
-            )
+        for table in self.tables:
+            table.close()
+        if workers := sys.modules.get("rowgate.mapping.workers"):  # imported only for expressions
+            workers.pool.stop()
 
 
-def _check_names(names: Collection[str], valid: Collection[str], place: Place, spelling: str) -> None:
-    for name in names:
-        if name not in valid:
-            raise place.error(f"{spelling.format(name)} has no value. {suggest(name, valid)}")
+def dag_id_of(name: str) -> str:
+    """The name, with whatever Airflow refuses in it spelt out."""
+    return re.sub(r"[^\w.-]|\.(?=\.)", lambda match: f"_{ord(match[0]):x}_", name)[:250]

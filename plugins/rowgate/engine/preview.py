@@ -1,64 +1,69 @@
-"""A dry run: the same steps, up to the point where the target would be written."""
+"""A dry run: the same chain, up to the point where the target would be written."""
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
 from rowgate.config import Config
-from rowgate.data import Type
-from rowgate.engine.gate import Tally, check_counts
-from rowgate.engine.load import connect, open_writer
-from rowgate.engine.pipeline import Program
+from rowgate.data import Batch, Counts, Type, types
+from rowgate.engine.chain import Progress
+from rowgate.engine.gate import objection
+from rowgate.engine.load import TableLoad
+from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.planning import make_plan
-from rowgate.engine.read import Reader
 from rowgate.engine.request import Request
 from rowgate.engine.run import Run
-from rowgate.engine.staged import Progress
+from rowgate.engine.table import Table
 from rowgate.errors import RowgateError
 from rowgate.report.masking import mask_record
 from rowgate.report.rejects import masked_rejects
-from rowgate.staging import Exposure, RunFolder
-
-_SHOWN = 10
+from rowgate.staging import RunFolder
 
 
 @dataclass
-class Preview:
-    exposure: Exposure
-    notes: tuple[str, ...]
-    tally: Tally = field(default_factory=Tally)
+class Rehearsal:
+    """Of one table. Its first rows and rejected rows are masked."""
+
+    table: Table
+    limit: int
+    counts: Counts = field(default_factory=Counts)
+    columns: dict[str, Type] = field(default_factory=dict)
     rows: list[dict[str, Any]] = field(default_factory=list)
     rejects: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     error: RowgateError | None = None  # why a real run would not commit
+    _read: Counter[str | None] = field(default_factory=Counter)  # of each file
+
+    def add(self, batch: Batch) -> None:
+        exposure, file = self.table.lineage.exposure(), batch.reading.file
+        first = batch.rows.slice(0, self.limit - len(self.rows)).to_python()
+        self.rows += [mask_record(row, exposure, "load") for row in first]
+        self.rejects += masked_rejects(batch, self._read[file], exposure, self.limit - len(self.rejects))
+        self._read[file] += batch.size
+        for name, column in batch.rows.columns.items():
+            self.columns[name] = types.common(self.columns.get(name, column.type), column.type)
 
 
-def preview(config: Config, request: Request, progress: Progress = lambda _: None) -> Preview:
-    started = datetime.now(UTC)
-    with closing(Program(config, started)) as program:
-        plan, _ = make_plan(program, request, started)
-        run = Run(program, plan, RunFolder.new(config.name, request.run_id, started))
-        result, rows_before = Preview(program.lineage.exposure(), plan.notes), dict[str | None, int]()
-        notes: list[str] = []
-        with connect(run) as target:
-            writer, columns = open_writer(run, target), dict[str, Type]()
-            for chunk in Reader(program, plan, note=notes.append):
-                batch = writer.screen(program.map(program.validate(program.admit(chunk))))
-                before = rows_before.get(batch.reading.file, 0)
-                rows_before[batch.reading.file] = before + batch.size
-                first = batch.rows.slice(0, _SHOWN - len(result.rows)).to_python()
-                result.rows += [mask_record(row, result.exposure, "load") for row in first]
-                if batch.failures is not None and len(result.rejects) < _SHOWN:
-                    result.rejects += masked_rejects(batch, before, result.exposure, _SHOWN - len(result.rejects))
-                result.tally += Tally.of(batch)
-                progress(result.tally)
-                columns |= {name: column.type for name, column in batch.rows.columns.items()}
-            result.notes += tuple(notes)
-            try:
-                check_counts(result.tally, program, plan)
-                result.notes += tuple(writer.rehearse(columns))
-            except RowgateError as error:
-                result.error = error
-        return result
+def rehearse(config: Config, request: Request, limit: int, progress: Progress = lambda _: None) -> list[Rehearsal]:
+    with closing(Pipeline(config)) as pipeline:
+        folder = RunFolder.new(config.name, request.run_id, pipeline.started)  # which is never made
+        run = Run(pipeline, make_plan(pipeline, request)[0], folder, progress)
+        with run.threads:
+            return [_rehearse(run, table, limit) for table in pipeline.tables]
+
+
+def _rehearse(run: Run, table: Table, limit: int) -> Rehearsal:
+    result, load = Rehearsal(table, limit), TableLoad(run, table, run.rows_to_load(table))
+    with run.pipeline.open_target() as target:
+        mode = load.mode(target)
+        load.drain(mode.screen, result.add)
+        result.counts, result.error = load.counts, objection(load.counts, table, load.plan)
+        result.notes, run.notes[:] = [*load.plan.notes, *run.notes], []
+        try:
+            result.notes += [] if result.error else mode.rehearse(result.columns)
+        except RowgateError as error:
+            result.error = error
+    return result

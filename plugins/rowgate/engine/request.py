@@ -4,16 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
 from rowgate.config.document import Unquoted, typed
 from rowgate.errors import ConfigError, suggest
+from rowgate.staging.summary import Trigger
 
 
 @dataclass(frozen=True)
 class Request:
     run_id: str
-    trigger: Literal["manual", "scheduled", "backfill"] = "manual"
+    trigger: Trigger = "manual"
     params: Mapping[str, Any] = field(default_factory=dict)
     interval: tuple[datetime, datetime] | None = None  # Airflow's data interval
     start: str | None = None  # `from` and `to`, as they were typed

@@ -1,116 +1,155 @@
-"""A run that has begun: its folder, its plan, and the summary that its steps keep."""
+"""A run that has begun: its plan, its threads, and the summary that its steps keep in its folder."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Self
 
-from msgspec.structs import replace
+from msgspec.structs import asdict
 
-from rowgate import storage
-from rowgate.databases.ledger import Record
-from rowgate.engine.pipeline import Program
+from rowgate import report, storage
+from rowgate.config.pipeline import ReportSection
+from rowgate.data import Counts
+from rowgate.databases import Target
+from rowgate.databases.ledger import Ledger, Record
+from rowgate.engine.chain import Progress, Stream
+from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Plan
 from rowgate.engine.planning import make_plan
+from rowgate.engine.read import Reader
 from rowgate.engine.request import Request
+from rowgate.engine.table import Table
+from rowgate.engine.threads import Threads
 from rowgate.errors import RowgateError, StaleReadError
 from rowgate.report.masking import HIDDEN, is_masked, scrub
-from rowgate.staging import RunFolder, Summary
+from rowgate.staging import RunFolder, Summary, prune
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
-    program: Program
+    pipeline: Pipeline
     plan: Plan
     folder: RunFolder
+    progress: Progress = lambda _: None
+    notes: list[str] = field(default_factory=list)  # those that the summary does not have yet
+    threads: Threads = field(default_factory=Threads)
+
+    @classmethod
+    def begin(cls, pipeline: Pipeline, request: Request, folder: RunFolder) -> Self:
+        """Plans the run. One that has appended its rows before is given its earlier folder, and is committed."""
+        plan, earlier = make_plan(pipeline, request)
+        table, first = pipeline.tables[0], next(iter(plan.tables.values()))
+        window = (first.cursor_from, None) if first.kind == "cursor" else first.window
+        if table.source.cursor and is_masked(table.source.cursor, table.lineage.exposure()):
+            window = (window[0] and HIDDEN, window[1] and HIDDEN)  # the bounds come from its values
+        summary = folder.update(
+            kind=first.kind,
+            scope=first.scope,
+            window=window,
+            files={mark.name: mark.digest for one in plan.tables.values() for mark in one.files},
+            notes=tuple(note for one in plan.tables.values() for note in one.notes),
+        )
+        run = cls(pipeline, plan, folder)
+        if earlier:
+            storage.remove_folder(folder.path)
+            run.folder = RunFolder.of(folder.pipeline, earlier.run_id, earlier.read_id)
+            run.folder.create()
+            run.folder.save_summary(run.folder.summary() or summary)
+            run.succeed({table.name: earlier})
+        return run
 
     @property
     def is_committed(self) -> bool:
-        return summary_of(self.folder).status == "success"
+        return self.folder.own_summary().status == "success"
 
-    def note(self, text: str) -> None:
-        """Adds to what the report says."""
-        update(self.folder, notes=(*summary_of(self.folder).notes, text))
+    def read(self, table: Table, part: int = 0, parts: int = 1) -> Stream:
+        """The query step."""
+        reader = Reader(table, self.plan, part, parts, self.notes.append)
+        # A file can wait to be read. connectorx cannot: it would buffer the whole result in memory.
+        never_waits = table.query is not None
+        return Stream(
+            lambda: map(table.admit, self.threads.ahead(iter(reader), "query", never_waits=never_waits)),
+            lambda: reader.reached,
+        )
+
+    def ahead(self, stream: Stream, step: str) -> Stream:
+        """The same stream, made in a thread of its own."""
+        return replace(stream, batches=lambda: self.threads.ahead(stream.batches(), step))
+
+    def rows_to_load(self, table: Table) -> Stream:
+        return self.ahead(self.read(table).through(table.validate, table.map), "validate")
+
+    def own_records(self, target: Target) -> dict[str, Record]:
+        """What the ledger has of this very reading, which tells whether it was committed."""
+        ledgers = {table.name: Ledger(target, self.pipeline.name, table.name) for table in self.pipeline.tables}
+        return {name: record for name, one in ledgers.items() if (record := one.record_of(self.folder.read_id))}
+
+    def recover(self) -> bool:
+        """After a load that was stopped so late that it may have committed: whether it did."""
+        if not self.folder.rejects.exists():
+            return False
+        with self.pipeline.open_target() as target:
+            records = self.own_records(target)
+        return bool(records and self.succeed(records))
+
+    def succeed(self, records: Mapping[str, Record]) -> Summary:
+        tables = {name: record.counts for name, record in records.items()}
+        return self.folder.update(
+            status="success",
+            failed_step=None,
+            error=None,
+            finished=max(datetime.fromisoformat(record.loaded_at) for record in records.values()),
+            added_columns=tuple(name for record in records.values() for name in record.details.added_columns),
+            tables=tables,
+            **asdict(sum(tables.values(), Counts())),
+        )
+
+    @contextmanager
+    def step(self, name: str, *, stale_advice: str = "") -> Iterator[None]:
+        """At its end the run's threads have ended, and the summary has its notes and any failure."""
+        with recording(self.folder, name, stale_advice=stale_advice):
+            try:
+                with self.threads:
+                    yield
+            finally:
+                notes, self.notes[:] = tuple(self.notes), []
+                with suppress(RowgateError):  # staging itself may be what failed
+                    self.folder.update(notes=tuple(dict.fromkeys(self.folder.own_summary().notes + notes)))
 
 
-def open_folder(program: Program, request: Request, started: datetime) -> RunFolder:
+def open_folder(pipeline: Pipeline, request: Request) -> RunFolder:
     """Made before anything can fail, so that a failure has a report too."""
-    pipeline = program.pipeline
-    folder = RunFolder.new(program.config.name, request.run_id, started)
+    folder, tables = RunFolder.new(pipeline.name, request.run_id, pipeline.started), pipeline.tables
     folder.create()
-    source, load = pipeline.source, pipeline.load
+    sources = (table.source.file or table.source.connection or str(table.source.database) for table in tables)
+    names, database = ", ".join(table.name for table in tables), tables[0].load.connection or tables[0].load.database
     summary = Summary(
-        pipeline=program.config.name,
-        description=pipeline.description,
+        pipeline=pipeline.name,
+        description=pipeline.settings.description,
         run_id=request.run_id,
         trigger=request.trigger,
-        source=request.file or source.file or source.connection or str(source.database),
-        target=" in ".join(part for part in (program.table, load.connection or load.database) if part),
-        exposure=program.lineage.exposure(),
-        started=started,
+        source=request.file or ", ".join(dict.fromkeys(sources)),
+        target=f"{names} in {database}".removeprefix(" in "),
+        exposure=tables[0].lineage.exposure(),
+        started=pipeline.started,
+        tables={table.name: table.mode.no_changes for table in tables},
+        **asdict(sum((table.mode.no_changes for table in tables), Counts())),
     )
     folder.save_summary(summary)
     return folder
 
 
-def begin(program: Program, request: Request, folder: RunFolder) -> Run:
-    """Plans the run. One that has appended its rows before is given its earlier folder, and is committed."""
-    plan, earlier = make_plan(program, request, summary_of(folder).started)
-    window = (plan.cursor_from, None) if plan.kind == "cursor" else plan.window
-    cursor = program.pipeline.source.cursor
-    if cursor and is_masked(cursor, program.lineage.exposure()):  # the bounds come from its values
-        window = (window[0] and HIDDEN, window[1] and HIDDEN)
-    files = {mark.name: mark.digest for mark in plan.files}
-    summary = update(folder, kind=plan.kind, scope=plan.scope, window=window, files=files, notes=plan.notes)
-    if earlier:
-        storage.remove_folder(folder.path)
-        folder = RunFolder.of(folder.pipeline, earlier.run_id, earlier.read_id)
-        folder.create()
-        folder.save_summary(folder.summary() or summary)
-        succeed(folder, earlier)
-    return Run(program, plan, folder)
-
-
-def summary_of(folder: RunFolder) -> Summary:
-    if (summary := folder.summary()) is None:
-        raise StaleReadError(f"{folder.path} is gone, or this worker does not share ROWGATE_STAGING.")
-    return summary
-
-
-def update(folder: RunFolder, **changes: Any) -> Summary:
-    return folder.save_summary(replace(summary_of(folder), **changes))
-
-
-def succeed(folder: RunFolder, record: Record) -> Summary:
-    return folder.save_summary(as_committed(summary_of(folder), record))
-
-
-def as_committed(summary: Summary, record: Record) -> Summary:
-    return replace(
-        summary,
-        status="success",
-        failed_step=None,
-        error=None,
-        finished=datetime.fromisoformat(record.loaded_at),
-        read=record.rows_read,
-        loaded=record.rows_loaded,
-        rejected=record.rows_rejected,
-        skipped=record.rows_skipped,
-        added_columns=record.details.added_columns,
-    )
-
-
 def fail(folder: RunFolder, step: str, error: str) -> Summary:
-    return update(folder, status="failed", failed_step=step, error=error, loaded=0, finished=datetime.now(UTC))
+    return folder.update(status="failed", failed_step=step, error=error, finished=datetime.now(UTC))
 
 
 @contextmanager
 def recording(folder: RunFolder, step: str, *, stale_advice: str = "") -> Iterator[None]:
     """Notes a step's failure in the summary, with masked values taken out of its text, and raises it on."""
-    exposure = summary_of(folder).exposure
+    exposure = folder.own_summary().exposure
     try:
         yield
     except BaseException as error:
@@ -122,6 +161,15 @@ def recording(folder: RunFolder, step: str, *, stale_advice: str = "") -> Iterat
             text = f"the run was stopped ({type(error).__name__})."
         else:
             text = f"an unexpected {type(error).__name__}: {scrub(str(error), exposure)}"
-        with suppress(RowgateError):  # staging itself may be what failed
+        with suppress(RowgateError):
             fail(folder, step, text)
         raise
+
+
+def report_on(
+    settings: ReportSection, folder: RunFolder, summary: Summary, link: str | None, *, workbook: bool = True
+) -> bool:
+    """The report step, which follows a run whether it loaded or failed. Says whether a mail went out."""
+    report.publish(folder, summary, workbook=workbook)
+    prune(folder.pipeline, settings.keep_days)
+    return report.send(folder, summary, settings, link)

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
-from datetime import UTC, datetime
-from functools import partial
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rowgate import storage
+from rowgate import limits, storage
 from rowgate.config import Config
-from rowgate.data import Chunk
-from rowgate.engine import staged
-from rowgate.engine.load import Cargo, committed_record, load
-from rowgate.engine.overlap import ahead
-from rowgate.engine.pipeline import Program
-from rowgate.engine.read import Reader
-from rowgate.engine.report import report_on
+from rowgate.engine.chain import Progress, Stream
+from rowgate.engine.checkpoint import resume, stage
+from rowgate.engine.load import load
+from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.request import Request
-from rowgate.engine.run import Run, as_committed, begin, open_folder, recording, summary_of
+from rowgate.engine.run import Run, open_folder, recording, report_on
+from rowgate.engine.table import Table
 from rowgate.errors import ConfigError, RowgateError, StaleReadError, TransientError
-from rowgate.files import format_of, has_header
 from rowgate.staging import RunFolder, Summary
 from rowgate.staging.batches import BatchFiles
 
@@ -30,87 +24,71 @@ _READS = 20  # each of several runs that start together may find that a later on
 _UNASKED_WORKBOOK_ROWS = 1000
 
 
-class Result(NamedTuple):
+class Ending(NamedTuple):
     folder: RunFolder
     summary: Summary
     error: Exception | None  # of the run or, after a commit, of its report
     mailed: bool = False
 
 
-def run_pipeline(config: Config, request: Request, progress: staged.Progress = lambda _: None) -> Result:
+def run_pipeline(config: Config, request: Request, progress: Progress = lambda _: None) -> Ending:
     """Raises only for a bad config or request, or staging that cannot be written, and then leaves no record."""
+    limits.lock_seconds()  # a mistake in it should show before the night on which a lock is met
     for remaining in reversed(range(_READS)):
-        folder, summary, error, _ = _read_and_load(config, request, progress)
+        with closing(Pipeline(config)) as pipeline:
+            folder, summary, error, _ = _read_and_load(pipeline, request, progress)
         if isinstance(error, ConfigError) or (isinstance(error, StaleReadError) and remaining):
             storage.remove_folder(folder.path)
         if isinstance(error, ConfigError):
             raise error
         if not isinstance(error, StaleReadError):
             break
-    settings = config.pipeline.report
     try:
-        workbook = bool(settings.to) or summary.rejected <= _UNASKED_WORKBOOK_ROWS
-        return Result(folder, summary, error, report_on(folder, summary, settings, None, workbook=workbook))
+        workbook = bool(config.pipeline.report.to) or summary.rejected <= _UNASKED_WORKBOOK_ROWS
+        return Ending(
+            folder, summary, error, report_on(config.pipeline.report, folder, summary, None, workbook=workbook)
+        )
     except RowgateError as report_error:
-        return Result(folder, summary, error or report_error)
+        return Ending(folder, summary, error or report_error)
 
 
-def _read_and_load(config: Config, request: Request, progress: staged.Progress) -> Result:
-    started = datetime.now(UTC)
-    with closing(Program(config, started)) as program, ExitStack() as threads:
-        folder, run = open_folder(program, request, started), None
-        try:
-            with recording(folder, "query"):
-                run = begin(program, request, folder)
-                folder = run.folder
-                if run.is_committed:
-                    return Result(folder, summary_of(folder), None)
-                cargo = _overlapped(run, progress, threads) if _may_overlap(run) else _in_turn(run, progress)
-            with recording(folder, "load"):
-                return Result(folder, load(run, cargo), None)
-        except Exception as error:
-            return Result(folder, _outcome(folder, run, error), error)
-        finally:
-            threads.close()
-            folder.remove_batches()
+def _stream_for_load(run: Run, table: Table) -> Stream:
+    """They go straight on to the load where it may take them as they come, and else through staging."""
+    stream, files = run.rows_to_load(table), BatchFiles(run.folder)
+    if _may_overlap(run, table):
+        return stream
+    return run.ahead(resume([stage(stream, files, run.progress)], files), "load")
 
 
-def _outcome(folder: RunFolder, run: Run | None, error: Exception) -> Summary:
-    """What is true after a failure, even one of staging, or of a connection at the very moment of the commit."""
-    summary = summary_of(folder)
-    with suppress(RowgateError):
-        if run and isinstance(error, TransientError) and (record := committed_record(run)):
-            summary = as_committed(summary, record)
-            folder.save_summary(summary)
-    return (
-        summary if summary.status == "success" else replace(summary, status="failed", error=summary.error or str(error))
-    )
+def _read_and_load(pipeline: Pipeline, request: Request, progress: Progress) -> Ending:
+    folder, run = open_folder(pipeline, request), None
+    try:
+        with recording(folder, "query"):
+            run = Run.begin(pipeline, request, folder)
+        folder, run.progress = run.folder, progress
+        if not run.is_committed:
+            with run.step("query"):
+                streams = {table.name: _stream_for_load(run, table) for table in pipeline.tables}
+            with run.step("load"):
+                load(run, streams)
+        return Ending(folder, folder.own_summary(), None)
+    except Exception as error:
+        with suppress(RowgateError):  # a connection may be lost at the very moment of the commit
+            if run and isinstance(error, TransientError):
+                run.recover()
+        summary = folder.own_summary()
+        if summary.status != "success":  # which staging itself may have failed to note
+            summary = replace(summary, status="failed", error=summary.error or str(error))
+        return Ending(folder, summary, error)
+    finally:
+        folder.remove_batches()
 
 
-def _may_overlap(run: Run) -> bool:
-    """A server should not hold its locks while the source is read, and the load must know all columns at the start."""
-    program, files = run.program, run.plan.files
-    if program.target_connection().type != "sqlite" or program.pipeline.load.by or run.plan.kind == "resend":
+def _may_overlap(run: Run, table: Table) -> bool:
+    """A server should not hold its locks while the source is read, and the first batch must tell all the columns."""
+    plan = run.plan.tables[table.name]
+    if table.target_connection().type != "sqlite" or table.mode.looks_ahead or plan.kind == "resend":
         return False
-    if not files or not program.lineage.passes_source_columns:
-        return True
-    return len(files) == 1 and has_header(format_of(files[0].name, program.pipeline.source))
-
-
-def _overlapped(run: Run, progress: staged.Progress, threads: ExitStack) -> Cargo:
-    program, reader, files = run.program, Reader(run.program, run.plan, note=run.note), BatchFiles(run.folder)
-
-    def park(chunk: Chunk) -> Callable[[], Chunk]:
-        return partial(files.get_chunk, files.put_chunk(chunk))
-
-    # A file can wait to be read. connectorx cannot: it would buffer the whole result in memory.
-    chunks = ahead(reader, "query", park if program.query else None)
-    batches = ahead((program.map(program.validate(program.admit(chunk))) for chunk in chunks), "validate")
-    threads.callback(batches.close)
-    return Cargo(lambda: batches, lambda: reader.greatest, progress=progress)
-
-
-def _in_turn(run: Run, progress: staged.Progress) -> Cargo:
-    read = staged.query(run, progress)
-    made = staged.transform(run, read, "validate", lambda batch: run.program.map(run.program.validate(batch)), progress)
-    return staged.cargo(run, [made], progress)
+    return len(plan.files) <= 1 and all(
+        table.has_header(mark.name) or not table.lineage.passes_source_columns for mark in plan.files
+    )

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from rowgate import limits
 from rowgate.config import Config
 from rowgate.config.loader import pipeline_name
-from rowgate.data import Batch
-from rowgate.engine import planning, staged
-from rowgate.engine.gate import Tally
-from rowgate.engine.load import committed_record
-from rowgate.engine.load import load as load_cargo
-from rowgate.engine.pipeline import Program
+from rowgate.data import Counts
+from rowgate.engine import planning
+from rowgate.engine.chain import Progress, Step, Stream
+from rowgate.engine.checkpoint import Checkpoint, resume, stage
+from rowgate.engine.load import load as load_streams
+from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Plan
-from rowgate.engine.report import report_on
 from rowgate.engine.request import Request
-from rowgate.engine.run import Run, begin, fail, open_folder, recording, succeed, summary_of
-from rowgate.engine.staged import Checkpoint
+from rowgate.engine.run import Run, fail, open_folder, recording, report_on
+from rowgate.engine.table import Table
 from rowgate.errors import RowgateError, StaleReadError
 from rowgate.staging import RunFolder, Summary
 from rowgate.staging.batches import BatchFiles, StagedFile
@@ -43,17 +39,12 @@ class Manifest(msgspec.Struct, frozen=True):
     folder: str
     part: int = 0
     parts: int = 1
-    output: StagedFile | None = None
-    tally: Tally = Tally()
+    output: StagedFile | None = None  # the checkpoint of each table
+    counts: Counts = Counts()
 
-
-class _Opened(NamedTuple):
-    manifest: Manifest
-    run: Run
-
-    def output(self) -> Checkpoint:
-        assert self.manifest.output is not None
-        return msgspec.json.decode(BatchFiles(self.run.folder).get(self.manifest.output), type=Checkpoint)
+    @property
+    def stale_advice(self) -> str:
+        return f"Clear the run from `{'query' if self.parts == 1 else 'plan'}`, with its downstream tasks."
 
 
 @contextmanager
@@ -62,73 +53,60 @@ def reporting_refusals(config: Config, request: Request) -> Iterator[None]:
     try:
         yield
     except RowgateError as error:
-        fail(open_folder(Program(config), request, datetime.now(UTC)), "query", str(error))
+        fail(open_folder(Pipeline(config), request), "query", str(error))
         raise
 
 
 def plan(config: Config, request: Request, *, is_split: bool) -> list[Json]:
     """Begins a run, and gives a manifest for each part of its source."""
-    started = datetime.now(UTC)
-    program = Program(config, started)
-    folder = open_folder(program, request, started)
+    pipeline = Pipeline(config)
+    folder = open_folder(pipeline, request)
     with recording(folder, "query"):
-        run = begin(program, request, folder)
-        run.folder.save(
-            "plan.json", planning.split(program, run.plan) if is_split and not run.is_committed else run.plan
-        )
-    for note in run.plan.notes:
+        run = Run.begin(pipeline, request, folder)
+        is_split = is_split and not run.is_committed
+        run.folder.save("plan.json", planning.split(pipeline, run.plan) if is_split else run.plan)
+    for note in run.folder.own_summary().notes:
         log.info("%s", note)
-    partitions = config.pipeline.source.partitions
-    parts = partitions.count if partitions and is_split else 1
+    parts = pipeline.settings.parts if is_split else 1
     return [msgspec.to_builtins(Manifest(config.name, run.folder.name, part, parts)) for part in range(parts)]
 
 
 def query(manifest: Json) -> Json:
-    def read(given: _Opened) -> Checkpoint:
-        return staged.query(given.run, _progress(), given.manifest.part, given.manifest.parts)
-
-    return _step("query", manifest, read)
+    return _task("query", manifest, lambda run, table, given: run.read(table, given.part, given.parts))
 
 
 def validate(manifest: Json, parts: Sequence[Json] = ()) -> Json:
     """`parts` are the query step's manifests: `unique` must know the values of those before this one."""
 
-    def check(given: _Opened) -> Checkpoint:
-        run = given.run
-        for other in _in_order(parts)[: given.manifest.part] if run.program.needs_whole_run else ():
-            for batch, _ in staged.batches_of(run, _Opened(other, run).output()):
-                run.program.validate(batch)
-        return staged.transform(run, given.output(), "validate", run.program.validate, _progress())
+    def check(run: Run, table: Table, given: Manifest) -> Stream:
+        for batch in _resume(run, table, _in_order(parts)[: given.part]).batches() if table.needs_whole_run else ():
+            table.validate(batch)
+        return _resume(run, table, [given]).through(table.validate)
 
-    return _step("validate", manifest, check)
+    return _task("validate", manifest, check)
 
 
-def transform(manifest: Json, step: str, change: Callable[[Batch], Batch] | None = None) -> Json:
-    """The map step or, with `change`, a step of the user's own."""
-
-    def apply(given: _Opened) -> Checkpoint:
-        return staged.transform(given.run, given.output(), step, change or given.run.program.map, _progress())
-
-    return _step(step, manifest, apply)
+def transform(manifest: Json, name: str, step: Step | None = None) -> Json:
+    """The map step, or else a step of the user's own."""
+    return _task(name, manifest, lambda run, table, given: _resume(run, table, [given]).through(step or table.map))
 
 
-def load(manifests: Sequence[Json], check: Callable[[Config], None] = lambda _: None) -> Json:
-    """`check` sees the config that the run began with, and may refuse to load it here."""
-    first, run = _open(manifests[0])
+def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _: None) -> Json:
+    """`check` sees the pipeline that the run began with, and may refuse to load it here."""
     given = _in_order(manifests)
+    run, first = _open(given[0]), given[0]
     if not run.is_committed:
-        with recording(run.folder, "load", stale_advice=_stale_advice(first)):
-            check(run.program.config)
+        with closing(run.pipeline), run.step("load", stale_advice=first.stale_advice):
+            check(run.pipeline)
             if [(one.folder, one.part) for one in given] != [(first.folder, part) for part in range(first.parts)]:
                 raise StaleReadError("the staged parts are not those of one whole reading of the source.")
-            if record := committed_record(run):
-                succeed(run.folder, record)
-            else:
-                load_cargo(run, staged.cargo(run, [_Opened(one, run).output() for one in given], _progress()))
-    summary = summary_of(run.folder)
-    counts = {name: getattr(summary, name) for name in ("read", "loaded", "rejected", "skipped")}
-    log.info("Committed: %s.", ", ".join(f"{count:,} {name}" for name, count in counts.items()))
-    return {"pipeline": first.pipeline, "folder": first.folder, **counts}
+            if not run.recover():
+                tables = run.pipeline.tables
+                load_streams(run, {table.name: run.ahead(_resume(run, table, given), "load") for table in tables})
+    summary = run.folder.own_summary()
+    log.info("Committed: %s.", summary.in_words())
+    names = (*Counts.__struct_fields__, "notes", "tables")
+    return {"pipeline": first.pipeline, "folder": first.folder} | {n: msgspec.to_builtins(summary)[n] for n in names}
 
 
 def report(path: Path, request: Request, failed_step: str | None, link: str | None) -> Summary:
@@ -136,17 +114,16 @@ def report(path: Path, request: Request, failed_step: str | None, link: str | No
     folders = RunFolder.find(pipeline_name(path), request.run_id)
     committed = (folder for folder in folders if (summary := folder.summary()) and summary.status == "success")
     folder = next(iter(folders) if failed_step else committed, None)
-    folder = folder or (folders[0] if folders else open_folder(Program(Config.read(path)), request, datetime.now(UTC)))
-    summary, plan = summary_of(folder), folder.load("plan.json", Plan)
-    config = plan.config() if plan else Config.read(path)
-    if summary.status != "success" and plan:
+    folder = folder or (folders[0] if folders else open_folder(Pipeline(Config.read(path)), request))
+    plan = folder.load("plan.json", Plan)
+    settings = (plan.config() if plan else Config.read(path)).pipeline.report
+    if plan and folder.own_summary().status != "success":
         with suppress(RowgateError):
-            record = committed_record(Run(Program(config), plan, folder))
-            summary = succeed(folder, record) if record else summary
-    if summary.status == "running":
+            Run(plan.pipeline(), plan, folder).recover()
+    if (summary := folder.own_summary()).status == "running":
         summary = fail(folder, failed_step or "load", "The task was stopped before it could say why. See its log.")
-    if report_on(folder, summary, config.pipeline.report, link):
-        log.info("Mailed the report to %s.", ", ".join(config.pipeline.report.to))
+    if report_on(settings, folder, summary, link):
+        log.info("Mailed the report to %s.", ", ".join(settings.to))
     log.info("The report is %s", folder.report)
     return summary
 
@@ -156,51 +133,59 @@ def cleanup(pipeline: str, run_id: str) -> None:
         folder.remove_batches()
 
 
+def _task(step: str, manifest: Json, stream_of: Callable[[Run, Table, Manifest], Stream]) -> Json:
+    """Takes each table's stream as far as the next checkpoint."""
+    given = msgspec.convert(manifest, Manifest)
+    run, output = _open(given), None
+    if run.is_committed:
+        log.info("This run is committed already. To read the source again, clear the whole run.")
+        counts = Counts() + run.folder.own_summary()
+    else:
+        with closing(run.pipeline), run.step(step, stale_advice=given.stale_advice):
+            files, streams = BatchFiles(run.folder), {t.name: stream_of(run, t, given) for t in run.pipeline.tables}
+            staged = {name: stage(run.ahead(stream, step), files, run.progress) for name, stream in streams.items()}
+            counts = sum((checkpoint.counts for checkpoint in staged.values()), Counts())
+            output = files.put(msgspec.json.encode(staged), "json")
+    _log_counts(counts)
+    result: Json = msgspec.to_builtins(msgspec.structs.replace(given, output=output, counts=counts))
+    return result
+
+
+def _open(manifest: Manifest) -> Run:
+    folder = RunFolder(manifest.pipeline, manifest.folder)
+    if (plan := folder.load("plan.json", Plan)) is None:
+        raise StaleReadError(
+            f"{folder.path} is gone, or this worker does not share ROWGATE_STAGING. {manifest.stale_advice}"
+        )
+    run = Run(plan.pipeline(), plan, folder, _progress())
+    if not (plan.tables or run.is_committed or run.recover()):
+        raise StaleReadError(f"an earlier release of rowgate began this run. {manifest.stale_advice}")
+    return run
+
+
+def _resume(run: Run, table: Table, manifests: Sequence[Manifest]) -> Stream:
+    files = BatchFiles(run.folder)
+    outputs = (files.get(manifest.output) for manifest in manifests if manifest.output)
+    return resume([msgspec.json.decode(one, type=dict[str, Checkpoint])[table.name] for one in outputs], files)
+
+
 def _in_order(manifests: Sequence[Json]) -> list[Manifest]:
     return sorted((msgspec.convert(one, Manifest) for one in manifests), key=lambda manifest: manifest.part)
 
 
-def _open(given: Json) -> _Opened:
-    gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
-    manifest = msgspec.convert(given, Manifest)
-    folder = RunFolder(manifest.pipeline, manifest.folder)
-    if (plan := folder.load("plan.json", Plan)) is None:
-        raise StaleReadError(
-            f"{folder.path} is gone, or this worker does not share ROWGATE_STAGING. {_stale_advice(manifest)}"
-        )
-    return _Opened(manifest, Run(Program(plan.config(), plan.started), plan, folder))
-
-
-def _step(step: str, given: Json, work: Callable[[_Opened], Checkpoint]) -> Json:
-    manifest, run = opened = _open(given)
-    if run.is_committed:
-        log.info("This run is committed already. To read the source again, clear the whole run.")
-        summary = summary_of(run.folder)
-        tally, file = Tally(summary.read, summary.rejected, summary.skipped), None
-    else:
-        with closing(run.program), recording(run.folder, step, stale_advice=_stale_advice(manifest)):
-            output = work(opened)
-            tally, file = output.tally, BatchFiles(run.folder).put(msgspec.json.encode(output), "json")
-    _log_tally(tally)
-    result: Json = msgspec.to_builtins(msgspec.structs.replace(manifest, output=file, tally=tally))
-    return result
-
-
-def _stale_advice(manifest: Manifest) -> str:
-    return f"Clear the run from `{'query' if manifest.parts == 1 else 'plan'}`, with its downstream tasks."
-
-
-def _progress() -> staged.Progress:
+def _progress() -> Progress:
     last = time.monotonic()
 
-    def note(tally: Tally) -> None:
+    def note(counts: Counts) -> None:
         nonlocal last
         if time.monotonic() - last > _PROGRESS_SECONDS:
             last = time.monotonic()
-            _log_tally(tally)
+            _log_counts(counts)
 
     return note
 
 
-def _log_tally(tally: Tally) -> None:
-    log.info("%s rows read, %s rejected, %s skipped.", *(f"{count:,}" for count in msgspec.structs.astuple(tally)))
+def _log_counts(counts: Counts) -> None:
+    log.info(
+        "%s rows read, %s rejected, %s skipped.", *(f"{n:,}" for n in (counts.read, counts.rejected, counts.skipped))
+    )

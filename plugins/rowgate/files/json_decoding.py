@@ -1,6 +1,5 @@
 """Calls to the JSON decoder, and its errors in words that quote no data."""
 
-import gc
 import re
 from collections.abc import Callable
 from typing import Any
@@ -20,15 +19,10 @@ _HABITS = {
 
 def decode_many(decode: Callable[[bytes], list[Any]], text: bytes) -> list[Any] | None:
     """The values in a block, or None if it does not decode."""
-    was_collecting = gc.isenabled()
-    gc.disable()  # JSON holds no cycles, and looking for them would double the time
     try:
         return decode(text)
     except (*DECODE_ERRORS, RecursionError):
         return None
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def offset_of(error: Exception) -> int:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, BinaryIO, NamedTuple
 
 import openpyxl
@@ -29,8 +29,6 @@ class Sheets:
     """A workbook, checked against the limits. It needs no closing: the stream is its only resource."""
 
     def __init__(self, file: File, stream: BinaryIO) -> None:
-        # openpyxl warns of features that only saving would lose, and quotes cells.
-        warnings.filterwarnings("ignore", module="openpyxl")
         self._file = file
         self._stream = stream
         with self._damage_explained():
@@ -83,7 +81,8 @@ class Sheets:
         return self._open(data_only=False)
 
     def _open(self, *, data_only: bool) -> Any:
-        return openpyxl.load_workbook(self._stream, read_only=True, data_only=data_only, keep_links=False)
+        with _quietly():
+            return openpyxl.load_workbook(self._stream, read_only=True, data_only=data_only, keep_links=False)
 
     @contextmanager
     def _damage_explained(self) -> Iterator[None]:
@@ -104,4 +103,15 @@ def is_blank(value: Any) -> bool:
 
 def _cells(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # the stored ones are often wrong, and would cut rows off
-    yield from sheet.iter_rows()
+    rows = sheet.iter_rows()
+    while True:
+        with _quietly():
+            some = list(islice(rows, 100))
+        if not some:
+            return
+        yield from some
+
+
+def _quietly() -> warnings.catch_warnings[None]:
+    """openpyxl warns of features that only saving would lose, and quotes cells."""
+    return warnings.catch_warnings(action="ignore", category=UserWarning)

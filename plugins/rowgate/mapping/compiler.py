@@ -8,13 +8,13 @@ from functools import partial, reduce
 from typing import Any
 
 from rowgate.data import Column, Kind
+from rowgate.data.nested import follow
 from rowgate.data.series import join
 from rowgate.mapping import operators
 from rowgate.mapping.functions import FUNCTIONS
 from rowgate.mapping.inference import is_test
 from rowgate.mapping.scope import EXACT_BELOW, Compiled, Evaluation
 from rowgate.mapping.sequences import AGGREGATES, Items
-from rowgate.mapping.steps import follow
 from rowgate.mapping.syntax import Node
 
 

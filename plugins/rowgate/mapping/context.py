@@ -6,10 +6,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from rowgate.config import Place
-from rowgate.data import Column, Rows
 from rowgate.lazy import pl
 
-Record = Rows | Column  # a Column inside a nested mapping
 # Rejects rows, given as a mask or as positions, under a rule, with the end of a sentence about the field.
 Refuse = Callable[["pl.Series", str, str], None]
 

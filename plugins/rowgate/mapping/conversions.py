@@ -9,24 +9,21 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-import msgspec
-
-from rowgate import limits
 from rowgate.config import Place
 from rowgate.data import Column, Kind, Reading, Type, types
 from rowgate.data.booleans import read_booleans
+from rowgate.data.digits import DOUBLE_DIGITS, FRACTION, LITERAL, rounded, spell
+from rowgate.data.nested import as_lists, join_lists, parse_structures
 from rowgate.data.numbers import AMBIGUOUS, NumberReader
 from rowgate.data.series import choose, join, matches, repeat, settle
-from rowgate.data.values import TEXTS, decoder, to_json
+from rowgate.data.values import TEXTS
 from rowgate.errors import suggest
 from rowgate.lazy import pl
 from rowgate.mapping.context import Refuse
-from rowgate.mapping.steps import as_lists
 
 _NAMES = ("number", "boolean", "string", "object", "array", "decimal(12,2)")
 _MOST_DIGITS = 65  # MySQL's limit
-_DOUBLE = decimal.Context(prec=15)  # the digits of a double that arithmetic leaves sound
-_ROUNDING = decimal.Context(prec=2 * _MOST_DIGITS, rounding=decimal.ROUND_HALF_UP)
+_DOUBLE = decimal.Context(prec=DOUBLE_DIGITS)  # the digits of a double that arithmetic leaves sound
 
 
 class Conversion:
@@ -69,10 +66,10 @@ class Conversion:
             return str(value).lower() in ("true", "1")
         if wanted and isinstance(value, wanted):
             return value
-        if not wanted and re.fullmatch(r"-?[0-9]{1,100}(\.[0-9]+)?(E-[0-9]+)?", str(value)):
+        if not wanted and re.fullmatch(LITERAL, str(value)):
             digits = _round_one(str(value), self._decimal, computed=False) if self._decimal else str(value)
             if digits is not None:
-                return Decimal(digits) if "." in digits else int(Decimal(digits))
+                return Decimal(digits) if "." in digits or "." in spell(digits) else int(Decimal(digits))
         raise place.error(f"{self._field}: the default does not fit the field's type. Change one of them.")
 
     def _structure(self, column: Column, reading: Reading, refuse: Refuse) -> Column:
@@ -90,7 +87,7 @@ def own_fractions(column: Column, inputs: Iterable[Column]) -> Column:
     The mapping wrote that point, so it marks decimals, whatever a point means in the file.
     """
     text = column.text_of(Kind.TEXT)
-    own = matches(text, r"^-?(0|[1-9][0-9]*)\.[0-9]+$")
+    own = matches(text, f"^{FRACTION}$")
     for cells in inputs if own.any() else ():
         own &= ~matches(cells.text_of(Kind.TEXT, Kind.OBJECT, Kind.ARRAY), r"[0-9]\.[0-9]")
     return column.replace(own, Column.of(Kind.NUMBER, text)) if own.any() else column
@@ -129,51 +126,7 @@ def _round_one(digits: str, type: Type, computed: bool) -> str | None:
         number = Decimal(digits)
         if computed and number.adjusted() + type.scale < 11:
             number = _DOUBLE.plus(number)  # 3 * 1.115 is 3.345, though its double ends in 4999…
-        number = _ROUNDING.plus(_ROUNDING.quantize(number, Decimal(1).scaleb(-type.scale)))
+        number = rounded(number, type.scale) if number.adjusted() <= type.precision else number
         if not number or number.adjusted() < type.precision - type.scale:
             return f"{number:f}"
     return None
-
-
-def parse_structures(column: Column) -> Column:
-    """The column with each text that is a JSON object or list, as SQLite and CSV hold them, read as one."""
-    text = column.text_of(Kind.TEXT)
-    likely = matches(text, r"^\s*[\[{]")
-    if not likely.any():
-        return column
-    json = settle(repeat(None, len(column), pl.String), likely, text, _compact_json)
-    return column.replace(json.is_not_null(), Column.from_json(json))
-
-
-def _compact_json(text: str) -> str | None:
-    try:
-        level = [value := decoder.decode(text)]
-    except (msgspec.DecodeError, RecursionError, decimal.DecimalException):
-        return None
-    for _ in range(limits.NESTING):
-        nested = [one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)]
-        if not (level := [member for members in nested for member in members]):
-            return to_json(value)
-    return None
-
-
-def join_lists(column: Column) -> Column:
-    """The column with each list of plain values as one text."""
-    lists = column.is_(Kind.ARRAY)
-    if not lists.any():
-        return column
-    joined = pl.Series(
-        list(map(_joined, Column.of(Kind.ARRAY, column.text_of(Kind.ARRAY)).to_python(str))), dtype=pl.String
-    )
-    return column.replace(joined.is_not_null(), Column(joined))
-
-
-def _joined(values: list[Any] | None) -> str | None:
-    if values is None:
-        return None
-    try:
-        return ", ".join(values)
-    except TypeError:
-        if any(isinstance(value, dict | list) for value in values):
-            return None
-        return ", ".join(TEXTS[type(value)](value) or "" for value in values if value is not None)

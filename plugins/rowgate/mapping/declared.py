@@ -1,16 +1,13 @@
-"""The declared type of a constant, and of a column that is filled from two places."""
+"""The declared type of a constant, and of a column that has a default."""
 
 import re
 from decimal import Decimal
 from typing import Any
 
 from rowgate.data import Type, types
+from rowgate.data.times import CLOCK, DAY, OFFSET
 
-_ISO = {
-    types.DATE: r"\d{4}-\d\d-\d\d",
-    types.DATETIME: r"\d{4}-\d\d-\d\dT[\d:.]+",
-    types.TIMESTAMP: r"\d{4}-\d\d-\d\dT[\d:.]+(Z|[-+][\d:]+)",
-}
+_ISO = {types.DATE: DAY, types.DATETIME: f"{DAY}T{CLOCK}", types.TIMESTAMP: f"{DAY}T{CLOCK}{OFFSET}"}
 
 
 def literal_type(value: Any) -> Type:
@@ -18,14 +15,6 @@ def literal_type(value: Any) -> Type:
         return types.INTEGER
     known = {str: types.TEXT, bool: types.BOOLEAN, dict: types.JSON, list: types.JSON, type(None): types.UNKNOWN}
     return known.get(type(value), types.NUMBER)
-
-
-def common_type(first: Type, second: Type) -> Type:
-    if first == second:
-        return first
-    if first.is_number and second.is_number:
-        return types.NUMBER
-    return types.TEXT if all(one.is_time or one == types.TEXT for one in (first, second)) else types.UNKNOWN
 
 
 def type_with_default(declared: Type, default: Any) -> Type:
@@ -37,4 +26,4 @@ def type_with_default(declared: Type, default: Any) -> Type:
         fits = isinstance(default, str) and bool(re.fullmatch(_ISO[declared], default))
     else:
         fits = declared in (types.FLOAT, types.UNSIGNED) and type(default) is int and 0 <= default < 2**53
-    return declared if fits else common_type(declared, literal_type(default))
+    return declared if fits else types.common(declared, literal_type(default))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from rowgate.config import Place
 from rowgate.data import Column, Reading
+from rowgate.data.nested import Record
 from rowgate.data.series import repeat
 from rowgate.lazy import pl
-from rowgate.mapping.context import Clock, Record, Use
+from rowgate.mapping.context import Clock, Use
 
 
 class Expression:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from jsonata import Functions
 
 from rowgate.data import Column, Kind
+from rowgate.data.digits import FRACTION, INTEGER
 from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
 from rowgate.mapping import interpreter, operators
@@ -95,7 +96,7 @@ def _pad(scope: Evaluation, column: Column, width: int, fill: str = " ") -> Colu
 def _number(scope: Evaluation, column: Column) -> Column:
     scope.expect(column, Kind.TEXT, Kind.NUMBER)
     text = column.text_of(Kind.TEXT)
-    usual = matches(text, r"^-?[0-9]+(\.[0-9]+)?$")
+    usual = matches(text, f"^({INTEGER}|{FRACTION})$")
     scope.doubt(text.is_not_null() & ~usual)
     return scope.result(column.number.fill_null(choose(usual, text).cast(pl.Float64)))
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from rowgate.data import Rows, Type, types
-from rowgate.mapping.context import Record
-from rowgate.mapping.declared import common_type, literal_type
+from rowgate.data.nested import Record
+from rowgate.mapping.declared import literal_type
 from rowgate.mapping.syntax import Node
 
 _RESULTS = {
@@ -32,7 +32,7 @@ def result_type(node: Node, record: Record) -> Type:
         return literal_type(node.value)
     if node.form == "condition":
         branches = [result_type(branch, record) for branch in node.arguments[1:] if branch != Node("literal")]
-        return common_type(branches[0], branches[-1]) if branches else types.UNKNOWN
+        return types.common(branches[0], branches[-1]) if branches else types.UNKNOWN
     if node.form == "object":
         return types.JSON
     return _RESULT_OF.get(node.value, types.UNKNOWN) if node.form in ("operator", "call") else types.UNKNOWN

@@ -159,20 +159,26 @@ def _path(formula: Formula) -> Callable[[str], Any]:
     from jsonpath_ng import Child, DatumInContext, Index, Slice
     from jsonpath_ng.ext.filter import Filter
 
-    def find_in_xml(child: Any, datum: Any) -> list[Any]:
-        """An element that appears once answers as a list of one."""
-        found = child.left.find(datum)
-        if isinstance(child.right, Index | Slice | Filter):
-            found = [
-                one if isinstance(one.value, list | None) else DatumInContext([one.value], one.path, one.context)
-                for one in found
-            ]
-        return [match for one in found for match in child.right.find(one)]
+    class ChildInXml(Child):
+        def find(self, datum: Any) -> list[Any]:
+            """An element that appears once answers as a list of one."""
+            found = self.left.find(datum)
+            if isinstance(self.right, Index | Slice | Filter):
+                found = [
+                    one if isinstance(one.value, list | None) else DatumInContext([one.value], one.path, one.context)
+                    for one in found
+                ]
+            return [match for one in found for match in self.right.find(one)]
+
+    def for_xml(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(for_xml, node))
+        for part in {"left", "right", "target", "expressions"} & set(dir(node)):
+            setattr(node, part, for_xml(getattr(node, part)))
+        return ChildInXml(node.left, node.right) if isinstance(node, Child) else node
 
     tree = parse_path(formula.text)
-    for node in path_nodes(tree) if formula.language == "jsonpath over XML" else ():
-        if isinstance(node, Child):
-            vars(node)["find"] = find_in_xml.__get__(node)
+    tree = for_xml(tree) if formula.language == "jsonpath over XML" else tree
     return lambda row: [match.value for match in tree.find(_decode(row))]
 
 

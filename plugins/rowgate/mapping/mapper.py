@@ -7,11 +7,12 @@ from typing import Any
 from rowgate.config import Place
 from rowgate.config.language import MapField, Mapping, Transformer
 from rowgate.data import Column, Failures, Kind, Reading, Rows, types
+from rowgate.data.nested import Record, join_lists, parse_structures, positions_in_lists
 from rowgate.data.series import join
 from rowgate.errors import Problems
 from rowgate.lazy import pl
-from rowgate.mapping.context import Clock, Record, Refuse, Use, with_members
-from rowgate.mapping.conversions import Conversion, join_lists, own_fractions, parse_structures
+from rowgate.mapping.context import Clock, Refuse, Use, with_members
+from rowgate.mapping.conversions import Conversion, own_fractions
 from rowgate.mapping.declared import literal_type, type_with_default
 from rowgate.mapping.expression import Expression
 from rowgate.mapping.path import Path
@@ -145,7 +146,7 @@ class _Field:
             refuse(rows.filter(~fits & ~values.empty).unique().sort(), "type", _NOT_OBJECTS[in_list])
             table, found = nested(values if fits.all() else values.filter(fits), reading)
             if found:
-                positions = (pl.int_range(len(rows), eager=True) - rows.search_sorted(rows)) if in_list else None
+                positions = positions_in_lists(rows) if in_list else None
                 self._lift(found, failures, rows.filter(fits), None if positions is None else positions.filter(fits))
             return _objects(table) if fits.all() else _objects(table).spread(fits)
 

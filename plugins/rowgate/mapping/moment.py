@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 from rowgate.config import Place
 from rowgate.data import Type, types
+from rowgate.data.times import MONTHS, OFFSET
 from rowgate.lazy import pl
 
-_MONTHS = "january february march april may june july august september october november december"
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
-_MONTH_NAME = "|".join([*_MONTHS.split(), "sept", *(name[:3] for name in _MONTHS.split())])
+_MONTH_NAME = "|".join([*MONTHS.split(), "sept", *(name[:3] for name in MONTHS.split())])
 _DAY_NAME = "|".join(name[:length] for length in (9, 3, 2) for name in _DAYS.split())
-_OFFSET = "Z|[-+](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?"
 _SHORT = "[0-9]{1,2}"
 _ISO = (
     "(?P<year>[0-9]{4})-(?P<month>[0-9]{2})-(?P<day>[0-9]{2})(?:[T ](?P<hour>[0-9]{2}):(?P<minute>[0-9]{2})"
-    f"(?::(?P<second>[0-9]{{2}})(?:[.,](?P<fraction>[0-9]{{1,9}}))?)?(?P<offset>{_OFFSET})?)?"
+    f"(?::(?P<second>[0-9]{{2}})(?:[.,](?P<fraction>[0-9]{{1,9}}))?)?(?P<offset>{OFFSET})?)?"
 )
 DAY, _LAST_DAY = 86_400_000_000, 2_932_896  # microseconds; 9999-12-31 in days since 1970
 _FIRST_DAY = -719_162
@@ -76,8 +75,8 @@ TOKENS = {
     "ss": DateToken("second", _SHORT, "%S"),
     "s": DateToken("second", _SHORT, "%-S"),
     **{"S" * digits: _fraction(digits) for digits in range(9, 0, -1)},
-    "ZZ": DateToken("offset", _OFFSET, lambda _, offset: _offset(offset, "")),
-    "Z": DateToken("offset", _OFFSET, lambda _, offset: _offset(offset, ":")),
+    "ZZ": DateToken("offset", OFFSET, lambda _, offset: _offset(offset, "")),
+    "Z": DateToken("offset", OFFSET, lambda _, offset: _offset(offset, ":")),
     "X": DateToken("unix", r"-?[0-9]{1,12}(?:\.[0-9]{1,6})?", lambda wall, offset: wall.dt.epoch("s") - offset * 60),
     "x": DateToken("millis", "-?[0-9]{1,15}", lambda wall, offset: wall.dt.epoch("ms") - offset * 60_000),
 }
@@ -211,7 +210,7 @@ def _days(parts: pl.DataFrame) -> pl.Expr:
     if "short_year" in parts.columns:
         year = (_number(parts, "short_year", 0) + 31) % 100 + 1969
     if "month_name" in parts.columns:
-        month = _position("month_name", _MONTHS, 3)
+        month = _position("month_name", MONTHS, 3)
     by_year = "day_of_year" in parts.columns
     day = _number(parts, "day_of_year" if by_year else "day", 1)
     days = pl.date(year, 1 if by_year else month.clip(1, 12), 1).cast(pl.Int64) + day - 1

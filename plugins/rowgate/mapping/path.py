@@ -8,12 +8,18 @@ from typing import Any, NamedTuple
 
 from rowgate.config import Place
 from rowgate.data import Column, Reading
+from rowgate.data.nested import Each, PathStep, Record, follow, mask_of, search
 from rowgate.data.series import repeat
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
-from rowgate.mapping.context import Record, Use
-from rowgate.mapping.steps import QUOTED, WORD, Each, Step, follow, mask_of, read_steps, search
+from rowgate.mapping.context import Use
 
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+WORD = r"(?:[\w@#-]|[^\x00-\x7f\s])+"
+_TEST = rf"(?P<open>\()? *@\.(?P<member>{WORD}) *== *(?P<value>{QUOTED}|true|false) *(?(open)\))"
+_STEP = re.compile(
+    rf"\.(?P<word>{WORD})|\.(?P<quoted>{QUOTED})|\[ *(?:(?P<key>{QUOTED})|(?P<index>-?[0-9]{{1,18}})|\*|\?{_TEST}) *\]"
+)
 _TOKEN = re.compile(rf"""{QUOTED}|`[^`]*`|(?<![\w.])[0-9]+\.[0-9]+|\.(?P<word>{WORD})|(?P<every>\[ *\* *\])""")
 _ADVICE = "Write a path such as $.name, $['first name'] or $.items[0].sku."
 
@@ -21,7 +27,7 @@ _ADVICE = "Write a path such as $.name, $['first name'] or $.items[0].sku."
 class _Outline(NamedTuple):
     """What can be told of a path without running it."""
 
-    steps: tuple[Step, ...] | None  # None unless it runs on columns
+    steps: tuple[PathStep, ...] | None  # None unless it runs on columns
     roots: tuple[str | None, ...]
     members: tuple[str, ...]
     searches: bool  # it may have any number of matches
@@ -85,6 +91,25 @@ def _outline(text: str) -> _Outline:
     return _Outline(steps, (root,), (*names, *tested), bool(searches), lists=bool(searches and not tested))
 
 
+def read_steps(text: str) -> tuple[PathStep, ...] | None:
+    """The steps after the `$`, or None unless all are plain."""
+    steps: list[PathStep] = []
+    position = 1
+    while match := _STEP.match(text, position):
+        position = match.end()
+        if quoted := match["quoted"] or match["key"]:
+            steps.append(_unquote(quoted))
+        elif value := match["value"]:
+            steps.append(Each(match["member"], value == "true" if value.isalpha() else _unquote(value)))
+        else:
+            steps.append(int(match["index"]) if match["index"] else match["word"] or Each())
+    return tuple(steps) if position == len(text) else None
+
+
+def _unquote(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text[1:-1])
+
+
 def _spell(text: str, *, xml: bool = False) -> str:
     """The path as jsonpath-ng must see it: with each word in quotes, and for XML with `[*]` told from `.*`."""
     return _TOKEN.sub(lambda m: f".'{m['word']}'" if m["word"] else "[:]" if m["every"] and xml else m[0], text)
@@ -101,6 +126,8 @@ def _library_outline(text: str) -> _Outline:
     except Exception as error:  # its extensions raise classes of their own
         problem = re.sub(r" at \d+:\d+| on line \d+, col \d+| \([^ ]+\)$|[!. ]+$", "", str(error))
         raise ValueError(problem[:1].lower() + problem[1:]) from None
+    if any(_those([child.left], "Root") for child in _those(nodes, "Child") if _those([child.right], "Parent")):
+        raise ValueError("the record has no parent")
     if _those(nodes, "_Intersect"):
         raise ValueError("`&` joins only the tests of a filter")
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rowgate.data import Column, Kind
+from rowgate.data.nested import Record
 from rowgate.data.series import choose
 from rowgate.lazy import pl
-from rowgate.mapping.context import Record
 
 EXACT_BELOW = 2.0**53  # past this, a double does not hold every integer
 

@@ -7,10 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 from rowgate.data import Column, Kind
+from rowgate.data.nested import as_lists, mask_of
 from rowgate.lazy import pl
 from rowgate.mapping.operators import truth
 from rowgate.mapping.scope import Compiled, Evaluation
-from rowgate.mapping.steps import as_lists, mask_of
 
 
 class Items(NamedTuple):

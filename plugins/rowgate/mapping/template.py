@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from rowgate.config import Place
 from rowgate.data import Column, Reading, types
+from rowgate.data.nested import Record, join_lists
 from rowgate.data.series import join, repeat
 from rowgate.lazy import pl
-from rowgate.mapping.context import Record
-from rowgate.mapping.conversions import join_lists
-from rowgate.mapping.path import Path
-from rowgate.mapping.steps import QUOTED
+from rowgate.mapping.path import QUOTED, Path
 
 # A name ends at the first sign that is not part of a word, so "$.year-$.month" holds two paths.
 _PATH = rf"""(\$(?:\.\w+|\[(?: *(?:{QUOTED}) *|[-0-9:,* ]+|\?(?:{QUOTED}|[^\]'"])+)\])+)"""

@@ -16,7 +16,7 @@ from rowgate.errors import Problems, suggest
 from rowgate.lazy import pl
 from rowgate.mapping import moment
 from rowgate.mapping.context import Refuse
-from rowgate.mapping.declared import common_type, literal_type
+from rowgate.mapping.declared import literal_type
 
 Transform = Callable[[Column, Refuse], Column]
 
@@ -99,7 +99,7 @@ def _replace(config: Transformer) -> Transform:
         changes = positions < len(table) if fallback is None else ~column.absent
         kept = [column.type] if fallback is None else []
         changed = column.replace(changes, Column.from_python(outcomes).take(positions))
-        return changed.typed(reduce(common_type, declared + kept))
+        return changed.typed(reduce(types.common, declared + kept))
 
     return transform
 
@@ -131,9 +131,9 @@ def _in_zone(zone: ZoneInfo, needs_offset: bool) -> tuple[pl.Expr, pl.Expr]:
     wall, stated = pl.col("wall"), pl.col("offset")
     utc = wall - pl.duration(minutes=stated)
     if needs_offset:
-        # A time that a clock change skipped takes the offset of the day before.
+        # As in `instant`, a repeated time is its second pass. One that was skipped takes the offset of the day before.
         local = [
-            (wall - pl.duration(days=days)).dt.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null")
+            (wall - pl.duration(days=days)).dt.replace_time_zone(zone.key, ambiguous="latest", non_existent="null")
             for days in (0, 1)
         ]
         utc = pl.coalesce(

@@ -19,11 +19,12 @@ import msgspec
 from rowgate import limits
 from rowgate.config import Place
 from rowgate.data import Column, types
+from rowgate.data.nested import Record
 from rowgate.data.series import choose
 from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
 from rowgate.mapping import interpreter
-from rowgate.mapping.context import Record, Use
+from rowgate.mapping.context import Use
 from rowgate.mapping.interpreter import Formula, Question, Reply
 
 _ROWS_PER_WORKER = 2000  # fewer do not pay for the start of another process
@@ -47,7 +48,7 @@ class RowByRow:
             return Column.constant(None, 0), None
         formula, rows = Formula(language, text, self.clocks), self._as_json(record)
         asked = rows.unique() if self.repeatable else rows
-        replies = _pool.ask(formula, asked, patience=_SLOW_ROWS - self._slow_rows)
+        replies = pool.ask(formula, asked, patience=_SLOW_ROWS - self._slow_rows)
         values = Column.from_json(pl.concat([pl.Series(r.values, dtype=pl.String) for r in replies]), types.UNKNOWN)
         errors = pl.concat([pl.Series(reply.errors, dtype=pl.String) for reply in replies])
         if self.repeatable:
@@ -79,7 +80,7 @@ class _Pool:
         self.forget()
 
     def forget(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._workers: list[subprocess.Popen[bytes]] = []
 
     def ask(self, formula: Formula, rows: pl.Series, patience: int) -> list[Reply]:
@@ -105,9 +106,10 @@ class _Pool:
                 raise
 
     def stop(self) -> None:
-        while self._workers:
-            with suppress(BrokenPipeError), self._workers.pop() as worker:
-                worker.kill()
+        with self._lock:
+            while self._workers:
+                with suppress(BrokenPipeError), self._workers.pop() as worker:
+                    worker.kill()
 
 
 def _start() -> subprocess.Popen[bytes]:
@@ -120,6 +122,6 @@ def _start() -> subprocess.Popen[bytes]:
     )
 
 
-_pool = _Pool()
-atexit.register(_pool.stop)
-os.register_at_fork(after_in_child=_pool.forget)
+pool = _Pool()
+atexit.register(pool.stop)
+os.register_at_fork(after_in_child=pool.forget)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +13,8 @@ from typer import Context, Exit, Option, Typer
 
 from rowgate.errors import ConfigError, RowgateError, suggest
 from rowgate.pipes.flags import VALUES, BindingCommand, ConfigFile, ConfigKeys, spelling_of
-from rowgate.pipes.streams import STDIN, Framing, complaints, piping, results, stdin
+from rowgate.pipes.streams import STDIN, Framing, StoppableStdin, complaints, piping, results
+from rowgate.terminal import results_only
 
 if TYPE_CHECKING:
     from rowgate.connections import Connection
@@ -94,7 +94,8 @@ def _run(ctx: Context) -> None:
             if flags["input_stream"]:
                 from rowgate.files import JsonInput
 
-                execution.for_each(JsonInput(stdin(), STDIN), atomic=flags["tx"])
+                given = StoppableStdin()
+                execution.for_each(JsonInput(given.stream, STDIN), atomic=flags["tx"], stop_reading=given.stop)
             else:
                 execution.once(atomic=flags["tx"])
         if execution.failed and flags["tx"] and flags["ignore"]:
@@ -151,7 +152,7 @@ def _connection(flags: dict[str, Any], dialect: str) -> Iterator[Connection]:
 
     database = flags["database"]
     if flags["connection"]:
-        with redirect_stdout(sys.stderr):  # Airflow logs to stdout
+        with results_only():
             base = find_connection(flags["connection"])
         if base.type != dialect:
             raise ConfigError(f'{base.label} has the type "{base.type}", and this command is for {dialect}.')

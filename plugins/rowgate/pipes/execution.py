@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
@@ -13,10 +12,10 @@ from zoneinfo import ZoneInfo
 
 from rowgate.connections import Connection
 from rowgate.data import Batch, Chunk, Column, Rows
+from rowgate.data.spool import Spool
 from rowgate.databases import Query, Statement, Target, open_source, open_target
-from rowgate.engine.overlap import ahead
-from rowgate.engine.spool import Spool
-from rowgate.engine.writers import QueryWriter
+from rowgate.engine.own_statement import OwnStatement
+from rowgate.engine.threads import Threads
 from rowgate.errors import ConfigError, RowgateError, suggest
 
 _NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}|-?(0|[1-9][0-9]{0,7})\.[0-9]{0,6}[1-9]")  # as SQLite would print it
@@ -56,15 +55,19 @@ class Execution:
         else:
             self.for_each([Chunk(Rows.from_records([self.values]))], atomic=atomic)
 
-    def for_each(self, chunks: Iterable[Chunk], *, atomic: bool) -> None:
+    def for_each(
+        self, chunks: Iterable[Chunk], *, atomic: bool, stop_reading: Callable[[], None] = lambda: None
+    ) -> None:
         """In one transaction that any failure undoes if `atomic`, and else in one for each batch."""
         if _verbs(self._statement) & _ENDS_TRANSACTION:
             raise ConfigError("with --tx or --inputStream, rowgate commits. Remove the query's BEGIN and COMMIT.")
-        with closing(Spool()) as spool, open_target(self._connection) as target:
+        with Spool[Any]() as spool, open_target(self._connection) as target:
             rest = iter(chunks)
             first = self._hold_back(rest, spool, to_the_end=atomic)
             # Input is taken even while a commit waits: it may come from the very reader that holds the lock.
-            with closing(ahead(rest, "query", spool.park)) as later:
+            with Threads() as threads:
+                later = threads.ahead(rest, "query", never_waits=True)
+                threads.callback(stop_reading)
                 ready = (fetch() for fetch in first)
                 for group in [ready] if atomic else ([chunk] for chunk in chain(ready, later)):
                     returned = self._commit(target, group, spool, atomic=atomic)
@@ -72,7 +75,7 @@ class Execution:
                     for fetch in returned:
                         self._on_rows(fetch())
 
-    def _hold_back(self, chunks: Iterator[Chunk], spool: Spool, *, to_the_end: bool) -> list[Callable[[], Chunk]]:
+    def _hold_back(self, chunks: Iterator[Chunk], spool: Spool[Any], *, to_the_end: bool) -> list[Callable[[], Chunk]]:
         """Reads until every placeholder has been seen in a record, so that a misspelt one writes nothing.
 
         One transaction waits for the whole input, since its lock could stop the command that makes that input.
@@ -92,13 +95,13 @@ class Execution:
         return held
 
     def _commit(
-        self, target: Target, chunks: Iterable[Chunk], spool: Spool, *, atomic: bool
+        self, target: Target, chunks: Iterable[Chunk], spool: Spool[Any], *, atomic: bool
     ) -> list[Callable[[], Rows]]:
         """The rows that the statement returned, if its changes were kept."""
         returned: list[Callable[[], Rows]] = []
         try:
-            with target.transaction(None):
-                writer = QueryWriter(target, self._statement.text, {}, lambda rows: returned.append(spool.park(rows)))
+            with target.transaction({}):
+                writer = OwnStatement(target, self._statement.text, lambda rows: returned.append(spool.park(rows)))
                 for chunk in chunks:
                     self._write(writer, chunk)
                 if atomic and self.failed:
@@ -107,7 +110,7 @@ class Execution:
             return []
         return returned
 
-    def _write(self, writer: QueryWriter, chunk: Chunk) -> None:
+    def _write(self, writer: OwnStatement, chunk: Chunk) -> None:
         batch = Batch.start(chunk)
         constants = {name: Column.constant(value, len(batch.rows)) for name, value in self.values.items()}
         batch = writer.write(replace(batch, rows=batch.rows.with_columns(constants)))
@@ -121,8 +124,8 @@ class Execution:
                 yield from source.read(Query(self._statement.text, self.values, ZoneInfo("UTC")))
 
         # The read never waits for the next command: connectorx would fill memory, and SQLite would hold its lock.
-        with closing(Spool()) as spool, closing(ahead(tables(), "query", spool.park)) as read:
-            for table in read:
+        with Threads() as threads:
+            for table in threads.ahead(tables(), "query", never_waits=True):
                 self._on_rows(table)
 
     def _run_alone(self) -> None:
@@ -131,7 +134,7 @@ class Execution:
             raise ConfigError("the query begins a transaction and never ends it. Add COMMIT.")
         with open_target(self._connection) as target:
             if target.dialect == "sqlite":
-                writer = QueryWriter(target, self._statement.text, {}, self._on_rows)
+                writer = OwnStatement(target, self._statement.text, self._on_rows)
                 self._write(writer, Chunk(Rows.from_records([self.values])))
             elif self.values:
                 raise ConfigError("a query that runs outside rowgate's transaction binds nothing. Write the value in.")

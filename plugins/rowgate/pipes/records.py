@@ -16,7 +16,7 @@ from rowgate.pipes.streams import STDIN, Framing, Output, complaints, piping, re
 if TYPE_CHECKING:
     from rowgate.data import Chunk, Failures, Reading, Rows
 
-Stream = Annotated[bool, Option("--stream", help="Write NDJSON, and pass each record on as it arrives.")]
+Streaming = Annotated[bool, Option("--stream", help="Write NDJSON, and pass each record on as it arrives.")]
 Ignore = Annotated[bool, Option("--ignore", help="Exit 0 even if records were rejected.")]
 
 
@@ -30,7 +30,7 @@ def validate(
     ] = False,
     ignore: Ignore = False,
     silent: Annotated[bool, Option("--silent", help="Print no record: the exit code tells.")] = False,
-    stream: Stream = False,
+    stream: Streaming = False,
 ) -> None:
     """Check the records on stdin against a rule set."""
     from rowgate.pipes.sections import Settings
@@ -58,7 +58,7 @@ def map_records(
     delimiter: Annotated[str | None, Option(help="CSV: instead of the section's.")] = None,
     columns: Annotated[str | None, Option(metavar="A,B", help="CSV: the names of a file with no header.")] = None,
     ignore: Ignore = False,
-    stream: Stream = False,
+    stream: Streaming = False,
 ) -> None:
     """Reshape the JSON, CSV or XML on stdin with a mapping."""
     from rowgate.pipes.sections import Settings
@@ -97,18 +97,17 @@ def _sort(
     """Prints what the step makes of each record, and counts those that it rejects."""
     from rowgate.data import Batch
     from rowgate.data.series import join
+    from rowgate.engine.chain import Stream, as_step
 
     rejected = 0
-    for chunk in chunks:
-        batch = Batch.start(chunk)
-        batch = batch.after("pipe", *step(batch.rows, batch.reading))
+    for batch in Stream(lambda: map(Batch.start, chunks)).through(as_step("pipe", step)).batches():
         rejected += batch.rejected
         if good and good.is_wanted:
             good.add(batch.rows.to_json(nulls=nulls))
         if batch.failures is not None and bad.is_wanted:
             from rowgate.report.rejects import rejected_rows
 
-            rows = rejected_rows(chunk, batch.failures)
+            rows = rejected_rows(batch.chunk(), batch.failures)
             bad.add(join('{"item":', rows["item"], ',"errors":{', rows["errors"], "}}"))
     return rejected
 

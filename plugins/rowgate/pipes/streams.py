@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
+import select
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, Literal, TextIO
+from typing import Any, BinaryIO, Literal, TextIO
 
 import typer
 
@@ -30,6 +33,27 @@ def stdin() -> BinaryIO:
     if sys.stdin is None:
         raise ConfigError("stdin is closed. Pipe the records in, or redirect a file with <.")
     return sys.stdin.buffer
+
+
+class StoppableStdin(io.RawIOBase):
+    """For a thread to read, which must be able to end while the command before this one is silent."""
+
+    def __init__(self) -> None:
+        self._stopped = threading.Event()
+        self.stop = self._stopped.set
+        self.stream = stdin() if stdin().seekable() else io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return stdin().fileno()
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._stopped.is_set():
+            if select.select([self], [], [], 0.05)[0]:
+                return os.readv(self.fileno(), [buffer])
+        return 0
 
 
 def write(file: TextIO, text: str | bytes) -> None:

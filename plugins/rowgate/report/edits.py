@@ -6,17 +6,15 @@ from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
 
-import msgspec
-
-from rowgate import limits
 from rowgate.data import MISSING, Reading, Type, types
+from rowgate.data.digits import LITERAL
+from rowgate.data.nested import parse_structure
 from rowgate.data.values import decoder
 from rowgate.files.cells import Faulty
 from rowgate.report.cells import without_pictures
 from rowgate.report.originals import CUT, JOINER, shown_text
 
 _DIGITS = re.compile(r"[-+]?[0-9]{1,1000}")
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _EXACT_BELOW = 10**15
 
@@ -72,7 +70,7 @@ def _as_text(cell: Any) -> str:
 
 
 def _number(text: str) -> Any:
-    return int(text) if _DIGITS.fullmatch(text) else Decimal(text) if _NUMBER.fullmatch(text) else text
+    return int(text) if _DIGITS.fullmatch(text) else Decimal(text) if re.fullmatch(LITERAL, text) else text
 
 
 def _bytes(text: str) -> bytes:
@@ -84,19 +82,9 @@ def _bytes(text: str) -> bytes:
 
 def _structure(text: str) -> Any:
     try:
-        value = decoder.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        raise BadCellError("is not well-formed JSON: check its quotes, commas and brackets") from None
-    level = [value]
-    for _ in range(limits.NESTING):
-        level = [member for one in level for member in _members(one)]
-    if level:
-        raise BadCellError(f"is over the limit of {limits.NESTING} levels of nesting")
-    return value
-
-
-def _members(value: Any) -> list[Any]:
-    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+        return parse_structure(text)
+    except ValueError as problem:
+        raise BadCellError(str(problem)) from None
 
 
 def _moment(text: str, type: Type) -> str:

@@ -68,9 +68,7 @@ class Report:
 
     @property
     def notes(self) -> list[str]:
-        added = self.summary.added_columns
-        columns = f"New {'column' if len(added) == 1 else 'columns'} in the table: {', '.join(added)}."
-        return [*([columns] if added else []), *self.summary.notes]
+        return list(self.summary.all_notes)
 
     @property
     def facts(self) -> dict[str, str]:
@@ -81,6 +79,7 @@ class Report:
             "Files": files if files != run.source else "",
             "Window": self._window,
             "Target": run.target,
+            "Changed": run.changes_in_words() if run.status == "success" else "",
             "Started": f"{moment(run.started)} ({run.trigger})",
             "Took": _duration((run.finished - run.started).total_seconds()) if run.finished else "",
             "Run": run.run_id,

@@ -2,18 +2,16 @@
 
 import smtplib
 import ssl
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, redirect_stdout
+from contextlib import closing, contextmanager
 from email.message import EmailMessage
 from email.utils import make_msgid, parseaddr
 from typing import Any, NamedTuple, cast
 
+from airflow.providers.smtp.hooks.smtp import SmtpHook
+
 from rowgate.connections import ask_airflow, find_connection
 from rowgate.errors import RowgateError, TransientError
-
-with redirect_stdout(sys.stderr):  # Airflow points its log at whatever stdout is now, and ours is for results
-    from airflow.providers.smtp.hooks.smtp import SmtpHook
 
 _ENCRYPTION = (
     'Check its extras: port 587 needs {"disable_ssl": true}, port 465 {"disable_tls": true}, '
@@ -69,19 +67,18 @@ def try_login(connection_id: str) -> None:
 
 @contextmanager
 def _connected(place: str, connection_id: str) -> Iterator[tuple[_Hook, str]]:
-    with redirect_stdout(sys.stderr):
-        try:
-            connection = find_connection(connection_id)
-        except RowgateError as error:
-            raise RowgateError(f"{place}: {error}") from None
-        place += f" through {connection.label}"
-        if not connection.host:
-            raise RowgateError(f"{place}: it has no host. Add one.")
-        try:
-            with closing(_Hook(connection_id)) as hook:
-                yield hook, place
-        except Exception as error:  # the hook raises plain exceptions for bad extras
-            raise _explained(place, error) from None
+    try:
+        connection = find_connection(connection_id)
+    except RowgateError as error:
+        raise RowgateError(f"{place}: {error}") from None
+    place += f" through {connection.label}"
+    if not connection.host:
+        raise RowgateError(f"{place}: it has no host. Add one.")
+    try:
+        with closing(_Hook(connection_id)) as hook:
+            yield hook, place
+    except Exception as error:  # the hook raises plain exceptions for bad extras
+        raise _explained(place, error) from None
 
 
 def _explained(place: str, error: Exception) -> RowgateError:

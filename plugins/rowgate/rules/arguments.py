@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from rowgate.config import Place
+from rowgate.data.digits import LITERAL, spell
 from rowgate.mapping import Expression
 from rowgate.rules.dates import read_date
-from rowgate.rules.exact import spell
 from rowgate.rules.patterns import Pattern
 from rowgate.rules.subject import Reference
 from rowgate.rules.unique import Seen
 
 SPOKEN = {"_": " ", "[": " ", "]": ""}
-_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?"
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Context:
 
 class Argument(NamedTuple):
     value: Any = None  # what the rule's test is given
-    words: dict[str, str] = {}  # noqa: RUF012 - never changed. What fills the placeholders of its message.
+    words: dict[str, str] = {}  # what fills the placeholders of its message.
 
 
 class Form(NamedTuple):
@@ -67,7 +66,7 @@ def _numbers(count: int, *, whole: bool = False) -> Callable[[str, Context], Arg
     def read(text: str, _: Context) -> Argument:
         parts = _parts(text, count)
         for part in parts:
-            if not re.fullmatch("[0-9]{1,9}" if whole else _NUMBER, part):
+            if not re.fullmatch("[0-9]{1,9}" if whole else LITERAL, part):
                 raise ValueError(f'"{part}" is not a {"whole " if whole else ""}number')
         low, high = Decimal(parts[0]), Decimal(parts[-1])
         if low > high:
@@ -78,7 +77,7 @@ def _numbers(count: int, *, whole: bool = False) -> Callable[[str, Context], Arg
 
 
 def _choices(parts: list[str]) -> Choices:
-    return Choices(parts, [spell(Decimal(part)) for part in parts if re.fullmatch(_NUMBER, part)])
+    return Choices(parts, [spell(part) for part in parts if re.fullmatch(LITERAL, part)])
 
 
 def _field(text: str, context: Context) -> Argument:

@@ -7,6 +7,7 @@ from datetime import date
 from functools import lru_cache
 
 from rowgate.data.series import choose, join, matches, repeat, settle
+from rowgate.data.times import CLOCK, HOURS, MONTHS, OFFSET
 from rowgate.lazy import pl
 
 _UNCLEAR = "?"
@@ -14,13 +15,11 @@ _LONGEST = 80
 
 # 29 February is left to the calendar.
 _ISO_DAY = "[1-9][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
-_HOURS = "([01][0-9]|2[0-3])"
-_ISO_TIME = rf"T{_HOURS}:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?(Z|[-+]{_HOURS}(:?[0-5][0-9])?)?"
+_ISO_TIME = f"T{CLOCK}{OFFSET}?"
 _TIME_GAP = r"(T|,?\s+(at )?)"
 _TIME_TAIL = rf"({_TIME_GAP}[0-9]{{1,2}}:[0-9]{{2}}|T[0-9]{{6}}).*$"
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:n]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 9)} | {"sept": 9}
+_MONTHS = {name[:n]: month for month, name in enumerate(MONTHS.split(), 1) for n in (3, 9)} | {"sept": 9}
 _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? )?"
 _DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})", r"(?P<year>\d{4}|\d\d)"
 _GAP = r"(?:[.,]? |[-/.,])?"
@@ -35,7 +34,7 @@ _DAY_SPELLINGS = (
 )
 _TIME = (
     r"t(?P<hour>\d\d?):?(?P<minute>[0-5]\d)(?::?(?P<second>[0-5]\d(?:[.,]\d+)?))?(?: ?(?P<half>[ap])\.?m\.?)?"
-    rf" ?(?P<utc>z|utc|gmt)?(?: ?(?P<offset>[-+]{_HOURS})(?::?(?P<offset_minute>[0-5]\d))?)?"
+    rf" ?(?P<utc>z|utc|gmt)?(?: ?(?P<offset>[-+]{HOURS})(?::?(?P<offset_minute>[0-5]\d))?)?"
 )
 
 

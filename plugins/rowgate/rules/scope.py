@@ -7,11 +7,10 @@ from functools import reduce
 from typing import NamedTuple
 
 from rowgate.data import Column, Failures, Kind, Reading, Rows, types
+from rowgate.data.nested import Record, as_lists, positions_in_lists
 from rowgate.data.numbers import NumberReader
 from rowgate.data.series import choose, join, repeat
 from rowgate.lazy import pl
-from rowgate.mapping.context import Record
-from rowgate.mapping.steps import as_lists
 from rowgate.rules.arguments import SPOKEN, spoken
 from rowgate.rules.catalogue import SHAPES
 from rowgate.rules.fields import Field, takes_any_shape
@@ -97,7 +96,7 @@ class Scope:
         subject = self._subjects[field.name]
         if field.is_list:
             values, rows = subject.column.elements
-            indexes = _positions(len(rows)) - rows.search_sorted(rows)
+            indexes = positions_in_lists(rows)
             origin, empty = _Origin(self._weak, field.name, rows, indexes), values.absent
         else:
             values, origin = subject.column, _Origin(self._weak, field.name, _positions(len(self.record)), None)

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from rowgate.data import Column, Kind, Type, types
+from rowgate.data import Column, Kind, Reading, Rows, Type, types
 from rowgate.data.booleans import read_booleans
+from rowgate.data.digits import canonical
+from rowgate.data.nested import Record
 from rowgate.data.numbers import NumberReader, exact_numbers
 from rowgate.data.series import choose, matches, repeat
 from rowgate.lazy import pl
 from rowgate.rules.dates import read_dates
-from rowgate.rules.exact import canonical
 
 if TYPE_CHECKING:
     from rowgate.mapping.moment import MomentFormat
-    from rowgate.rules.scope import Scope
 
 
 class Reference(NamedTuple):
@@ -40,13 +40,24 @@ class FieldReader:
         return any(rule in self.rules for rule in rules)
 
 
+class Neighbours(Protocol):
+    """The other fields of a subject's mapping."""
+
+    record: Record
+    reading: Reading
+
+    def find(self, reference: Reference) -> Subject: ...
+
+    def table(self, *, convert: bool) -> Rows: ...
+
+
 @dataclass(frozen=True)
 class Subject:
     """Each reading is null where a value cannot be read that way, and is made only if a rule asks for it."""
 
     column: Column
     reader: FieldReader
-    scope: Scope
+    scope: Neighbours
 
     @cached_property
     def blank(self) -> pl.Series:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from rowgate.data import Column, Kind, Rows
+from rowgate.data.digits import canonical, compare
 from rowgate.data.series import choose, matches, repeat
 from rowgate.data.times import instant, instants
 from rowgate.lazy import pl
 from rowgate.rules.arguments import Check, Choices
-from rowgate.rules.exact import canonical, compare
 from rowgate.rules.patterns import Pattern
 from rowgate.rules.subject import Reference, Subject
 from rowgate.rules.unique import Seen

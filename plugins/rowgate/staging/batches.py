@@ -6,6 +6,8 @@ import io
 import os
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 import msgspec
@@ -39,9 +41,24 @@ class StagedChunk(msgspec.Struct, frozen=True):
 
 class StagedBatch(msgspec.Struct, frozen=True):
     chunk: StagedChunk
-    rows: StagedRows
+    rows: StagedRows | None  # None while they are the chunk's own
     failures: StagedFile | None
     skipped: int
+
+    @property
+    def types(self) -> dict[str, Type]:
+        return (self.rows or self.chunk.rows).types
+
+
+@dataclass(frozen=True)
+class _ChunkInStaging:
+    """The `chunk` of a batch that came from staging, which need not be written again."""
+
+    read: Callable[[], Chunk]
+    staged: StagedChunk
+
+    def __call__(self) -> Chunk:
+        return self.read()
 
 
 class BatchFiles:
@@ -51,26 +68,30 @@ class BatchFiles:
         self._path = folder.batches
         self._names = (f"{token}-{number:06}" for token in [os.urandom(4).hex()] for number in count())
 
-    def put_chunk(self, chunk: Chunk) -> StagedChunk:
+    def _put_chunk(self, chunk: Chunk) -> StagedChunk:
         rows = self._put_table(chunk.table, lines=chunk.lines, references=chunk.references)
         return StagedChunk(rows, chunk.reading, self._put_frame(chunk.unparsed))
 
-    def get_chunk(self, staged: StagedChunk) -> Chunk:
+    def _get_chunk(self, staged: StagedChunk) -> Chunk:
         table, beside = self._get_table(staged.rows)
         return Chunk(table, staged.reading, beside("lines"), self._get_frame(staged.unparsed), beside("references"))
 
-    def put_batch(self, batch: Batch, chunk: StagedChunk) -> StagedBatch:
-        rows = self._put_table(batch.rows, index=batch.index)
+    def put_batch(self, batch: Batch) -> StagedBatch:
+        if isinstance(batch.chunk, _ChunkInStaging):
+            chunk, is_as_read = batch.chunk.staged, False
+        else:
+            chunk, is_as_read = self._put_chunk(batch.chunk()), batch.rows is batch.chunk().table
+        rows = None if is_as_read else self._put_table(batch.rows, index=batch.index)
         return StagedBatch(chunk, rows, self._put_frame(batch.failures), batch.skipped)
 
     def get_batch(self, staged: StagedBatch) -> Batch:
-        (rows, beside), chunk = self._get_table(staged.rows), staged.chunk
-        index = beside("index")
+        chunk = _ChunkInStaging(partial(self._get_chunk, staged.chunk), staged.chunk)
+        if staged.rows is None:
+            return replace(Batch.start(chunk()), chunk=chunk)
+        rows, beside = self._get_table(staged.rows)
+        index, failures = beside("index"), self._get_frame(staged.failures)
         assert index is not None
-        failures = self._get_frame(staged.failures)
-        return Batch(
-            lambda: self.get_chunk(chunk), chunk.reading, chunk.rows.height, rows, index, failures, staged.skipped
-        )
+        return Batch(chunk, staged.chunk.reading, staged.chunk.rows.height, rows, index, failures, staged.skipped)
 
     def put(self, content: bytes | memoryview, suffix: str) -> StagedFile:
         path = self._path / f"{next(self._names)}.{suffix}"

@@ -17,7 +17,7 @@ import msgspec
 
 from rowgate import storage
 from rowgate.connections import airflow_home
-from rowgate.errors import RowgateError
+from rowgate.errors import RowgateError, StaleReadError
 from rowgate.staging.summary import FORMAT, Summary
 
 _BATCH_DAYS = 7
@@ -91,6 +91,15 @@ class RunFolder:
         if summary and summary.format > FORMAT:
             raise RowgateError(f"{self.path} was written by a newer rowgate. Upgrade this one.")
         return summary
+
+    def own_summary(self) -> Summary:
+        """For the run itself, which has written it."""
+        if (summary := self.summary()) is None:
+            raise StaleReadError(f"{self.path} is gone, or this worker does not share ROWGATE_STAGING.")
+        return summary
+
+    def update(self, **changes: object) -> Summary:
+        return self.save_summary(msgspec.structs.replace(self.own_summary(), **changes))
 
     def save_summary(self, summary: Summary) -> Summary:
         self.save("summary.json", summary)

@@ -5,8 +5,13 @@ from typing import Literal
 
 import msgspec
 
+from rowgate.data import Counts
+
 FORMAT = 1
 EVERY_COLUMN = "*"
+
+Trigger = Literal["manual", "scheduled", "backfill"]
+RunKind = Literal["plain", "cursor", "window", "full", "resend"]
 
 
 class Exposure(msgspec.Struct, frozen=True):
@@ -17,13 +22,13 @@ class Exposure(msgspec.Struct, frozen=True):
     origins: dict[str, dict[str, tuple[str, ...]]] = {}  # by step and field; a field not listed is its own column
 
 
-class Summary(msgspec.Struct, frozen=True, kw_only=True):
+class Summary(Counts, frozen=True, kw_only=True):
     format: int = FORMAT
     pipeline: str
     description: str | None = None
     run_id: str
-    trigger: Literal["manual", "scheduled", "backfill"] = "manual"
-    kind: Literal["plain", "cursor", "window", "full", "resend"] = "plain"
+    trigger: Trigger = "manual"
+    kind: RunKind = "plain"
     scope: str = ""  # runs with the same scope read the same query or pattern, with the same params
     source: str = ""
     target: str = ""
@@ -35,9 +40,12 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     status: Literal["running", "success", "failed"] = "running"
     failed_step: str | None = None
     error: str | None = None
-    read: int = 0
-    loaded: int = 0
-    rejected: int = 0
-    skipped: int = 0
+    tables: dict[str, Counts] = {}
     added_columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        added = self.added_columns
+        columns = f"New {'column' if len(added) == 1 else 'columns'} in the table: {', '.join(added)}."
+        return (columns, *self.notes) if added else self.notes

@@ -59,7 +59,7 @@ def capacity(declared: str, zone: ZoneInfo, *, is_mariadb: bool) -> holds.Capaci
         case _ if name in _TEXT_BYTES:
             return holds.Texts(size=_TEXT_BYTES[name])
         case "json":
-            return holds.Documents(has_doubles=not is_mariadb)
+            return holds.Documents(has_doubles=not is_mariadb, keeps_text=is_mariadb)
         case "date":
             return holds.Dates()
         case "datetime":

@@ -8,20 +8,37 @@ from operator import itemgetter
 from rowgate.databases.mysql.columns import MysqlField, select
 from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.server.source import Selected
-from rowgate.databases.server.target import ForeignKey
+from rowgate.databases.shape import ForeignKey, Shape, Slot
 from rowgate.databases.source import distinct_names
-from rowgate.databases.target import Shape, Slot
 
 _OF_TABLE = "table_schema = COALESCE(%s, DATABASE()) AND table_name = %s"
 
 
-@dataclass(frozen=True)
+_COLUMNS = f"""
+SELECT column_name, column_type, is_nullable = 'YES', column_default,
+    is_nullable = 'NO' AND column_default IS NULL AND extra = '' AND data_type NOT IN ('enum', 'timestamp'),
+    COALESCE(generation_expression, '') <> ''
+FROM information_schema.columns WHERE {_OF_TABLE} ORDER BY ordinal_position
+"""
+_INDEXES = f"""
+SELECT index_name, COALESCE(column_name, '') FROM information_schema.statistics
+WHERE {_OF_TABLE} AND non_unique = 0 ORDER BY index_name, seq_in_index
+"""
+_FOREIGN_KEYS = """
+SELECT CONCAT(k.table_schema, '.', k.table_name), CONCAT(k.referenced_table_schema, '.', k.referenced_table_name),
+    k.constraint_name, r.delete_rule NOT IN ('NO ACTION', 'RESTRICT'), k.column_name, k.referenced_column_name
+FROM information_schema.key_column_usage k JOIN information_schema.referential_constraints r
+ON r.constraint_schema = k.constraint_schema AND r.constraint_name = k.constraint_name AND r.table_name = k.table_name
+WHERE k.{side}_schema = COALESCE(%s, DATABASE()) AND k.{side}_name = %s ORDER BY 1, 3, k.ordinal_position
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
 class MysqlShape(Shape):
-    indexes: dict[str, tuple[str, ...]]  # the unique ones. A part that is an expression is "".
     engine_without_rollback: str | None
 
 
-def layout(session: MysqlSession, table: str) -> MysqlShape | None:
+def shape(session: MysqlSession, table: str) -> MysqlShape | None:
     place = _place(table)
     engines = session.rows(
         "SELECT IF(e.transactions = 'NO', t.engine, NULL) FROM information_schema.tables t"
@@ -30,26 +47,19 @@ def layout(session: MysqlSession, table: str) -> MysqlShape | None:
     )
     if not engines:
         return None
-    columns = session.rows(
-        "SELECT column_name, CONCAT(column_type, IF(is_nullable = 'NO' AND data_type = 'timestamp', ' not null', '')),"
-        " is_nullable = 'NO' AND column_default IS NULL AND extra = '' AND data_type NOT IN ('enum', 'timestamp')"
-        f" FROM information_schema.columns WHERE {_OF_TABLE} ORDER BY ordinal_position",
-        *place,
-    )
-    indexed = session.rows(
-        "SELECT index_name, COALESCE(column_name, '') FROM information_schema.statistics"
-        f" WHERE {_OF_TABLE} AND non_unique = 0 ORDER BY index_name, seq_in_index",
-        *place,
-    )
+    indexed, documents = session.rows(_INDEXES, *place), _json_columns(session, *place)
     indexes = {index: tuple(name for _, name in parts) for index, parts in groupby(indexed, itemgetter(0))}
-    documents = _json_columns(session, *place)
     return MysqlShape(
-        table,
-        tuple(Slot(name, "json" if name in documents else declared) for name, declared, _ in columns),
-        tuple(map(frozenset, indexes.values())),
-        indexes,
-        engines[0][0],
-        required=tuple(name for name, _, is_required in columns if is_required),
+        name=table,
+        slots=tuple(
+            Slot(name, "json" if name in documents else declared, bool(is_nullable), default, *map(bool, flags))
+            for name, declared, is_nullable, default, *flags in session.rows(_COLUMNS, *place)
+        ),
+        primary_key=indexes.get("PRIMARY", ()),
+        indexes=indexes,
+        unique_keys=tuple(map(frozenset, indexes.values())),
+        foreign_keys=tuple(foreign_keys(session, "table", table)),
+        engine_without_rollback=engines[0][0],
     )
 
 
@@ -72,22 +82,12 @@ def _json_columns(session: MysqlSession, schema: str | bytes | None, table: str)
     return {check[12:-2].replace("``", "`") for (check,) in checks if check.startswith("json_valid(`")}
 
 
-def references(session: MysqlSession, table: str) -> list[ForeignKey]:
-    parts = session.rows(
-        "SELECT CONCAT(k.table_schema, '.', k.table_name), k.constraint_name, r.delete_rule,"
-        " k.table_schema = k.referenced_table_schema AND k.table_name = k.referenced_table_name,"
-        " k.column_name, k.referenced_column_name"
-        " FROM information_schema.key_column_usage k JOIN information_schema.referential_constraints r"
-        " ON r.constraint_schema = k.constraint_schema AND r.constraint_name = k.constraint_name"
-        " AND r.table_name = k.table_name"
-        " WHERE k.referenced_table_schema = COALESCE(%s, DATABASE()) AND k.referenced_table_name = %s"
-        " ORDER BY 1, 2, k.ordinal_position",
-        *_place(table),
-    )
-    found = []
-    for (child, _, rule, is_own), group in groupby(parts, itemgetter(0, 1, 2, 3)):
-        columns, parent_columns = zip(*(part[4:] for part in group), strict=True)
-        found.append(ForeignKey(child, columns, parent_columns, rule not in ("NO ACTION", "RESTRICT"), bool(is_own)))
+def foreign_keys(session: MysqlSession, side: str, table: str) -> list[ForeignKey]:
+    """Those whose `side`, which is "table" or "referenced_table", is this table."""
+    parts, found = session.rows(_FOREIGN_KEYS.format(side=side), *_place(table)), []
+    for (child, parent, _, cascades), key in groupby(parts, itemgetter(0, 1, 2, 3)):
+        columns, parent_columns = zip(*(part[4:] for part in key), strict=True)
+        found.append(ForeignKey(child, parent, columns, parent_columns, bool(cascades)))
     return found
 
 

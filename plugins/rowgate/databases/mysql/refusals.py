@@ -2,8 +2,8 @@
 
 import re
 
-from rowgate.databases.mysql.catalog import MysqlShape
 from rowgate.databases.server.refusals import Refusal
+from rowgate.databases.shape import Shape
 
 _CONSTRAINTS = {
     **dict.fromkeys((1022, 1062, 1169, 1586, 1761, 1762), "unique"),
@@ -17,20 +17,12 @@ _CONSTRAINTS = {
 _COLUMN = re.compile(r"(?:^Column|^Field|for column) (?:'([^']+)'|`[^`]*`\.`[^`]*`\.`([^`]+)`)")
 _INDEX = re.compile(r"for key '(?:[^']*\.)?([^']+)'$")
 
-# The upsert fires on any unique key. Assigned first, this makes it fail unless the stored row has the same key.
-KEY_GUARD = "{first} = IF({same_key}, {first}, (SELECT NULL UNION ALL SELECT NULL))"
-_GUARD_FIRED = 1242
 
-
-def refusal(code: int, text: str, layout: MysqlShape | None, guarded_key: tuple[str, ...] = ()) -> Refusal | None:
-    if code == _GUARD_FIRED and layout and guarded_key:
-        others = {index: names for index, names in layout.indexes.items() if set(names) != set(guarded_key)}
-        column = next(iter(others.values()))[0] if len(others) == 1 else None
-        return Refusal(f"Duplicate entry for key {' or '.join(map(repr, others or layout.indexes))}", "unique", column)
+def refusal(code: int, text: str, shape: Shape | None) -> Refusal | None:
     if code not in _CONSTRAINTS:
         return None
     text = re.sub(r" at row \d+$", "", text)
-    if layout and (index := _INDEX.search(text)):
-        return Refusal(text, _CONSTRAINTS[code], layout.indexes.get(index[1], [None])[0])
+    if shape and (index := _INDEX.search(text)):
+        return Refusal(text, _CONSTRAINTS[code], shape.indexes.get(index[1], [None])[0])
     named = _COLUMN.search(text)
-    return Refusal(text, _CONSTRAINTS[code], named and (named[1] or named[2]))
+    return Refusal(text, _CONSTRAINTS[code], named and (named[1] or named[2]), code)

@@ -1,22 +1,40 @@
 """One load's transaction, on a server that commits whenever a table is created or altered."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
 
-from rowgate.databases.mysql.session import MysqlSession
+from rowgate.data import Type
+from rowgate.databases import ledger
+from rowgate.databases.mysql.catalog import MysqlShape
+from rowgate.databases.mysql.writer import MysqlWriter
+from rowgate.databases.server.target import ServerTarget
+from rowgate.databases.server.writer import ServerTransaction
+from rowgate.databases.shape import Merge, Shape
 from rowgate.databases.statement import Statement
+from rowgate.databases.target import Writer
 from rowgate.errors import ConfigError, RowgateError
+from rowgate.limits import lock_seconds
 
 _CHANGE_ROWS = ("INSERT", "UPDATE", "DELETE", "REPLACE", "CALL", "LOAD", "WITH", "EXECUTE")
 _COMMIT = ("CREATE", "ALTER", "DROP", "RENAME", "GRANT", "REVOKE", "ANALYZE", "OPTIMIZE", "CHECK", "REPAIR", "FLUSH")
 _CANNOT_BE_UNDONE = ("TRUNCATE", "COMMIT", "ROLLBACK", "BEGIN", "START", "LOCK", "XA", "SET autocommit")
 
 
-class Transaction:
-    def __init__(self, session: MysqlSession) -> None:
-        self._session = session
+class MysqlTransaction(ServerTransaction):
+    _target: ServerTarget
+
+    def __init__(self, target: ServerTarget, tables: Iterable[str]) -> None:
+        super().__init__(target, tables)
         self._changes: list[str] = []  # what the user's script did to rows
-        self.created: list[str] = []  # quoted names
+        self._created: list[str] = []
+
+    def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
+        super().create(table, types, merge)
+        if table == ledger.TABLE:
+            self._target.rows("DO RELEASE_LOCK(?)", self._lock_name(table))
+        else:
+            self._created.append(table)
 
     def run_script(self, sql: str) -> None:
         """Runs the user's statements, unless one of them would commit another's changes."""
@@ -27,10 +45,10 @@ class Transaction:
             verb = "SET autocommit" if verb == "SET" and "autocommit" in part.text.lower() else verb
             if verb in _CANNOT_BE_UNDONE:
                 fix = "Use DELETE FROM, or `mode: replace`." if verb == "TRUNCATE" else "Remove it."
-                raise ConfigError(f"{self._session.label}: a failed load could not undo {verb} in `before`. {fix}")
+                raise ConfigError(f"{self._target.label}: a failed load could not undo {verb} in `before`. {fix}")
             if changes_rows and verb in _COMMIT and not part.find(verb, "TEMPORARY"):
                 raise ConfigError(
-                    f"{self._session.label}: {verb} in `before` would commit the statements above it, "
+                    f"{self._target.label}: {verb} in `before` would commit the statements above it, "
                     "even if the load then failed. Put it first."
                 )
             changes_rows |= verb in _CHANGE_ROWS
@@ -38,30 +56,58 @@ class Transaction:
             if part.tokens[0].keyword in _CHANGE_ROWS:
                 self._change(part.text)
             else:
-                self._session.rows(part.text)
+                self._target.rows(part.text)
+        self._target.rows("SET NAMES utf8mb4, time_zone = '+00:00'")  # which the literals of the rows rest on
+        self._require_rollback()
 
-    def define(self, sql: str) -> None:
+    def _define(self, sql: str) -> None:
         """Runs rowgate's DDL. The script's changes are undone first and made again after, so it cannot commit them."""
         changes, self._changes = self._changes, []
         if changes:
-            self._session.rows("ROLLBACK TO SAVEPOINT rowgate_before")
-        self._session.rows(sql)
+            self._target.rows("ROLLBACK TO SAVEPOINT rowgate_before")
+        self._target.rows(f"{sql} ENGINE=InnoDB ROW_FORMAT=DYNAMIC" if sql.startswith("CREATE") else sql)
         for change in changes:
             self._change(change)
 
-    def undo(self) -> None:
-        """Rolls back, and drops the tables that this load created unless someone else has put rows in them."""
-        with suppress(RowgateError):  # a lost connection has rolled back, and leaves an empty table
-            self._session.rows("ROLLBACK")
-            for table in self.created:
-                if not self._session.rows(f"SELECT 1 FROM {table} LIMIT 1"):
-                    self._session.rows(f"DROP TABLE {table}")
+    def _writer(self, shape: Shape, merge: Merge | None) -> Writer:
+        return MysqlWriter(self._target, shape, merge)
+
+    def _begin(self) -> None:
+        self._lock(*self._tables)
+        self._target.rows("SET autocommit = 0")  # unlike BEGIN, this outlasts DDL
+        self._require_rollback()
+
+    def _end(self, *, is_committed: bool) -> None:
+        """A failed load drops the tables that it created, unless someone else has put rows in them."""
+        target = self._target
+        target.rows("ROLLBACK")
+        for table in () if is_committed else reversed(self._created):
+            if not target.has_rows(table):
+                target.rows(f"DROP TABLE {target.quote_table(table)}")
+        target.rows("SET autocommit = 1; DO RELEASE_ALL_LOCKS()")
+
+    def _try_lock(self, table: str) -> bool:
+        return self._target.rows("SELECT GET_LOCK(?, ?)", self._lock_name(table), math.ceil(lock_seconds())) == [(1,)]
+
+    def _lock_name(self, table: str) -> str:
+        """Locks are server-wide, and a name may have 64 characters."""
+        full_name = table if "." in table else f"{self._target.rows('SELECT DATABASE()')[0][0]}.{table}"
+        return f"rowgate {sha256(full_name.lower().encode()).hexdigest()[:40]}"
+
+    def _require_rollback(self) -> None:
+        target = self._target
+        for shape in map(target.shape, self._tables):
+            if isinstance(shape, MysqlShape) and (engine := shape.engine_without_rollback):
+                raise RowgateError(
+                    f"{target.label}: {shape.name} uses the {engine} engine, which cannot roll a failed load back. "
+                    f"Run: ALTER TABLE {target.quote_table(shape.name)} ENGINE=InnoDB"
+                )
 
     def _change(self, sql: str) -> None:
         if not self._changes:
-            self._session.rows("SAVEPOINT rowgate_before")
+            self._target.rows("SAVEPOINT rowgate_before")
         self._changes.append(sql)
-        self._session.rows(sql)
+        self._target.rows(sql)
 
 
 def _statements(script: str) -> Iterator[Statement]:

@@ -47,6 +47,9 @@ class _OrWords(holds.Capacity):
         text = column.text_of(Kind.TEXT)
         return choose(text.is_in(self.words), text, spelled)
 
+    def identity(self, spelled: pl.Series) -> pl.Series:
+        return choose(spelled.is_in(self.words), spelled, self.usual.identity(spelled))
+
 
 @dataclass(frozen=True)
 class _Arrays(holds.Capacity):
@@ -98,7 +101,7 @@ def capacity(declared: str, zone: ZoneInfo) -> holds.Capacity:
         case "bytea":
             return holds.Bytes(prefix="\\x")
         case "json" | "jsonb":
-            return holds.Documents()
+            return holds.Documents(keeps_text=name == "json")
         case "date":
             return _OrWords(holds.Dates(), _ENDLESS)
         case "timestamp without time zone":

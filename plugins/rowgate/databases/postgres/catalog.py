@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from rowgate.databases.postgres.session import PostgresSession, literal
-from rowgate.databases.server.target import ForeignKey
-from rowgate.databases.target import Shape, Slot
+from rowgate.databases.shape import ForeignKey, Shape, Slot
 
 # Not by to_regclass, whose cache may not yet show a table that another load has just created.
 _TABLE = """
@@ -17,18 +16,16 @@ WHERE relname = {name}::name AND nspname = ANY({schemas}) ORDER BY array_positio
 # A column of a domain is declared as the type beneath it.
 _COLUMNS = """
 WITH RECURSIVE typed AS (
-    SELECT attnum, attname, attgenerated = '' AND attidentity <> 'a' AS is_settable, atttypid, atttypmod
-    FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped
+    SELECT attnum, atttypid, atttypmod FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped
     UNION ALL
-    SELECT attnum, attname, is_settable, typbasetype, typtypmod FROM typed JOIN pg_type t ON t.oid = atttypid
-    WHERE typtype = 'd'
+    SELECT attnum, typbasetype, typtypmod FROM typed JOIN pg_type t ON t.oid = atttypid WHERE typtype = 'd'
 )
-SELECT attname, format_type(atttypid, atttypmod), is_settable FROM typed JOIN pg_type t ON t.oid = atttypid
-WHERE typtype <> 'd' ORDER BY attnum
-"""
-_REQUIRED = """
-SELECT attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-WHERE attrelid = {oid} AND attnum > 0 AND attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL
+SELECT attname, format_type(typed.atttypid, typed.atttypmod), NOT attnotnull, pg_get_expr(adbin, adrelid),
+    attnotnull AND NOT atthasdef AND attidentity = '' AND own.typdefault IS NULL,
+    attgenerated <> '', attgenerated = '' AND attidentity <> 'a'
+FROM typed JOIN pg_type base ON base.oid = typed.atttypid AND base.typtype <> 'd'
+JOIN pg_attribute a ON attrelid = {oid} AND a.attnum = typed.attnum JOIN pg_type own ON own.oid = a.atttypid
+LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = a.attnum ORDER BY a.attnum
 """
 _NAMES = """ARRAY(
     SELECT COALESCE(attname::text, '') FROM unnest({numbers}) WITH ORDINALITY AS part (number, position)
@@ -36,31 +33,30 @@ _NAMES = """ARRAY(
 )"""
 _INDEXES = f"""
 SELECT relname, {_NAMES.format(numbers="(indkey::int2[])[0:indnkeyatts - 1]", table="indrelid")},
-    indimmediate AND indisvalid AND indpred IS NULL
+    indimmediate AND indisvalid AND indpred IS NULL, indisprimary
 FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = {{oid}} AND indisunique
 """
-_REFERENCES = f"""
-SELECT nspname || '.' || relname, {_NAMES.format(numbers="conkey", table="conrelid")},
-    {_NAMES.format(numbers="confkey", table="confrelid")}, confdeltype NOT IN ('a', 'r'), conrelid = confrelid
-FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = relnamespace
-WHERE contype = 'f' AND confrelid = {{oid}} AND (conparentid = 0 OR NOT c.relispartition) ORDER BY 1, conname
+_FULL_NAME = """(
+    SELECT nspname || '.' || relname FROM pg_class r, pg_namespace n WHERE n.oid = relnamespace AND r.oid = {}
+)"""
+_FOREIGN_KEYS = f"""
+SELECT {_FULL_NAME.format("conrelid")}, {_FULL_NAME.format("confrelid")},
+    {_NAMES.format(numbers="conkey", table="conrelid")}, {_NAMES.format(numbers="confkey", table="confrelid")},
+    confdeltype NOT IN ('a', 'r')
+FROM pg_constraint JOIN pg_class c ON c.oid = conrelid
+WHERE contype = 'f' AND {{side}} = {{oid}} AND (conparentid = 0 OR NOT c.relispartition) ORDER BY 1, conname
 """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PostgresShape(Shape):
-    indexes: dict[str, list[str]]  # the unique ones. A part that is an expression is "".
+    oid: int
     settable: tuple[str, ...]  # the columns that the server does not generate
-    references: tuple[ForeignKey, ...]
     takes_copy: bool  # whether COPY does to it what INSERT would
     rows_are_independent: bool  # whether no second unique index, exclusion or trigger ties one row to another
 
-    @property
-    def refers_to_itself(self) -> bool:
-        return any(reference.is_own for reference in self.references)
 
-
-def layout(session: PostgresSession, name: str) -> PostgresShape | None:
+def shape(session: PostgresSession, name: str) -> PostgresShape | None:
     *schema, table = map(literal, name.split(".", 1))
     found = session.rows(
         _TABLE.format(name=table, schemas=f"ARRAY[{schema[0]}::name]" if schema else "current_schemas(false)")
@@ -68,15 +64,22 @@ def layout(session: PostgresSession, name: str) -> PostgresShape | None:
     if not found:
         return None
     oid, takes_copy, watches_other_rows = found[0]
-    columns, indexes, references = (session.rows(sql.format(oid=oid)) for sql in (_COLUMNS, _INDEXES, _REFERENCES))
+    columns, indexes = (session.rows(sql.format(oid=oid)) for sql in (_COLUMNS, _INDEXES))
     return PostgresShape(
-        name,
-        tuple(Slot(column, declared) for column, declared, _ in columns),
-        tuple(frozenset(names) for _, names, can_arbitrate in indexes if can_arbitrate),
-        {index: names for index, names, _ in indexes},
-        tuple(column for column, _, is_settable in columns if is_settable),
-        tuple(ForeignKey(child, tuple(own), tuple(theirs), *flags) for child, own, theirs, *flags in references),
-        takes_copy,
-        len(indexes) == 1 and not watches_other_rows,
-        required=tuple(column for (column,) in session.rows(_REQUIRED.format(oid=oid))),
+        name=name,
+        slots=tuple(Slot(*column) for *column, _ in columns),
+        primary_key=next((tuple(names) for _, names, _, is_primary in indexes if is_primary), ()),
+        indexes={index: tuple(names) for index, names, *_ in indexes},
+        unique_keys=tuple(frozenset(names) for _, names, can_arbitrate, _ in indexes if can_arbitrate),
+        foreign_keys=tuple(foreign_keys(session, "conrelid", oid)),
+        oid=oid,
+        settable=tuple(column for column, *_, is_settable in columns if is_settable),
+        takes_copy=takes_copy,
+        rows_are_independent=len(indexes) == 1 and not watches_other_rows,
     )
+
+
+def foreign_keys(session: PostgresSession, side: str, oid: int) -> list[ForeignKey]:
+    """Those whose `side`, which is "conrelid" for the child or "confrelid" for the parent, is this table."""
+    found = session.rows(_FOREIGN_KEYS.format(side=side, oid=oid))
+    return [ForeignKey(child, parent, tuple(own), tuple(its), cascades) for child, parent, own, its, cascades in found]

@@ -4,30 +4,31 @@ PostgreSQL cannot put off an ordinary foreign key. So such a row is held back fr
 its key overwrites it. If none comes, the load fails.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rowgate.databases.postgres.catalog import PostgresShape
-from rowgate.databases.server.target import ForeignKey
+from rowgate.databases.shape import ForeignKey
 from rowgate.databases.target import Target
 
 
 class HeldRows:
-    def __init__(self, target: Target, layout: PostgresShape) -> None:
-        self._target, self.layout = target, layout
-        self._table = target.quote_table(layout.name)
-        self._keys = sorted({reference.parent_columns for reference in layout.references})
+    def __init__(self, target: Target, shape: PostgresShape, children: Sequence[ForeignKey]) -> None:
+        self._target, self._shape, self._children = target, shape, children
+        self._held = f"_rowgate_held_{shape.oid}"
+        self._table = target.quote_table(shape.name)
+        self._keys = sorted({reference.parent_columns for reference in children})
         self._columns = target.listed(sorted({name for key in self._keys for name in key}))
         target.rows(
-            f"CREATE TEMP TABLE _rowgate_held ON COMMIT DROP AS SELECT {self._columns} FROM {self._table} LIMIT 0"
+            f"CREATE TEMP TABLE {self._held} ON COMMIT DROP AS SELECT {self._columns} FROM {self._table} LIMIT 0"
         )
         for key in self._keys:
-            target.rows(f"CREATE INDEX ON _rowgate_held ({target.listed(key)})")
+            target.rows(f"CREATE INDEX ON {self._held} ({target.listed(key)})")
 
     def delete(self, condition: str) -> None:
-        referred = " OR ".join(self._is_referred(reference, "stored") for reference in self.layout.references)
+        referred = " OR ".join(self._is_referred(reference, "stored") for reference in self._children)
         self._target.rows(
-            f"INSERT INTO _rowgate_held SELECT {self._columns} FROM {self._table} stored"
-            f" WHERE {condition} AND ({referred or 'FALSE'}); ANALYZE _rowgate_held;"
+            f"INSERT INTO {self._held} SELECT {self._columns} FROM {self._table} stored"
+            f" WHERE {condition} AND ({referred or 'FALSE'}); ANALYZE {self._held};"
             f" DELETE FROM {self._table} stored WHERE {condition} AND NOT ({referred or 'FALSE'})"
         )
 
@@ -39,24 +40,25 @@ class HeldRows:
             return insert
         same = " AND ".join(f"{quote(name)} = {values[name]}" for name in key)
         referred = {name for key in self._keys for name in key}
-        changed = [name for name in self.layout.settable if name in values or name not in referred]
+        changed = [name for name in self._shape.settable if name in values or name not in referred]
         assignments = ", ".join(f"{quote(name)} = {values.get(name, 'DEFAULT')}" for name in changed)
         update = f"UPDATE {self._table} SET {assignments} WHERE {same}" if changed else "NULL"
-        return f"DELETE FROM _rowgate_held WHERE {same}; IF FOUND THEN {update}; ELSE {insert}; END IF"
+        return f"DELETE FROM {self._held} WHERE {same}; IF FOUND THEN {update}; ELSE {insert}; END IF"
 
-    def broken(self) -> ForeignKey | None:
-        """Deletes the held rows that did not come back, or gives a foreign key that still needs one of them."""
-        is_held = " OR ".join(
-            f"({listed}) IN (SELECT {listed} FROM _rowgate_held)" for listed in map(self._target.listed, self._keys)
-        )
-        for reference in sorted(self.layout.references, key=lambda reference: reference.is_own):
-            stays = f" AND NOT COALESCE({is_held}, FALSE)" if reference.is_own else ""
-            if self._target.rows(
-                f"SELECT 1 FROM _rowgate_held WHERE {self._is_referred(reference, '_rowgate_held', stays)} LIMIT 1"
-            ):
-                return reference
-        self._target.rows(f"DELETE FROM {self._table} WHERE {is_held}")
-        return None
+    def is_needed(self, key: ForeignKey) -> bool:
+        """Whether a row that stays refers to a held row that has not come back."""
+        stays = f" AND NOT COALESCE({self._is_held}, FALSE)" if key.is_own else ""
+        referred = self._is_referred(key, self._held, stays)
+        return bool(self._target.rows(f"SELECT 1 FROM {self._held} WHERE {referred} LIMIT 1"))
+
+    def release(self) -> None:
+        """Deletes the held rows that did not come back."""
+        self._target.rows(f"DELETE FROM {self._table} WHERE {self._is_held}")
+
+    @property
+    def _is_held(self) -> str:
+        keys = map(self._target.listed, self._keys)
+        return " OR ".join(f"({listed}) IN (SELECT {listed} FROM {self._held})" for listed in keys)
 
     def _is_referred(self, reference: ForeignKey, row: str, also: str = "") -> str:
         quote, pairs = self._target.quote, zip(reference.columns, reference.parent_columns, strict=True)

@@ -40,9 +40,7 @@ class PostgresSource(ServerSource):
         self._rows("ROLLBACK")
         self._session.begin("READ ONLY", query.zone)
         sql = query.statement(self.dialect).render(lambda placeholder: self._literal(query.value(placeholder)))
-        with self._session.explained():
-            result = self._session.connection.execute(f"SELECT * FROM (\n{sql}\n) query LIMIT 0".encode()).pgresult
-        return Described(sql, select(self._session, fields_of(result) if result else ()))
+        return describe(self._session, sql)
 
     def _literal(self, value: object) -> str:
         return self._time(value, types.TIMESTAMP) if isinstance(value, datetime) else literal(value)
@@ -54,21 +52,31 @@ class PostgresSource(ServerSource):
         return f"{column} < '0001-01-02' OR {column} >= '9999-12-31'"
 
     def _frames(self, described: Described, conditions: Sequence[str]) -> Iterator[pl.DataFrame]:
-        # The first column keeps a row of one null from being a blank line.
-        sql = wrap(described.sql, len(described.columns), f"NULL, {described.listed}", conditions)
-        schema = {"": pl.String, **described.schema}
-        for block in self._blocks(f"COPY ({sql}) TO STDOUT (FORMAT csv)"):
-            yield pl.read_csv(block, has_header=False, schema=schema).drop("")
+        return frames(self._session, described, conditions)
 
-    def _blocks(self, sql: str) -> Iterator[bytes]:
-        """Whole rows: the server sends each in a message of its own."""
-        most, rows, block = limits.batch_rows(), 0, bytearray()
-        with self._session.explained(), self._session.connection.cursor().copy(sql.encode()) as copy:
-            for row in copy:
-                block += row
-                rows += 1
-                if rows == most or len(block) > _BLOCK_BYTES:
-                    yield bytes(block)
-                    rows, block = 0, bytearray()
-        if rows:
-            yield bytes(block)
+
+def describe(session: PostgresSession, sql: str) -> Described:
+    with session.explained():
+        result = session.connection.execute(f"SELECT * FROM (\n{sql}\n) query LIMIT 0".encode()).pgresult
+    return Described(sql, select(session, fields_of(result) if result else ()))
+
+
+def frames(session: PostgresSession, described: Described, conditions: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+    # The first column keeps a row of one null from being a blank line.
+    sql = wrap(described.sql, len(described.columns), f"NULL, {described.listed}", conditions)
+    for block in _blocks(session, f"COPY ({sql}) TO STDOUT (FORMAT csv)"):
+        yield pl.read_csv(block, has_header=False, schema={"": pl.String, **described.schema}).drop("")
+
+
+def _blocks(session: PostgresSession, sql: str) -> Iterator[bytes]:
+    """Whole rows: the server sends each in a message of its own."""
+    most, rows, block = limits.batch_rows(), 0, bytearray()
+    with session.explained(), session.connection.cursor().copy(sql.encode()) as copy:
+        for row in copy:
+            block += row
+            rows += 1
+            if rows == most or len(block) > _BLOCK_BYTES:
+                yield bytes(block)
+                rows, block = 0, bytearray()
+    if rows:
+        yield bytes(block)

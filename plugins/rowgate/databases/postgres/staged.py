@@ -1,13 +1,12 @@
 """The SQL that moves a batch from a temporary table of text into the target."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
-from rowgate.databases.postgres.capacities import from_text
 from rowgate.databases.postgres.refusals import CAUGHT
 from rowgate.databases.postgres.session import literal
-from rowgate.databases.target import Merge, Shape, Slot, Target
+from rowgate.databases.shape import Merge
 
-ROWS, REFUSED = "_rowgate_rows", "_rowgate_refused"
+REFUSED = "_rowgate_refused"
 
 _UNDO = "SQLSTATE 'RG001'"
 _LOOP = f"""
@@ -28,31 +27,32 @@ END
 """
 
 
-def create_tables(names: Iterable[str]) -> str:
+def create_tables(width: int) -> str:
+    """Each table would hold a lock until the commit, so there is one for each width, and it is used again."""
     return (
-        f"DROP TABLE IF EXISTS pg_temp.{ROWS}, pg_temp.{REFUSED};"
-        f"CREATE TEMP TABLE {ROWS} (position int, {' text, '.join(names)} text) ON COMMIT DROP;"
-        f"CREATE TEMP TABLE {REFUSED} (position int, state text, said text, field text, rule text) ON COMMIT DROP"
+        f"CREATE TEMP TABLE IF NOT EXISTS {rows(width)} (position int, {', '.join(f'c{n} text' for n in range(width))})"
+        f" ON COMMIT DROP; CREATE TEMP TABLE IF NOT EXISTS {REFUSED}"
+        " (position int, state text, said text, field text, rule text) ON COMMIT DROP;"
+        f" TRUNCATE {rows(width)}, {REFUSED}"
     )
 
 
-def loop(write: str, rows: str = ROWS) -> str:
+def rows(width: int) -> str:
+    return f"_rowgate_rows_{width}"
+
+
+def loop(write: str, rows: str) -> str:
     """Runs `write` for each row in order, and notes the refusals."""
     return f"DO {literal(_LOOP.format(write=write, rows=rows))}"
 
 
 class Insert:
-    def __init__(self, target: Target, shape: Shape, slots: Iterable[Slot], merge: Merge | None) -> None:
-        self.values = {slot.name: from_text(f"_row.c{n}", slot.declared) for n, slot in enumerate(slots)}
-        table, given = target.quote_table(shape.name), dict(self.values)
-        if merge:
-            own = ", ".join(self.values[name] for name in merge.key)
-            given |= {name: f"{target.lookup(shape, name, merge.key)}{own}))" for name in shape.lacking(given)}
-        self._into = f"INSERT INTO {table} AS stored ({target.listed(given)}) OVERRIDING SYSTEM VALUE"
-        self._listed = ", ".join(given.values())
-        self._on_conflict = target.on_conflict(list(self.values), merge)
+    def __init__(self, into: str, values: Mapping[str, str], on_conflict: str) -> None:
+        """`into` names the columns of the `values`, which are SQL over `_row`."""
+        self.values, self._into, self._on_conflict = values, f"{into} OVERRIDING SYSTEM VALUE", on_conflict
+        self._listed = ", ".join(values.values())
 
-    def of_all(self, rows: str = ROWS) -> str:
+    def of_all(self, rows: str) -> str:
         return f"{self._into} SELECT {self._listed} FROM {rows} _row ORDER BY position{self._on_conflict}"
 
     def of_one(self) -> str:
@@ -63,9 +63,9 @@ class Insert:
         new = f"{self._into} VALUES ({self._listed}) ON CONFLICT DO NOTHING"
         return f"{new}; IF NOT FOUND THEN {self.of_one()}; RAISE {_UNDO}; END IF"
 
-    def winners(self, merge: Merge) -> str:
+    def winners(self, merge: Merge, rows: str) -> str:
         """For each key, the row that would have the last word."""
         key = ", ".join(self.values[name] for name in merge.key)
         newest = f"{self.values[merge.version]} DESC NULLS LAST, " if merge.version else ""
         accepted = f"NOT EXISTS (SELECT FROM {REFUSED} WHERE position = _row.position)"
-        return f"(SELECT DISTINCT ON ({key}) * FROM {ROWS} _row WHERE {accepted} ORDER BY {key}, {newest}position DESC)"
+        return f"(SELECT DISTINCT ON ({key}) * FROM {rows} _row WHERE {accepted} ORDER BY {key}, {newest}position DESC)"

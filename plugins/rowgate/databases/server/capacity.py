@@ -14,14 +14,14 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from rowgate.data import Column, Kind, types
+from rowgate.data.digits import PLAIN_NUMBER, canonical_digits, is_double, survives_double
+from rowgate.data.nested import structures_in
 from rowgate.data.series import choose, join, matches, settle
-from rowgate.data.times import instants
-from rowgate.databases.exact import PLAIN_NUMBER, is_double, survives_double
+from rowgate.data.times import CLOCK, DAY, OFFSET, instants
+from rowgate.data.values import decoder
 from rowgate.lazy import pl
 
 _UTC = ZoneInfo("UTC")
-_OFFSET = r"(Z|[+-][0-9]{2}(:?[0-5][0-9])?)"
-_LARGEST_EXPONENT = 2000  # past it, writing the digits out would be the only work done
 _FLAGS = {"true": "1", "false": "0", "1": "1", "0": "0"}
 
 
@@ -32,6 +32,10 @@ class Capacity(ABC):
     @abstractmethod
     def spell(self, column: Column) -> pl.Series:
         """Each value as the server is to read it. Null where it is absent, or would not read back equal."""
+
+    def identity(self, spelled: pl.Series) -> pl.Series:
+        """One spelling for those that the server stores alike."""
+        return canonical_digits(spelled) if self.is_number else spelled
 
 
 @dataclass(frozen=True)
@@ -141,23 +145,26 @@ class Documents(Capacity):
     """JSON. Text that holds an object or an array, as a CSV cell or SQLite does, goes in as that document."""
 
     has_doubles: bool = False  # MySQL keeps a number as a 64-bit integer or a double
+    keeps_text: bool = False  # else the order of an object's members is lost
     is_text = True
 
     def spell(self, column: Column) -> pl.Series:
         documents = choose(~column.absent, column.json)
         if column.type != types.JSON:
             text = column.text_of(Kind.TEXT)
-            opens = matches(text, r"^\s*[\[{]")
-            documents = choose(settle(opens, opens, text, _is_json), text, documents)
+            documents = choose(structures_in(text).is_not_null(), text, documents)
         if not self.has_doubles:
             return documents
         unsure = matches(documents, r"[0-9.]{16}|[0-9][eE][+-]?[0-9]{3}")
         return choose(settle(~unsure, unsure, documents, _has_only_doubles), documents)
 
+    def identity(self, spelled: pl.Series) -> pl.Series:
+        return spelled if self.keeps_text else settle(spelled, spelled.is_not_null(), spelled, _in_order)
+
 
 class Dates(Capacity):
     def spell(self, column: Column) -> pl.Series:
-        days = _only(column.text_of(Kind.TEXT), r"^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ]00:00(:00(\.0+)?)?)?$").str.head(10)
+        days = _only(column.text_of(Kind.TEXT), rf"^{DAY}([T ]00:00(:00(\.0+)?)?)?$").str.head(10)
         return choose(instants(days, _UTC).is_not_null(), days)
 
 
@@ -178,6 +185,9 @@ class WallTimes(Capacity):
         # Of the hour that a clock change repeats, only the second pass reads back as itself.
         is_same = instants(wall, self.zone) == moments if self.zone != _UTC else text.is_not_null()
         return choose(has_offset, choose(is_same & text.is_not_null(), wall), text)
+
+    def identity(self, spelled: pl.Series) -> pl.Series:
+        return instants(spelled, _UTC).dt.epoch().cast(pl.String)
 
 
 @dataclass(frozen=True)
@@ -219,15 +229,11 @@ def _digits(column: Column) -> pl.Series:
 
 def _written_out(digits: pl.Series, places: int) -> pl.Series:
     """The numbers that need at most so many decimal places, with no exponent and no further zeros."""
-    digits = settle(digits, matches(digits, r"[eE]|^-?\."), digits, _without_exponent)
+    if (unusual := matches(digits, r"[eE]|^-?\.")).any():
+        digits = choose(unusual, _only(canonical_digits(choose(unusual, digits)), "^[^eE]*$"), digits)
     if not matches(digits, rf"\.[0-9]{{{places + 1}}}").any():
         return digits
     return digits.str.extract(rf"^(-?[0-9]+(\.[0-9]{{0,{places}}})?)0*$").str.strip_suffix(".")
-
-
-def _without_exponent(digits: str) -> str | None:
-    exponent = digits.lower().partition("e")[2]
-    return f"{Decimal(digits):f}" if abs(float(exponent or 0)) < _LARGEST_EXPONENT else None
 
 
 def _fraction(places: int) -> str:
@@ -236,8 +242,8 @@ def _fraction(places: int) -> str:
 
 def _iso(column: Column, places: int) -> tuple[pl.Series, pl.Series]:
     """The ISO 8601 times whose fractions need at most so many places, and which of them have an offset."""
-    clock = rf"([01][0-9]|2[0-3]):[0-9]{{2}}(:[0-9]{{2}}{_fraction(places)})?"
-    text = _only(column.text_of(Kind.TEXT), rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([T ]{clock}{_OFFSET}?)?$")
+    text = _only(column.text_of(Kind.TEXT), f"^{DAY}([T ]{CLOCK}{OFFSET}?)?$")
+    text = choose(~finer, text) if (finer := matches(text, rf"\.[0-9]{{{places}}}0*[1-9]")).any() else text
     return text, matches(text.str.slice(16), "[Z+-]")
 
 
@@ -249,12 +255,8 @@ def _on_clocks(moments: pl.Series, zone: ZoneInfo) -> pl.Series:
     return moments.dt.convert_time_zone(zone.key).dt.replace_time_zone(None).cast(pl.String)
 
 
-def _is_json(text: str) -> bool:
-    try:
-        msgspec.json.decode(text, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError):
-        return False
-    return True
+def _in_order(document: str) -> str:
+    return msgspec.json.Encoder(decimal_format="number", order="sorted").encode(decoder.decode(document)).decode()
 
 
 def _has_only_doubles(document: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ class Refusal(NamedTuple):
     reason: str
     constraint: str = ""  # unique, not null, check or foreign key
     column: str | None = None
+    code: int = 0  # MySQL's
 
 
 def sift(
@@ -42,11 +44,26 @@ def sift(
     return refusals
 
 
+def send_in_parts(
+    texts: pl.Series, send: Callable[[list[str]], Refusal | None], known: dict[int, Refusal], room: int
+) -> dict[int, Refusal]:
+    """Sends each row's SQL, as many at a time as fit the room, but for the rows already known to be refused."""
+    positions = [position for position in range(len(texts)) if position not in known]
+    texts = texts.gather(positions) if known else texts
+    rows, ends = texts.to_list(), [0, *(texts.str.len_bytes().cast(pl.Int64) + 2).cum_sum().to_list()]
+
+    def reach(start: int) -> int:
+        return max(start + 1, bisect_right(ends, ends[start] + room, start) - 1)
+
+    found = sift(len(rows), lambda start, end: send(rows[start:end]), reach)
+    return known | {positions[index]: refusal for index, refusal in found.items()}
+
+
 def as_failures(refusals: Mapping[int, Refusal]) -> Failures:
     failures = Failures()
     if refusals:
         positions = sorted(refusals)
-        reasons, constraints, columns = zip(*map(refusals.__getitem__, positions), strict=True)
+        reasons, constraints, columns, _ = zip(*map(refusals.__getitem__, positions), strict=True)
         failures.add(
             pl.Series(positions),
             pl.Series([column or "_record" for column in columns]),

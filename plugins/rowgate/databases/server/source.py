@@ -43,6 +43,16 @@ class Described(NamedTuple):
     def alias(self, column: str) -> str:
         return f"c{list(self.columns).index(column)}"
 
+    def rows(self, frame: pl.DataFrame, label: str) -> Rows:
+        pairs = zip(self.columns.items(), frame.get_columns(), strict=True)
+        try:
+            return Rows({name: selected.column(values) for (name, selected), values in pairs}, frame.height)
+        except (msgspec.DecodeError, RecursionError):
+            raise RowgateError(
+                f"{label}: a JSON column holds a document that is malformed, too deep, "
+                "or too long for the server to send. Leave that row or column out of the query."
+            ) from None
+
 
 def shortest_single(values: pl.Series) -> pl.Series:
     """Single-precision values as the doubles of their shortest digits: 1.1, not 1.100000023841858."""
@@ -63,9 +73,9 @@ class ServerSource(Source):
         described, is_empty = self._described(query), True
         for frame in self._frames(described, self._conditions(query, ranges)):
             is_empty = False
-            yield self._table(described, frame)
+            yield described.rows(frame, self._label)
         if is_empty:
-            yield self._table(described, pl.DataFrame(schema=described.schema))
+            yield described.rows(pl.DataFrame(schema=described.schema), self._label)
 
     def extremes(self, query: Query, column: str, ranges: Sequence[Range] = ()) -> tuple[int, int] | None:
         described = self._described(query)
@@ -113,13 +123,3 @@ class ServerSource(Source):
         if not isinstance(bound, datetime):
             return None if bound is None else str(bound)
         return self._time(bound.astimezone(UTC) if type == types.TIMESTAMP else wall_clock(bound, query.zone), type)
-
-    def _table(self, described: Described, frame: pl.DataFrame) -> Rows:
-        pairs = zip(described.columns.items(), frame.get_columns(), strict=True)
-        try:
-            return Rows({name: selected.column(values) for (name, selected), values in pairs}, frame.height)
-        except (msgspec.DecodeError, RecursionError):
-            raise RowgateError(
-                f"{self._label}: a JSON column holds a document that is malformed, too deep, "
-                "or too long for the server to send. Leave that row or column out of the query."
-            ) from None

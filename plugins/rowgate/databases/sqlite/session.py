@@ -7,22 +7,30 @@ own SQLite, and two copies in one process break each other's locks, so a file is
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
 import apsw
 
+from rowgate import limits
+from rowgate.data import Failures, Rows, types
 from rowgate.data.times import instant
-from rowgate.errors import RowgateError, database_error
+from rowgate.databases.sqlite.rowwise import run_each
+from rowgate.databases.sqlite.values import Bound, from_tagged, rows_of, tagged
+from rowgate.errors import ConfigError, RowgateError, TransientError, database_error
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
 
 _TRANSIENT = ("database is locked", "disk is full", "disk I/O error")
+# The page size applies only to a new file, where it makes a load a tenth quicker.
+_SETTINGS = ("PRAGMA page_size = 16384", "PRAGMA foreign_keys = ON", "PRAGMA cache_size = -16384")
 _ADVICE = {
     "database is locked": "Another program is using the file. Try again when it is done.",
     "disk is full": "Free some space and try again.",
@@ -85,47 +93,144 @@ def bindable(value: Any) -> Any:
     return str(value) if isinstance(value, int) and value.bit_length() > 63 else value
 
 
-class BulkSession:
-    """The ADBC driver, by its low-level classes: its DB-API layer imports pandas where that is installed."""
+class Driver(ABC):
+    finds_refused_rows: ClassVar[bool]
+
+    def __init__(self, path: Path, label: str) -> None:
+        self._label = label
+        with suppress(OSError):  # opening says what is wrong
+            path.parent.mkdir(parents=True, exist_ok=True)
+
+    @abstractmethod
+    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def select(self, columns: Mapping[str, str], rest: str) -> Iterator[Rows]:
+        """`columns` has the SQL of each, and `rest` begins with FROM."""
+
+    @abstractmethod
+    def write(self, sql: str, bound: Bound) -> Failures: ...
+
+    @abstractmethod
+    def begin(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Rolls back what is not committed."""
+
+
+class RowDriver(Driver):
+    """apsw."""
+
+    finds_refused_rows = True
+
+    def __init__(self, path: Path, label: str, zone: ZoneInfo) -> None:
+        super().__init__(path, label)
+        with explained(label):
+            self.connection = open_file(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
+            self.connection.create_scalar_function("rowgate_comparable", lambda *one: comparable(one[0], zone), 1)
+            self.connection.execute("; ".join(_SETTINGS))
+
+    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        with explained(self._label):
+            return self.connection.execute(sql, values).fetchall()
+
+    def select(self, columns: Mapping[str, str], rest: str) -> Iterator[Rows]:
+        with explained(self._label):
+            cursor = self.connection.execute(f"SELECT {', '.join(columns.values())} {rest}")
+            while some := list(islice(cursor, limits.batch_rows())):
+                yield rows_of(dict.fromkeys(columns, types.UNKNOWN), some)
+
+    def write(self, sql: str, bound: Bound) -> Failures:
+        with explained(self._label):
+            return run_each(self.connection, sql, bound.rows(0)).failures
+
+    def run_script(self, sql: str) -> None:
+        def authorize(action: int, verb: str | None, *_: object) -> int:
+            if action == apsw.SQLITE_TRANSACTION:
+                raise ConfigError(f"{self._label}: `before` runs in the load's transaction. Remove {verb}.")
+            return apsw.SQLITE_OK
+
+        self.connection.authorizer = authorize
+        try:
+            self.rows(sql)
+        finally:
+            self.connection.authorizer = None
+
+    def begin(self) -> None:
+        self.rows("BEGIN IMMEDIATE")
+
+    def close(self) -> None:
+        self.connection.close(force=True)
+
+
+class BulkDriver(Driver):
+    """ADBC, by its low-level classes: its DB-API layer imports pandas where that is installed."""
+
+    finds_refused_rows = False
 
     def __init__(self, path: Path, label: str) -> None:
         import adbc_driver_manager
         import adbc_driver_sqlite
 
-        self._adbc, self._label = adbc_driver_manager, label
-        self._database = adbc_driver_sqlite.connect(path.as_uri())
-        self._connection = adbc_driver_manager.AdbcConnection(self._database)
-        self.rows(f"PRAGMA busy_timeout = {int(lock_seconds() * 1000)}")
+        super().__init__(path, label)
+        self._adbc = adbc_driver_manager
+        with self._explained():
+            self._database = adbc_driver_sqlite.connect(path.as_uri())
+            self._connection = adbc_driver_manager.AdbcConnection(self._database)
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        frame = pl.DataFrame(
-            [
-                pl.Series(str(n), [value], pl.Int64 if isinstance(value, int) else pl.String)
-                for n, value in enumerate(values)
-            ]
-        )
-        with self._statement(sql, frame) as statement:
-            if not sql.startswith(("SELECT", "PRAGMA")):
+        dtypes = (pl.Int64 if isinstance(value, int) else pl.String for value in values)
+        given = [pl.Series(str(n), [values[n]], dtype) for n, dtype in enumerate(dtypes)]
+        with self._statement(sql, given) as statement:
+            if not sql.lstrip().startswith(("SELECT", "PRAGMA")):
                 statement.execute_update()
                 return []
-            stream, _ = statement.execute_query()
-            return pl.DataFrame(stream).rows()
+            return pl.DataFrame(statement.execute_query()[0]).rows()
 
-    def write(self, sql: str, frame: pl.DataFrame) -> None:
-        with self._statement(sql, frame) as statement:
+    def select(self, columns: Mapping[str, str], rest: str) -> Iterator[Rows]:
+        import pyarrow as pa
+
+        listed = ", ".join(f"{tagged(sql)} AS c{n}" for n, sql in enumerate(columns.values()))
+        with self._statement(f"SELECT {listed} {rest}", []) as statement:
+            statement.set_options(**{"adbc.sqlite.query.batch_rows": str(limits.batch_rows())})
+            for batch in pa.RecordBatchReader.from_stream(statement.execute_query()[0]):
+                if (frame := pl.DataFrame(batch)).height:
+                    yield Rows(dict(zip(columns, map(from_tagged, frame), strict=True)), frame.height)
+
+    def write(self, sql: str, bound: Bound) -> Failures:
+        with self._statement(sql, bound.parts) as statement:
             statement.execute_update()
+        return Failures()
+
+    def begin(self) -> None:
+        """It waits in short spells, so that Ctrl-C and Airflow's timeout can end the wait."""
+        deadline = time.monotonic() + lock_seconds()
+        while True:
+            try:
+                for sql in ("PRAGMA busy_timeout = 50", *_SETTINGS, "BEGIN IMMEDIATE"):
+                    self.rows(sql)
+                break
+            except TransientError as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+        self.rows(f"PRAGMA busy_timeout = {int(lock_seconds() * 1000)}")
 
     def close(self) -> None:
         self._connection.close()
         self._database.close()
 
     @contextmanager
-    def _statement(self, sql: str, frame: pl.DataFrame) -> Iterator[Any]:
+    def _statement(self, sql: str, values: Sequence[pl.Series]) -> Iterator[Any]:
+        with self._explained(), self._adbc.AdbcStatement(self._connection) as statement:
+            statement.set_sql_query(sql)
+            if values:
+                statement.bind_stream(pl.DataFrame(values))
+            yield statement
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with self._adbc.AdbcStatement(self._connection) as statement:
-                statement.set_sql_query(sql)
-                if frame.width:
-                    statement.bind_stream(frame)
-                yield statement
+            yield
         except self._adbc.Error as error:
             raise failure(self._label, error) from None

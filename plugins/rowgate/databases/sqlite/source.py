@@ -11,11 +11,11 @@ import apsw
 
 from rowgate import limits
 from rowgate.connections import Connection
-from rowgate.data import Column, Rows, Type, types
+from rowgate.data import Rows, Type, types
 from rowgate.data.times import wall_clock
 from rowgate.databases.source import Query, Range, Source, between, distinct_names, wrap
 from rowgate.databases.sqlite.session import bindable, comparable, explained, open_file
-from rowgate.databases.sqlite.values import affinity
+from rowgate.databases.sqlite.values import affinity, rows_of
 from rowgate.databases.statement import Token
 from rowgate.errors import RowgateError
 
@@ -53,7 +53,7 @@ class SqliteSource(Source):
             size = min(_FIRST_BATCH, limits.batch_rows())
             while True:
                 rows = list(islice(cursor, size))
-                yield (table := table_of(columns, rows))
+                yield (table := rows_of(columns, rows))
                 if len(rows) < size:
                     return
                 weight = sum(column.values.estimated_size() for column in table.columns.values())
@@ -93,12 +93,6 @@ class SqliteSource(Source):
 
         self._connection.create_collation("rowgate_time", order)
         return query.statement("sqlite").render(bound), values
-
-
-def table_of(columns: dict[str, Type], rows: Sequence[tuple[Any, ...]]) -> Rows:
-    values = zip(*rows, strict=True) if rows else [()] * len(columns)
-    pairs = zip(columns.items(), values, strict=True)
-    return Rows({name: Column.from_python(list(column), type) for (name, type), column in pairs}, len(rows))
 
 
 def _type(declared: str) -> Type:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from rowgate.data import Column, Kind, types
-from rowgate.data.series import choose, matches, repeat
-from rowgate.databases.exact import PLAIN_NUMBER, survives_double
+from rowgate.data import Column, Kind, Rows, Type, types
+from rowgate.data.digits import PLAIN_NUMBER, survives_double
+from rowgate.data.numbers import exact_numbers
+from rowgate.data.series import choose, join, matches, repeat
 from rowgate.lazy import pl
 
 ROWID = "INTEGER PRIMARY KEY"
@@ -55,6 +57,51 @@ def store(column: Column, declared: str) -> Stored:
         misfits |= (reals.abs() >= 2.0**63).fill_null(False)
     flags = (column.text_of(Kind.BOOLEAN) == "true").cast(pl.Int64)
     return Stored(_used(integers.fill_null(flags), reals, text, blobs), misfits)
+
+
+class Bound:
+    """The parameters of one statement. A column of mixed kinds takes one for each storage class."""
+
+    def __init__(self) -> None:
+        self.parts: list[pl.Series] = []
+
+    def add(self, column: Column, declared: str) -> str:
+        parts = store(column, declared).parts
+        self.parts += [part.alias(str(n)) for n, part in enumerate(parts, len(self.parts))]
+        return "?" if len(parts) == 1 else f"coalesce({', '.join('?' * len(parts))})"
+
+    def rows(self, height: int) -> Iterator[tuple[Any, ...]]:
+        """`height` counts the rows of a statement that binds nothing."""
+        return zip(*(part.to_list() for part in self.parts), strict=True) if self.parts else iter([()] * height)
+
+
+def identity(column: Column, declared: str) -> pl.Series:
+    """The text of each value, marked with its storage class where the column may hold another with that text."""
+    texts = []
+    for part in store(column, declared).parts:
+        text, is_usual = Column(part).text, affinity(declared) == "TEXT" or part.dtype.is_numeric()
+        texts.append(join("\0", text) if part.dtype == pl.Binary else text if is_usual else join("'", text))
+    return texts[0] if len(texts) == 1 else pl.select(pl.coalesce(texts)).to_series()
+
+
+def rows_of(columns: dict[str, Type], rows: Sequence[tuple[Any, ...]]) -> Rows:
+    values = zip(*rows, strict=True) if rows else [()] * len(columns)
+    pairs = zip(columns.items(), values, strict=True)
+    return Rows({name: Column.from_python(list(column), type) for (name, type), column in pairs}, len(rows))
+
+
+def tagged(column: str) -> str:
+    """SQL for a value as text, with its storage class in front: ADBC would guess one type for the whole column."""
+    return f"CASE typeof({column}) WHEN 'text' THEN 'T' || {column} ELSE quote({column}) END"
+
+
+def from_tagged(tagged: pl.Series) -> Column:
+    is_text, is_null, is_blob = tagged.str.starts_with("T"), tagged == "NULL", tagged.str.starts_with("X")
+    texts = Column(tagged.str.strip_prefix("T") if is_text.all() else choose(is_text, tagged.str.strip_prefix("T")))
+    if not (is_other := ~(is_text | is_null)).any():
+        return texts
+    column = texts.replace(is_other, exact_numbers(choose(is_other & ~is_blob, tagged)))
+    return column.replace(is_blob, Column(choose(is_blob, tagged).str.strip_chars("X'").str.decode("hex")))
 
 
 def _binds_as_it_is(column: Column, pull: str) -> bool:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from typing import Any
 
 from rowgate.data import Chunk, Column
-from rowgate.engine.spool import Spool
+from rowgate.data.spool import Spool
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 from rowgate.pipes.tables.cells import Cells, cells_of, stack
@@ -20,7 +20,7 @@ def draw(chunks: Iterable[Chunk], columns: str, format: str, *, numbered: bool) 
     """The table's text, a part at a time. Input that turns out to be malformed gives none."""
     style, stated = STYLES[format](), parse_columns(columns)
     shown = dict.fromkeys([_NUMBER] * numbered + leaves(stated))
-    with closing(Spool()) as spool:
+    with Spool[Any]() as spool:
         parts, count = [], 0
         for chunk in chunks:
             _check_objects(chunk, count)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from rowgate.data import Column, Kind, Rows
+from rowgate.data.nested import follow, join_lists, positions_in_lists
 from rowgate.data.series import choose, repeat
 from rowgate.lazy import pl
 from rowgate.pipes.tables.columns import Heading
@@ -25,7 +26,7 @@ def cells_of(fields: Iterable[Heading], record: Rows | Column, plain: Plain) -> 
     for field in fields:
         values = _follow(record, field.name)
         if not field.members:
-            text = plain(_text(values))
+            text = plain(join_lists(values, of_any=True).text)
             cells[field] = Cells(field.formatter(values).fill_null(text) if field.formatter else text)
         elif not (lists := values.is_(Kind.ARRAY)).any():
             cells |= cells_of(field.members, values, plain)
@@ -57,7 +58,7 @@ def _aligned(cells: Mapping[K, Cells], height: int, *, repeats: bool) -> tuple[d
         pl.max_horizontal(repeat(1, height, pl.UInt32), *(b - a for a, b in spans.values()))
     ).to_series()
     rows = pl.select(pl.lit(records).repeat_by(heights).explode()).to_series().drop_nulls()
-    offsets = pl.int_range(len(rows), dtype=pl.UInt32, eager=True) - rows.search_sorted(rows, "left")
+    offsets = positions_in_lists(rows)
     texts = {}
     for key, one in cells.items():
         if key in spans:
@@ -75,15 +76,9 @@ def _follow(record: Rows | Column, name: str) -> Column:
         return whole
     values = record.field(first)
     for step in steps:
-        values = _element(values, int(step[1:-1])) if re.fullmatch(r"\[\d{1,9}\]", step) else _member(values, step)
+        is_index = re.fullmatch(r"\[\d{1,9}\]", step)
+        values = follow(values, (int(step[1:-1]),), lone=False) if is_index else _member(values, step)
     return whole.replace(whole.is_(Kind.MISSING), values)
-
-
-def _element(lists: Column, position: int) -> Column:
-    elements, owners = lists.elements
-    records = pl.int_range(len(lists), dtype=pl.UInt32, eager=True)
-    at = owners.search_sorted(records, "left") + position
-    return elements.take(choose(at < owners.search_sorted(records, "right"), at))
 
 
 def _member(values: Column, name: str) -> Column:
@@ -94,12 +89,3 @@ def _member(values: Column, name: str) -> Column:
     members = _member(elements, name)
     found = members.filter(~members.absent).gather_arrays(owners.filter(~members.absent), len(values))
     return values.field(name).replace(lists, found)
-
-
-def _text(values: Column) -> pl.Series:
-    """An object is its JSON, and a list is its elements with commas between."""
-    if not (lists := values.is_(Kind.ARRAY)).any():
-        return values.text
-    elements, owners = values.elements
-    joined = pl.DataFrame({"row": owners, "text": elements.text}).group_by("row").agg(pl.col("text").str.join(", "))
-    return choose(lists, repeat("", len(values)).scatter(joined["row"], joined["text"]), values.text)

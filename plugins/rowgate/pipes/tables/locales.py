@@ -6,23 +6,23 @@ import re
 from collections.abc import Callable, Mapping
 from copy import copy
 from datetime import UTC, date, time
-from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal, localcontext
+from decimal import Decimal, localcontext
 from functools import cache, lru_cache
 from typing import Any
 
 from babel import Locale, UnknownLocaleError, dates, numbers
 
 from rowgate.data import Column, Kind
+from rowgate.data.digits import EXACT, LITERAL, rounded
 from rowgate.data.series import choose, join, matches, repeat, settle
+from rowgate.data.times import CLOCK, DAY, OFFSET
 from rowgate.errors import ConfigError
 from rowgate.lazy import pl
 
 Formatter = Callable[[Column], "pl.Series"]  # null for a value that is not of the format's kind
 
-_NUMBER = r"^-?[0-9]{1,100}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
-_CLOCK = r"[0-9]{2}:[0-9]{2}(?::[0-9]{2})?"
-_MOMENT = rf"^(?:([0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})(?:[T ]|$))?(?:({_CLOCK})(?:\.[0-9]+)?(Z|[-+][0-9:]{{2,5}})?)?$"
-_EXACT = Context(MAX_PREC, ROUND_HALF_UP)
+_MOMENT = f"^(?:({DAY})(?:[T ]|$))?(?:({CLOCK})({OFFSET})?)?$"
+_LONGEST_NUMBER = 200
 _SECONDS_IN_A_DAY = 86400
 
 
@@ -56,8 +56,10 @@ class _Numbers:
     def __call__(self, values: Column) -> pl.Series:
         text = values.text_of(Kind.NUMBER, Kind.TEXT)
         result = repeat(None, len(text), pl.String)
-        rounded = settle(result, matches(text, _NUMBER), text, self._rounded)
-        rows = pl.DataFrame({"digits": rounded}).with_row_index().drop_nulls()
+        shown = settle(
+            result, matches(text, f"^{LITERAL}$") & (text.str.len_bytes() < _LONGEST_NUMBER), text, self._rounded
+        )
+        rows = pl.DataFrame({"digits": shown}).with_row_index().drop_nulls()
         digits = pl.col("digits")
         shapes = digits.str.starts_with("-"), digits.str.len_bytes().alias("n"), digits.str.find(r"\.").alias("dot")
         for _, alike in rows.group_by(shapes[0].alias("sign"), *shapes[1:]):
@@ -68,13 +70,13 @@ class _Numbers:
     def _rounded(self, text: str) -> str:
         """The digits that will be shown."""
         least, most = self._pattern.frac_prec
-        number = Decimal(text).scaleb(self._pattern.scale, _EXACT).quantize(Decimal(f"1e-{most}"), context=_EXACT)
-        whole, _, fraction = f"{number if number else abs(number):f}".partition(".")
+        number = rounded(Decimal(text).scaleb(self._pattern.scale, EXACT), most)
+        whole, _, fraction = f"{number:f}".partition(".")
         return f"{whole}.{fraction.rstrip('0').ljust(least, '0')}"
 
     def _learn_form(self, example: str) -> list[str | tuple[int, int]]:
         """Its texts, and the start and length of each run of digits between them."""
-        with localcontext(_EXACT):
+        with localcontext(EXACT):
             number = Decimal(example).scaleb(-self._pattern.scale)
             written = self._pattern.apply(number, self._locale, currency=self._currency, currency_digits=False)
         parts: list[str | tuple[int, int]] = []
@@ -98,7 +100,7 @@ class _Times:
         days = settle(nothing, day.is_not_null(), day, self._day)
         if self._format == "date":
             return days
-        clock = clock + offset.fill_null("")
+        clock = clock.str.head(8) + offset.fill_null("")
         clocks = settle(nothing, clock.is_not_null(), clock, self._clock)
         if self._format == "time":
             return clocks

@@ -1,0 +1,37 @@
+"""The chain of steps. A step is a function from batch to batch, and a stream is the batches between two steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from rowgate.data import Batch, Counts, Failures, Reading, Rows, Type
+
+Step = Callable[[Batch], Batch]
+Progress = Callable[[Counts], None]
+
+
+@dataclass(frozen=True)
+class Stream:
+    batches: Callable[[], Iterable[Batch]]
+    reached: Callable[[], int | datetime | None] = lambda: None  # how far the cursor got, once all batches are taken
+    # Known ahead only for a stream that comes from a checkpoint, whose batches can also be taken again.
+    columns: Mapping[str, Type] | None = None
+    counts: Counts | None = None
+
+    def through(self, *steps: Step) -> Stream:
+        stream = self
+        for step in steps:
+            stream = Stream(partial(_apply, step, stream), self.reached)
+        return stream
+
+
+def as_step(name: str, change: Callable[[Rows, Reading], tuple[Rows, Failures]] | None) -> Step:
+    """The step of a rule set or a mapping, which gives a row for each that it is given, and the reasons to reject."""
+    return lambda batch: batch.after(name, *change(batch.rows, batch.reading)) if change else batch
+
+
+def _apply(step: Step, stream: Stream) -> Iterable[Batch]:
+    return map(step, stream.batches())
