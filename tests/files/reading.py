@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from rowgate.config.pipeline import FileOptions
+from rowgate.config.files import FileOptions
 from rowgate.errors import RowgateError
 from rowgate.files import read_file
 

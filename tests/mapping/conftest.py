@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rowgate.config import Document
-from rowgate.config.pipeline import MapSection
 from rowgate.config.section import build
+from rowgate.config.steps import MapSection
 from rowgate.data import Reading, Rows
 from rowgate.mapping import Clock, Mapper
 

@@ -201,7 +201,7 @@ def test_compiling_a_mapping_imports_no_dataframe_library():
     script = """
 import sys, datetime, zoneinfo
 from rowgate.config import Document
-from rowgate.config.pipeline import MapSection
+from rowgate.config.steps import MapSection
 from rowgate.config.section import build
 from rowgate.mapping import Clock, Mapper
 for text, spared in [

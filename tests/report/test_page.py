@@ -126,7 +126,7 @@ def test_the_report_step_imports_no_dataframe_library_and_no_airflow(project):
     script = """if True:
         import sys
         from rowgate import report
-        from rowgate.config.pipeline import ReportSection
+        from rowgate.config.operating import ReportSection
         from rowgate.staging import RunFolder
         [folder] = RunFolder.find("pipeline")
         report.publish(folder, folder.summary())

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rowgate.config import Document
-from rowgate.config.pipeline import ValidateSection
 from rowgate.config.section import build
+from rowgate.config.steps import ValidateSection
 from rowgate.data import Reading, Rows
 from rowgate.mapping import Clock
 from rowgate.rules import Validator

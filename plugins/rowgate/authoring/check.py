@@ -85,7 +85,7 @@ def _compile(config: Config, diagnosis: Diagnosis) -> Pipeline:
 
 
 def _notes(table: Table) -> Iterator[str]:
-    if fields := table.row_by_row:
+    if fields := table.steps.row_by_row:
         yield f"These run row by row, which is many times slower: {', '.join(fields)}."
     if not table.mode.may_repeat and table.query and not table.is_windowed:
         yield (

@@ -10,8 +10,8 @@ from rowgate.authoring.guesses import Guess, decimal_mark, guess
 from rowgate.authoring.profile import Profile
 from rowgate.authoring.survey import FileSample, Steps, Survey, count_repeats
 from rowgate.config import Place
+from rowgate.config.files import FileOptions
 from rowgate.config.loader import overridden
-from rowgate.config.pipeline import FileOptions
 from rowgate.config.section import build
 from rowgate.errors import RowgateError
 from rowgate.files.header import Row

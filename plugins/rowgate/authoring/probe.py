@@ -27,7 +27,7 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
             chunk, note = _query(table, values) if table.query else _file(table)
             notes.append(note)
             start = Stream(partial(map, table.admit, [chunk] if chunk else []))
-            for batch in start.through(table.validate, table.map).batches():
+            for batch in start.through(table.steps.validate, table.steps.map).batches():
                 columns = {name: column.type for name, column in batch.rows.columns.items()}
         with noting_errors():
             notes += _target(table, columns, values)

@@ -13,7 +13,7 @@ from typing import Any
 from rowgate import storage
 from rowgate.authoring.draft import path_of
 from rowgate.authoring.profile import Profile
-from rowgate.config.pipeline import FileOptions
+from rowgate.config.files import FileOptions
 from rowgate.data import Batch, Chunk
 from rowgate.errors import RowgateError
 from rowgate.files import format_of, has_header, read_file

@@ -49,7 +49,7 @@ def init(
 
 def _from_file(file: str, connection: str | None, settings: list[str], folder: Path) -> Draft:
     from rowgate.authoring.from_file import draft_from_file, file_options
-    from rowgate.config.pipeline import FileOptions
+    from rowgate.config.files import FileOptions
 
     options = file_options(settings)
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from rowgate.config.pipeline import SourceSection
+from rowgate.config.source import SourceSection
 from rowgate.data import Column, Kind, Rows, Type
 from rowgate.data.series import choose
 from rowgate.data.times import instants

@@ -15,7 +15,7 @@ from rowgate.errors import RowgateError, suggest
 from rowgate.lazy import pl
 
 if TYPE_CHECKING:  # a pipe command has no config, and starts sooner without its parser
-    from rowgate.config.pipeline import LoadSection
+    from rowgate.config.load import LoadSection
 
 
 def merge_of(load: LoadSection) -> Merge | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from decimal import Decimal
 
-from rowgate.config.pipeline import Allowance
+from rowgate.config.amounts import Allowance
 from rowgate.data import Counts
 from rowgate.engine.plan import TablePlan
 from rowgate.engine.table import Table

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from rowgate.config.pipeline import LoadSection
+from rowgate.config.load import LoadSection
 from rowgate.data import Batch, Column, Counts, Failures, Rows, Type
 from rowgate.databases import Slot, Statement, Target, Transaction, Writer
 from rowgate.engine.chain import Stream

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 from rowgate.config import Config
 from rowgate.databases import Target, open_target
@@ -19,14 +21,17 @@ _LONGEST_TAG = 100
 class Pipeline:
     """Compiling imports no dataframe library, so Airflow may do it while it parses DAGs."""
 
-    def __init__(self, config: Config, started: datetime | None = None) -> None:
+    def __init__(
+        self, config: Config, started: datetime | None = None, params: Mapping[str, Any] | None = None
+    ) -> None:
         self.config, self.settings, self.name = config, config.pipeline, config.name
         self.started = started or datetime.now(UTC)
+        self.params = self.settings.params if params is None else params
         self.tables: list[Table] = []
         problems = Problems()
         for section in config.pipeline.tables:
             with problems.caught():
-                self.tables.append(Table(config, section, Clock(self.started, self.settings.zone)))
+                self.tables.append(Table(config, section, Clock(self.started, self.settings.zone), self.params))
         with problems.caught():
             check_schedule(self.settings.schedule, config.place / "schedule")
         problems.raise_any()
@@ -56,7 +61,7 @@ class Pipeline:
 
     def close(self) -> None:
         for table in self.tables:
-            table.close()
+            table.steps.close()
         if workers := sys.modules.get("rowgate.mapping.workers"):  # imported only for expressions
             workers.pool.stop()
 

@@ -62,10 +62,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     trigger: Trigger
     started: datetime
     again: bool
+    params: str
     tables: dict[str, TablePlan] = {}  # none in format 1, whose run can still be reported on but not continued
 
     def config(self) -> Config:
         return Config.parse(Path(self.config_path), self.config_text, self.overrides)
 
     def pipeline(self) -> Pipeline:
-        return Pipeline(self.config(), self.started)
+        return Pipeline(self.config(), self.started, decoder.decode(self.params))

@@ -34,6 +34,7 @@ def make_plan(pipeline: Pipeline, request: Request) -> tuple[Plan, Record | None
         trigger=request.trigger,
         started=pipeline.started,
         again=request.again,
+        params=to_json(pipeline.params),
     )
     outlines = {table: _outline(table, request, pipeline.started) for table in pipeline.tables}
     with pipeline.open_target() as target:

@@ -48,7 +48,7 @@ class Rehearsal:
 
 
 def rehearse(config: Config, request: Request, limit: int, progress: Progress = lambda _: None) -> list[Rehearsal]:
-    with closing(Pipeline(config)) as pipeline:
+    with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
         folder = RunFolder.new(config.name, request.run_id, pipeline.started)  # which is never made
         run = Run(pipeline, make_plan(pipeline, request)[0], folder, progress)
         with run.threads:

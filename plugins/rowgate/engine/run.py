@@ -11,7 +11,7 @@ from typing import Self
 from msgspec.structs import asdict
 
 from rowgate import report, storage
-from rowgate.config.pipeline import ReportSection
+from rowgate.config.operating import ReportSection
 from rowgate.data import Counts
 from rowgate.databases import Target
 from rowgate.databases.ledger import Ledger, Record
@@ -80,7 +80,7 @@ class Run:
         return replace(stream, batches=lambda: self.threads.ahead(stream.batches(), step))
 
     def rows_to_load(self, table: Table) -> Stream:
-        return self.ahead(self.read(table).through(table.validate, table.map), "validate")
+        return self.ahead(self.read(table).through(table.steps.validate, table.steps.map), "validate")
 
     def own_records(self, target: Target) -> dict[str, Record]:
         """What the ledger has of this very reading, which tells whether it was committed."""

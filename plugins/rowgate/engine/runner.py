@@ -35,7 +35,7 @@ def run_pipeline(config: Config, request: Request, progress: Progress = lambda _
     """Raises only for a bad config or request, or staging that cannot be written, and then leaves no record."""
     limits.lock_seconds()  # a mistake in it should show before the night on which a lock is met
     for remaining in reversed(range(_READS)):
-        with closing(Pipeline(config)) as pipeline:
+        with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
             folder, summary, error, _ = _read_and_load(pipeline, request, progress)
         if isinstance(error, ConfigError) or (isinstance(error, StaleReadError) and remaining):
             storage.remove_folder(folder.path)

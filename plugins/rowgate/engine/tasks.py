@@ -59,7 +59,8 @@ def reporting_refusals(config: Config, request: Request) -> Iterator[None]:
 
 def plan(config: Config, request: Request, *, is_split: bool) -> list[Json]:
     """Begins a run, and gives a manifest for each part of its source."""
-    pipeline = Pipeline(config)
+    with reporting_refusals(config, request):
+        pipeline = Pipeline(config, params=request.values(config.pipeline.params))
     folder = open_folder(pipeline, request)
     with recording(folder, "query"):
         run = Run.begin(pipeline, request, folder)
@@ -79,16 +80,20 @@ def validate(manifest: Json, parts: Sequence[Json] = ()) -> Json:
     """`parts` are the query step's manifests: `unique` must know the values of those before this one."""
 
     def check(run: Run, table: Table, given: Manifest) -> Stream:
-        for batch in _resume(run, table, _in_order(parts)[: given.part]).batches() if table.needs_whole_run else ():
-            table.validate(batch)
-        return _resume(run, table, [given]).through(table.validate)
+        for batch in (
+            _resume(run, table, _in_order(parts)[: given.part]).batches() if table.steps.needs_whole_run else ()
+        ):
+            table.steps.validate(batch)
+        return _resume(run, table, [given]).through(table.steps.validate)
 
     return _task("validate", manifest, check)
 
 
 def transform(manifest: Json, name: str, step: Step | None = None) -> Json:
     """The map step, or else a step of the user's own."""
-    return _task(name, manifest, lambda run, table, given: _resume(run, table, [given]).through(step or table.map))
+    return _task(
+        name, manifest, lambda run, table, given: _resume(run, table, [given]).through(step or table.steps.map)
+    )
 
 
 def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _: None) -> Json:

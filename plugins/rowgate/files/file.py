@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, Literal, NamedTuple
 
 from rowgate import limits
-from rowgate.config.pipeline import FileOptions
+from rowgate.config.files import FileOptions
 from rowgate.data import Chunk, Reading, Rows
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import PurePosixPath
 from typing import BinaryIO, cast
 
-from rowgate.config.pipeline import FileOptions
+from rowgate.config.files import FileOptions
 from rowgate.data import Chunk
 from rowgate.errors import ConfigError
 from rowgate.files.file import File

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, Literal
 
 from rowgate import limits
-from rowgate.config.pipeline import FileOptions
+from rowgate.config.files import FileOptions
 from rowgate.data import Chunk
 from rowgate.files.file import File
 from rowgate.files.json_scanner import Flat, Scanner, Values

@@ -9,8 +9,9 @@ from typing import Any, BinaryIO, Self
 from pydantic import Field, field_validator, model_validator
 
 from rowgate.config import Place
-from rowgate.config.pipeline import FileOptions, MapSection
+from rowgate.config.files import FileOptions
 from rowgate.config.section import Section
+from rowgate.config.steps import MapSection
 from rowgate.data import Chunk
 from rowgate.files import check_root, read_file
 from rowgate.lazy import pl

@@ -1,6 +1,6 @@
 """What people see of a run: the rejected rows, the page, the workbook and the mail."""
 
-from rowgate.config.pipeline import ReportSection
+from rowgate.config.operating import ReportSection
 from rowgate.staging import RunFolder, Summary
 
 __all__ = ["publish", "send"]

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 from rowgate import limits
-from rowgate.config.pipeline import FileOptions
+from rowgate.config.files import FileOptions
 from rowgate.data import MISSING, Chunk, Column, Rows, types
 from rowgate.files.file import File, chunk_rows
 from rowgate.files.sheets import SheetRow, Sheets, is_blank

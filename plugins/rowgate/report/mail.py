@@ -9,7 +9,7 @@ from functools import partial
 import msgspec
 
 from rowgate import limits, storage
-from rowgate.config.pipeline import ReportSection
+from rowgate.config.operating import ReportSection
 from rowgate.errors import RowgateError
 from rowgate.report.findings import FINGERPRINTS
 from rowgate.report.narrative import Report

@@ -1,0 +1,54 @@
+"""The `source` section."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from rowgate.config.amounts import duration
+from rowgate.config.files import FileOptions
+from rowgate.config.section import Section
+
+
+def _lookback(value: Any) -> timedelta | int:
+    return int(value) if str(value).isdecimal() else duration(value)
+
+
+class Partitions(Section):
+    column: str | None = Field(None, description="The integer column whose range is split. Not for files.")
+    count: int = Field(ge=1, le=256, description="How many parts are read side by side.")
+
+
+def _count_shorthand(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"count": value}
+
+
+class SourceSection(FileOptions):
+    connection: str | None = Field(None, description="An Airflow connection: a database, or the store of `file`.")
+    database: str | None = Field(None, description="A SQLite file.")
+    query: str | None = Field(None, min_length=1, description="A SELECT. Params are bound as :name.")
+    cursor: str | None = Field(None, description="A time or integer column: read only what changed.")
+    lookback: Annotated[timedelta | int, PlainValidator(_lookback, str | int)] | None = Field(
+        None, description="How far before the saved cursor to read again: 15m, or 1000 ids, by default."
+    )
+    file: str | None = Field(None, min_length=1, description="A path, a pattern or an object-store URL.")
+    skip_if: str | None = Field(None, description="A JSONata test for rows to leave out on purpose.")
+    min_rows: int = Field(0, ge=0, description="Fail a run that reads fewer rows.")
+    partitions: Annotated[Partitions, BeforeValidator(_count_shorthand, Partitions | int)] | None = Field(
+        None, description="Read, validate and map in several Airflow tasks."
+    )
+
+    @model_validator(mode="after")
+    def _is_one_source(self) -> Self:
+        if (self.file is None) == (self.query is None):
+            raise ValueError("give either `file`, or `query` with `connection` or `database`")
+        foreign = {"database", "cursor", "lookback"} if self.file else set(FileOptions.model_fields)
+        if stray := sorted(foreign & self.model_fields_set):
+            raise ValueError(f"`{stray[0]}` does not apply to a {'file' if self.file else 'query'}. Remove it")
+        if self.query and (self.connection is None) == (self.database is None):
+            raise ValueError("give either `connection` or `database`")
+        if self.lookback is not None and not self.cursor:
+            raise ValueError("`lookback` needs a `cursor`")
+        if self.partitions and bool(self.partitions.column) != bool(self.query):
+            raise ValueError("`partitions` takes a `column` and a `count` for a query, and a `count` alone for files")
+        return self
