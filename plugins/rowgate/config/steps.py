@@ -20,3 +20,6 @@ class ValidateSection(Section):
 class MapSection(Section):
     mapping: Mapping = Field(min_length=1, description="Each output field, and how it is made.")
     transformers: dict[str, Transformer] = Field({}, description="Transformers that the mapping uses by name.")
+    others: Literal["drop", "pass"] = Field(
+        "drop", description="What becomes of the fields that the mapping neither writes nor renames."
+    )

@@ -40,6 +40,12 @@ class Rows:
     def with_columns(self, columns: dict[str, Column]) -> Rows:
         return Rows(self.columns | columns, self.height)
 
+    def overlaid(self, made: Rows, replaced: Mapping[str, Sequence[str]]) -> Rows:
+        """These columns in their order, but each `replaced` one gives way to those of `made` that it names."""
+        names = [name for own in self.columns for name in replaced.get(own, (own,))]
+        columns = self.columns | made.columns
+        return Rows({name: columns[name] for name in (*names, *made.columns) if name in columns}, self.height)
+
     def typed(self, columns: Mapping[str, types.Type]) -> Rows:
         return Rows({name: self.field(name).typed(type) for name, type in columns.items()}, self.height)
 

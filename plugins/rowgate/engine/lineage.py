@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rowgate.config.language import MapField, RuleField
 from rowgate.errors import ConfigError, Problems, RowgateError, suggest
 from rowgate.mapping import Use
+from rowgate.mapping.context import FILE_FIELDS
 from rowgate.staging.summary import EVERY_COLUMN, Exposure
 
 FILE_FIELD = "_file"
@@ -20,9 +21,10 @@ class Stage(NamedTuple):
     passes_others: bool = False  # whether the fields that it makes nothing of pass on
     hashed: Sequence[Use] = ()
     fields: Mapping[str, RuleField | MapField] = {}  # as the config states them
+    replaced: Collection[str] = ()  # the input fields that do not pass on, even if others do
 
     def passes(self, name: str) -> bool:
-        return self.passes_others and all(use.name != name for uses in self.origins.values() for use in uses)
+        return self.passes_others and name not in self.replaced
 
 
 class Lineage:
@@ -66,6 +68,12 @@ class Lineage:
         required = [use.name for use in self._source_uses if not use.optional]
         names = [use.name for use in self._source_uses if use.name not in required] if optional else required
         return [name for name in dict.fromkeys(names) if name and name != FILE_FIELD]
+
+    def source_columns(self, names: Iterable[str], *, with_skip_if: bool = False) -> list[str] | None:
+        """The source columns behind these loaded fields. None stands for the whole record."""
+        columns = [column for name in names for column in self._sources(len(self._stages) - 1, name)]
+        columns += [use.name or EVERY_COLUMN for use in self._stages[0].uses if with_skip_if]
+        return None if EVERY_COLUMN in columns else [one for one in dict.fromkeys(columns) if one not in FILE_FIELDS]
 
     def is_copy(self, field: str, column: str) -> bool:
         """Whether a field that the load is given is this source column, at most renamed."""

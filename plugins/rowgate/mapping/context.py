@@ -11,6 +11,8 @@ from rowgate.lazy import pl
 # Rejects rows, given as a mask or as positions, under a rule, with the end of a sentence about the field.
 Refuse = Callable[["pl.Series", str, str], None]
 
+FILE_FIELDS = ("_file", "_path")  # which rowgate adds to a record if the config reads them
+
 
 class Use(NamedTuple):
     """An input field that the config reads."""

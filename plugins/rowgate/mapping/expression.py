@@ -26,7 +26,7 @@ class Expression:
         self.uses = [Use(name, place, members=members) for name, members in parsed.reads.items()]
         self._library = RowByRow(place, self.uses, tuple(clocks.items()), parsed.repeatable)
         self.row_by_row = self._compiled is None
-        self.computes = parsed.computes
+        self.computes, self.volatile = parsed.computes, parsed.volatile
 
     def __call__(self, record: Record, reading: Reading) -> tuple[Column, pl.Series]:
         """The values, and a message for each row that failed. A message may quote the row."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from rowgate.config import Place
 from rowgate.config.language import MapField, Mapping, Transformer
@@ -11,11 +11,12 @@ from rowgate.data.nested import Record, join_lists, parse_structures, positions_
 from rowgate.data.series import join
 from rowgate.errors import Problems
 from rowgate.lazy import pl
-from rowgate.mapping.context import Clock, Refuse, Use, with_members
+from rowgate.mapping.context import FILE_FIELDS, Clock, Refuse, Use, with_members
 from rowgate.mapping.conversions import Conversion, own_fractions
 from rowgate.mapping.declared import literal_type, type_with_default
 from rowgate.mapping.expression import Expression
 from rowgate.mapping.path import Path
+from rowgate.mapping.recipe import Recipe, copied_field, expression_recipe, path_recipe, recipe
 from rowgate.mapping.template import Template
 from rowgate.mapping.transformers import Hash, Transform, Transformers
 
@@ -23,7 +24,15 @@ from rowgate.mapping.transformers import Hash, Transform, Transformers
 class Mapper:
     """One instance serves one run. `place` is the section that holds `mapping` and `transformers`."""
 
-    def __init__(self, mapping: Mapping, transformers: dict[str, Transformer], place: Place, clock: Clock) -> None:
+    def __init__(
+        self,
+        mapping: Mapping,
+        transformers: dict[str, Transformer],
+        place: Place,
+        clock: Clock,
+        *,
+        others: Literal["drop", "pass"] = "drop",
+    ) -> None:
         problems = Problems()
         named = Transformers(transformers, place / "transformers", clock.zone, problems)
         with problems.caught():
@@ -31,10 +40,35 @@ class Mapper:
         problems.raise_any()
         self.origins = {field.name: field.uses for field in self._fields.fields}
         self.uses, self.hashed, self.row_by_row = self._fields.uses, self._fields.hashed, self._fields.row_by_row
+        self._by_name = {field.name: field for field in self._fields.fields}
+        self.volatile = {field.name for field in self._fields.fields if field.volatile}
+        self.passes_others = others == "pass" and all(use.name is not None for use in self.hashed)
+        self.replaced = self._replaced()
 
     def __call__(self, rows: Rows, reading: Reading) -> tuple[Rows, Failures]:
         """A row for each of these, and the reasons to reject some."""
-        return self._fields(rows, reading)
+        made, failures = self._fields(rows, reading)
+        return rows.overlaid(made, self.replaced) if self.passes_others else made, failures
+
+    def field(self, name: str, rows: Rows, reading: Reading) -> Column:
+        """One field alone, which is null where it cannot be made."""
+        failures = Failures()
+        column = self._by_name[name](rows, reading, failures)
+        return column.replace(~failures.passed(len(rows)), Column.constant(None, len(rows)))
+
+    def recipe(self, name: str) -> Recipe:
+        return self._by_name[name].recipe()
+
+    def _replaced(self) -> dict[str, list[str]]:
+        """The input fields that do not pass on, each with the fields that take its place."""
+        left_out = [*self.hashed, *(use for use in self.uses if use.name in FILE_FIELDS)]
+        replaced: dict[str, list[str]] = {use.name: [] for use in left_out if use.name}
+        for field in self._fields.fields:
+            # Most databases take `email` and `Email` for one column.
+            respelt = [use.name for use in field.uses if use.name and use.name.lower() == field.name.lower()]
+            for name in filter(None, (field.name, field.renames, *respelt)):
+                replaced.setdefault(name, []).append(field.name)
+        return replaced
 
 
 class _Fields:
@@ -58,7 +92,7 @@ class _Fields:
 
 class _Field:
     def __init__(self, name: str, config: MapField, place: Place, transformers: Transformers, clock: Clock) -> None:
-        self.name = name
+        self.name, self._config, self._transformers = name, config, transformers
         self._source: Path | Expression | Template | None = None
         self._nested: _Fields | None = None
         self._transforms: list[Transform] = []
@@ -94,10 +128,26 @@ class _Field:
         self.uses = source.uses if source else []
         self.hashed = self.uses if any(isinstance(transform, Hash) for transform in self._transforms) else []
         self.row_by_row = [self.name] if source and source.row_by_row else []
+        self.volatile: bool = isinstance(source, Expression) and source.volatile
+        is_path_alone = self._config.model_fields_set == {"path"}
+        self.renames = copied_field({"path": path_recipe(str(self._config.path))}) if is_path_alone else None
         if nested:
+            self.volatile |= any(field.volatile for field in nested.fields)
             self.hashed = with_members(self.uses, nested.hashed) if source and nested.hashed else nested.hashed
             self.uses = with_members(self.uses, nested.uses) if source else nested.uses
             self.row_by_row += [f"{self.name}.{name}" for name in nested.row_by_row]
+
+    def recipe(self) -> Recipe:
+        config = self._config
+        return recipe(
+            path=config.path and path_recipe(config.path),
+            expr=config.expr and expression_recipe(config.expr),
+            text=config.text,
+            mapping=self._nested and {field.name: field.recipe() for field in self._nested.fields},
+            transformers=self._transformers.recipe(config.transformer),
+            type=config.type and config.type.replace(" ", ""),
+            default=None if self._default is None else [self._default],
+        )
 
     def __call__(self, record: Record, reading: Reading, failures: Failures) -> Column:
         def refuse(rows: pl.Series, rule: str, problem: str) -> None:

@@ -12,6 +12,8 @@ from rowgate.mapping.interpreter import BARE_FUNCTIONS, Engine, children, descen
 
 _OURS = [f"{name}()" for name in BARE_FUNCTIONS]
 _ARITHMETIC = ("+", "-", "*", "/", "sum", "average", "power")
+_UNREPEATABLE = ("uuid()", "random", "shuffle", "eval")
+_VOLATILE = (*_OURS, *_UNREPEATABLE, "now", "millis")
 _DEEPEST = 500  # deeper forms are left to the library, which has the stack for them
 # With fewer arguments than these, a function reads the record itself.
 _RECORD_READERS = {"string": 1, "boolean": 1, "not": 1, "keys": 1, "spread": 1, "clone": 1}
@@ -36,6 +38,7 @@ class Syntax(NamedTuple):
     reads: dict[str | None, tuple[str, ...]]  # each field of the record, with the names read below it
     repeatable: bool  # equal records give equal results
     computes: bool  # it holds arithmetic
+    volatile: bool  # it reads the clock or chance
 
 
 @lru_cache(maxsize=4096)
@@ -57,10 +60,11 @@ def parse(text: str) -> Syntax:
     bound = {name for node in nodes for name in _binds(node)}
     for node in nodes:
         _check(node, bound)
-    repeatable = not any(n.type == "variable" and n.value in ("uuid()", "random", "shuffle", "eval") for n in nodes)
+    repeatable = not any(n.type == "variable" and n.value in _UNREPEATABLE for n in nodes)
     computes = any(n.type in ("binary", "variable") and n.value in _ARITHMETIC for n in nodes)
+    volatile = any(n.type == "variable" and n.value in _VOLATILE and n.value not in bound for n in nodes)
     shadows = bound & Jsonata.static_frame.bindings.keys()
-    return Syntax(Node("other") if shadows else _reduce(tree, 0), reads, repeatable, computes)
+    return Syntax(Node("other") if shadows else _reduce(tree, 0), reads, repeatable, computes, volatile)
 
 
 def _binds(node: Any) -> list[str]:

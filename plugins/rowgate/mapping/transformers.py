@@ -38,6 +38,7 @@ class Transformers:
     """The built-in transformers and a config's own, by name."""
 
     def __init__(self, configs: dict[str, Transformer], place: Place, zone: ZoneInfo, problems: Problems) -> None:
+        self._configs, self._zone = configs, zone
         self._named: dict[str, Transform | None] = {"default": None} | {n: _text(f) for n, f in _PLAIN.items()}
         for name, config in configs.items():
             self._named[name] = None
@@ -54,6 +55,18 @@ class Transformers:
                 problems.add(place.error(f'unknown transformer "{name}". {suggest(name, self._named)}'))
         problems.raise_any()
         return [transform for name in names if (transform := self._named[name])]
+
+    def recipe(self, text: str | None) -> list[object]:
+        """What a chain does, whatever its transformers are called."""
+        steps: list[object] = []
+        for name in (name.strip() for name in text.split("|")) if text else ():
+            transform, config = self._named[name], self._configs.get(name)
+            if isinstance(transform, Hash):
+                steps.append({"type": "hash", "key": transform.key_digest()})
+            elif transform:
+                stated = config.model_dump(exclude_none=True) if config else {"type": name}
+                steps.append(stated | ({"zone": self._zone.key} if "format" in stated else {}))
+        return steps
 
 
 def _build(name: str, config: Transformer, place: Place, zone: ZoneInfo) -> Transform | None:
@@ -150,8 +163,15 @@ class Hash:
         self._variable, self._place = variable, place
 
     def __call__(self, column: Column, refuse: Refuse) -> Column:
-        if not (key := os.fsencode(os.environ.get(self._variable, ""))):
-            raise self._place.error(f"the variable {self._variable} is not set, or is empty. Set it to the hash's key.")
-        text = column.text
+        key, text = self._key(), column.text
         digests = settle(text, ~column.absent, text, lambda one: hmac.digest(key, one.encode(), "sha256").hex())
         return Column(digests, type=types.TEXT)
+
+    def key_digest(self) -> str:
+        """It tells one key from another, and says no more about the key than any hashed value does."""
+        return hmac.digest(self._key(), b"\xffthe key itself", "sha256").hex()
+
+    def _key(self) -> bytes:
+        if not (key := os.fsencode(os.environ.get(self._variable, ""))):
+            raise self._place.error(f"the variable {self._variable} is not set, or is empty. Set it to the hash's key.")
+        return key

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,9 +14,10 @@ from rowgate.data.numbers import NumberReader
 from rowgate.errors import Problems, suggest
 from rowgate.mapping import Clock, Expression, Path, Use
 from rowgate.mapping.context import with_members
+from rowgate.mapping.recipe import Recipe, path_recipe, recipe
 from rowgate.rules.arguments import Argument, Check, Context
 from rowgate.rules.catalogue import CHECK, RULES, SHAPES, Rule
-from rowgate.rules.subject import FieldReader, Reference
+from rowgate.rules.subject import CONVERTING, FieldReader, Reference
 
 _ONE_RULE = r"\s*regex:/(?:\\.|\[(?:\\.|[^\]\\])*\]|[^/\\\[])*/[a-z]*\s*(?=\||$)|[^|]+"
 
@@ -44,6 +45,16 @@ class Field:
     nested: dict[str, Field] | None
     groups: bool  # its path is `$`: it gathers fields of the record itself into an object
     has_one_message: bool
+    own_recipe: Recipe
+
+    def recipe(self) -> Recipe:
+        return self.own_recipe | recipe(mapping={name: field.recipe() for name, field in (self.nested or {}).items()})
+
+    def unchecked(self) -> Field:
+        """With only the rules without which it has no value."""
+        constraints = [one for one in self.constraints if one.name in (*CONVERTING, "required", "type")]
+        nested = self.nested and {name: field.unchecked() for name, field in self.nested.items()}
+        return replace(self, constraints=constraints, nested=nested)
 
     @property
     def is_row_by_row(self) -> bool:
@@ -116,8 +127,24 @@ class _FieldCompiler:
         date_format = next((c.argument for c in constraints if c.name == "date_format"), None)
         reader = FieldReader(NumberReader(self._label), self._names, date_format)
         has_one_message = isinstance(written.message, str)
+        made = recipe(
+            path=(self._name,) if written.path is None else path_recipe(written.path),
+            rules=sorted(rule for rule in self._rules if rule[0] in CONVERTING),
+            is_list=is_list or None,
+        )
         return Field(
-            self._name, self._label, path, reader, constraints, origins, uses, is_list, nested, groups, has_one_message
+            self._name,
+            self._label,
+            path,
+            reader,
+            constraints,
+            origins,
+            uses,
+            is_list,
+            nested,
+            groups,
+            has_one_message,
+            made,
         )
 
     def _constraints(self, nested: dict[str, Field] | None, is_list: bool) -> list[Constraint]:

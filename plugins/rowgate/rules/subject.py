@@ -19,6 +19,8 @@ from rowgate.rules.dates import read_dates
 if TYPE_CHECKING:
     from rowgate.mapping.moment import MomentFormat
 
+CONVERTING = ("date", "date_format", "boolean", "integer", "numeric")  # the rules that change a value
+
 
 class Reference(NamedTuple):
     """Another field that a rule reads."""

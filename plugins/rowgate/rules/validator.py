@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 
 from rowgate.config import Place
 from rowgate.config.language import Rules
 from rowgate.data import Failures, Reading, Rows
 from rowgate.mapping import Clock
+from rowgate.mapping.recipe import Recipe
 from rowgate.rules.fields import compile_fields, every_field
 from rowgate.rules.scope import Scope
 from rowgate.rules.unique import Seen
@@ -17,6 +19,7 @@ class Validator:
     """Making one checks the whole rule set, and computes nothing: it is safe while Airflow parses a DAG.
 
     With `convert`, values take the types that their rules give them. Without, they pass on as they came.
+    With `keeps_order`, a ruled field stands where its column did among the others, and not before them.
     """
 
     def __init__(
@@ -27,12 +30,16 @@ class Validator:
         *,
         others: Literal["drop", "pass"] = "drop",
         convert: bool = True,
+        keeps_order: bool = False,
     ) -> None:
         self._fields = compile_fields(rules, place, clock)
-        self._passes_others, self._convert = others == "pass", convert
+        self.passes_others, self._convert, self._keeps_order = others == "pass", convert, keeps_order
         self.uses = [use for field in self._fields.values() for use in field.uses]
         self.origins = {name: field.origins for name, field in self._fields.items()}
-        self._ruled = {*self._fields, *(use.name for uses in self.origins.values() for use in uses)}
+        self.replaced: dict[str, list[str]] = {}  # the input fields that do not pass on, and what takes their place
+        for name, uses in self.origins.items():
+            for source in filter(None, (name, *(use.name for use in uses))):
+                self.replaced.setdefault(source, []).append(name)
 
         fields = list(every_field(self._fields))
         self.row_by_row = [field.label for field in fields if field.is_row_by_row]
@@ -47,12 +54,24 @@ class Validator:
         """The renamed rows, one for each that came in, and the reasons to reject some of them."""
         scope, failures = Scope(self._fields, rows, reading), Failures()
         scope.judge(failures)
-        table = scope.table(convert=self._convert)
-        if self._passes_others:
-            others = (name for name in rows.columns if name not in self._ruled)
-            table = table.with_columns(rows.select(others).columns)
-        return table, failures
+        return self.with_others(scope.table(convert=self._convert), rows), failures
+
+    def with_others(self, ruled: Rows, rows: Rows) -> Rows:
+        if not self.passes_others:
+            return ruled
+        whole = rows.overlaid(ruled, self.replaced)
+        return whole if self._keeps_order else ruled.with_columns(whole.columns)
+
+    def values(self, names: Iterable[str], rows: Rows, reading: Reading) -> tuple[Rows, Failures]:
+        """These fields alone, whatever their checks would say, and the failures to read them."""
+        scope, failures = Scope({name: self._fields[name].unchecked() for name in names}, rows, reading), Failures()
+        scope.judge(failures)
+        return scope.table(convert=True), failures
+
+    def recipe(self, name: str) -> Recipe:
+        return self._fields[name].recipe()
 
     def close(self) -> None:
+        """`unique` forgets what it has seen. The rule set may be used again."""
         for seen in self._seen:
             seen.close()
