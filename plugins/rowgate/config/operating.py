@@ -12,6 +12,7 @@ from rowgate.config.section import Names, Section
 class ReportSection(Section):
     to: Names = Field((), description="Who gets a mail when rows were rejected or the run failed.")
     connection: str = Field("smtp_default", description="The Airflow SMTP connection.")
+    notify: Names = Field((), description="Apprise connections that are told when a mail is due, with no row's values.")
     mask: Names = Field((), description="Fields whose values the mail, the page and the logs hide.")
     keep_days: int = Field(90, ge=1, description="How long reports and rejected rows stay in staging.")
 
