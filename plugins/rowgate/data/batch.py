@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -22,6 +23,7 @@ class Reading(NamedTuple):
     numbers: Literal["plain", "cell", "semicolon", ".", ","] = "plain"
     xml: bool = False
     workbook: bool = False  # its date cells are ISO text, and may share a column with dates typed as text
+    piece: int = 0  # which of the plan's files or windows
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Failures:
 
     def __init__(self) -> None:
         self._frames: list[pl.DataFrame] = []
+
+    @cached_property
+    def warnings(self) -> Failures:
+        """Those that are reported, and reject nothing."""
+        return Failures()
 
     def add(self, rows: pl.Series, field: str | pl.Series, rule: str | pl.Series, message: str | pl.Series) -> None:
         """`rows` is a mask or positions. A Series beside it has one entry for each failing row."""
@@ -80,6 +87,7 @@ class Batch:
     index: pl.Series  # each remaining row's position in the chunk
     failures: pl.DataFrame | None = None  # index (in the chunk), field, rule, message, step
     skipped: int = 0
+    warnings: pl.DataFrame | None = None  # like `failures`. Some may be of rows that have since been left behind.
 
     @staticmethod
     def start(chunk: Chunk) -> Batch:
@@ -95,14 +103,31 @@ class Batch:
     def rejected(self) -> int:
         return self.size - len(self.rows) - self.skipped
 
+    def standing_warnings(self) -> pl.DataFrame | None:
+        """The warnings of the rows that remain, if there are any."""
+        if self.warnings is None:
+            return None
+        standing = self.warnings.filter(repeat(False, self.size).scatter(self.index, True).gather(self.warnings["index"]))
+        return standing if len(standing) else None
+
+    @property
+    def warned(self) -> int:
+        return 0 if (warnings := self.standing_warnings()) is None else warnings["index"].n_unique()
+
     def after(self, step: str, rows: Rows, failures: Failures) -> Batch:
         """The batch once a step has made `rows` from its rows, one for one, and found these failures among them."""
+        batch = replace(self, rows=rows, warnings=self._with(self.warnings, step, failures.warnings))
         if not failures:
-            return replace(self, rows=rows)
-        found, passed = failures.frame(), failures.passed(len(rows))
+            return batch
+        found, passed = self._with(self.failures, step, failures), failures.passed(len(rows))
+        return replace(batch, rows=rows.filter(passed), index=self.index.filter(passed), failures=found)
+
+    def _with(self, earlier: pl.DataFrame | None, step: str, more: Failures) -> pl.DataFrame | None:
+        if not more:
+            return earlier
+        found = more.frame()
         found = found.with_columns(index=self.index.gather(found["index"]), step=pl.lit(step))
-        found = found if self.failures is None else pl.concat([self.failures, found])
-        return replace(self, rows=rows.filter(passed), index=self.index.filter(passed), failures=found)
+        return found if earlier is None else pl.concat([earlier, found])
 
     def skip(self, mask: pl.Series) -> Batch:
         skipped = self.skipped + int(mask.sum())
@@ -119,10 +144,11 @@ class Counts(msgspec.Struct, frozen=True):
     inserted: int | None = None
     updated: int | None = None
     deleted: int | None = None
+    warned: int = 0  # of the loaded rows
 
     @staticmethod
     def of(batch: Batch) -> Counts:
-        return Counts(batch.size, len(batch.rows), batch.rejected, batch.skipped)
+        return Counts(batch.size, len(batch.rows), batch.rejected, batch.skipped, warned=batch.warned)
 
     def __add__(self, other: Counts) -> Counts:
         pairs = ((getattr(self, name), getattr(other, name)) for name in Counts.__struct_fields__)
@@ -133,7 +159,8 @@ class Counts(msgspec.Struct, frozen=True):
 
     def in_words(self) -> str:
         skipped = f", {self.skipped:,} skipped" if self.skipped else ""
-        return f"{self.read:,} read, {self.loaded:,} loaded, {self.rejected:,} rejected{skipped}"
+        warned = f" ({self.warned:,} with a warning)" if self.warned else ""
+        return f"{self.read:,} read, {self.loaded:,} loaded{warned}, {self.rejected:,} rejected{skipped}"
 
     def changes_in_words(self) -> str:
         changes = {"inserted": self.inserted, "updated": self.updated, "deleted": self.deleted}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -16,7 +16,7 @@ Progress = Callable[[Counts], None]
 @dataclass(frozen=True)
 class Stream:
     batches: Callable[[], Iterable[Batch]]
-    reached: Callable[[], int | datetime | None] = lambda: None  # how far the cursor got, once all batches are taken
+    reached: Callable[[], Sequence[int | datetime]] = tuple  # the cursor's greatest values, once all batches are taken
     # Known ahead only for a stream that comes from a checkpoint, whose batches can also be taken again.
     columns: Mapping[str, Type] | None = None
     counts: Counts | None = None

@@ -50,7 +50,7 @@ class Lineage:
         lacks = {
             use.name: f'{use.place}: {source} has no column "{use.name}". {suggest(use.name, columns)}'
             for use in self._source_uses
-            if use.name and use.name not in (*columns, FILE_FIELD) and not use.optional
+            if use.name and use.name not in (*columns, *FILE_FIELDS) and not use.optional
         }
         if lacks:
             raise RowgateError("\n".join(lacks.values()))
@@ -67,7 +67,7 @@ class Lineage:
         """The source columns that the config names."""
         required = [use.name for use in self._source_uses if not use.optional]
         names = [use.name for use in self._source_uses if use.name not in required] if optional else required
-        return [name for name in dict.fromkeys(names) if name and name != FILE_FIELD]
+        return [name for name in dict.fromkeys(names) if name and name not in FILE_FIELDS]
 
     def source_columns(self, names: Iterable[str], *, with_skip_if: bool = False) -> list[str] | None:
         """The source columns behind these loaded fields. None stands for the whole record."""
@@ -87,8 +87,13 @@ class Lineage:
         return field == column
 
     @cached_property
+    def file_fields(self) -> list[str]:
+        """Which of `_file` and `_path` the config reads."""
+        return [name for name in FILE_FIELDS if any(use.name == name for use in self._source_uses)]
+
+    @property
     def reads_file_name(self) -> bool:
-        return any(use.name == FILE_FIELD for use in self._source_uses)
+        return bool(self.file_fields)
 
     @property
     def passes_source_columns(self) -> bool:
@@ -96,7 +101,7 @@ class Lineage:
         return all(stage.passes_others for stage in self._stages[:-1])
 
     def exposure(self) -> Exposure:
-        shown = [use.name or EVERY_COLUMN for use in self._source_uses if use.name != FILE_FIELD]
+        shown = [use.name or EVERY_COLUMN for use in self._source_uses if use.name not in FILE_FIELDS]
         shown += [EVERY_COLUMN] if self.passes_source_columns and self._stages[-1].passes_others else []
         origins = {}
         for position, stage in enumerate(self._stages):
