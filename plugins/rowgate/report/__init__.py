@@ -22,8 +22,8 @@ def publish(folder: RunFolder, summary: Summary, *, workbook: bool = True) -> No
 
 
 def send(folder: RunFolder, summary: Summary, settings: ReportSection, link: str | None) -> bool:
-    """Mails the report to those who should hear of this run and have not yet. Says whether a mail went out."""
-    if not settings.to:
+    """Mails and notifies those who should hear of this run and have not yet. Says whether a mail went out."""
+    if not (settings.to or settings.notify):
         return False
     from rowgate.report.mail import mail_report
 

@@ -10,9 +10,10 @@ import msgspec
 
 from rowgate import limits, storage
 from rowgate.config.operating import ReportSection
-from rowgate.errors import RowgateError
+from rowgate.errors import RowgateError, TransientError
 from rowgate.report.findings import FINGERPRINTS
 from rowgate.report.narrative import Report
+from rowgate.report.notify import notify
 from rowgate.report.page import render
 from rowgate.report.workbook import MEDIA_TYPE, WORKBOOK, workbook_content
 from rowgate.staging import RunFolder, Summary
@@ -33,20 +34,35 @@ def mail_report(folder: RunFolder, summary: Summary, settings: ReportSection, li
     report, receipt = Report.of(folder, summary), folder.load(_RECEIPT, _Receipt) or _Receipt()
     accepted = receipt.accepted.setdefault(f"{summary.status} {summary.failed_step or ''}".strip(), [])
     waiting = [address for address in dict.fromkeys(settings.to) if address not in accepted]
-    if not waiting:
+    chats = [name for name in dict.fromkeys(settings.notify) if f"notify:{name}" not in accepted]
+    if not (waiting or chats):
         return False
     if not has_failed and not accepted and summary.kind == "cursor" and not _has_news(report):
         folder.save(_RECEIPT, msgspec.structs.replace(receipt, is_told=True))
         return False
-    from rowgate.report.smtp import deliver
+    errors, told_before = [], len(accepted)
+    try:
+        if waiting:
+            from rowgate.report.smtp import deliver
 
-    refusal = deliver(compose(report, settings, link), waiting, settings.connection)
-    accepted += [address for address in waiting if address not in refusal.addresses]
+            refusal = deliver(compose(report, settings, link), waiting, settings.connection)
+            accepted += [address for address in waiting if address not in refusal.addresses]
+            errors += [refusal.error] if refusal.error else []
+    except RowgateError as error:  # one way of telling must not cut off the others
+        errors.append(error)
+    for name in chats:
+        try:
+            notify(report, name, link)
+            accepted.append(f"notify:{name}")
+        except RowgateError as error:
+            errors.append(error)
     # A failed run's mail asks for another remedy, and is followed by a reading of the same rows.
-    folder.save(_RECEIPT, msgspec.structs.replace(receipt, is_told=not has_failed))
-    if refusal.error:
-        raise refusal.error
-    return True
+    if len(accepted) > told_before:
+        folder.save(_RECEIPT, msgspec.structs.replace(receipt, is_told=not has_failed))
+    if errors:
+        kind = TransientError if any(isinstance(error, TransientError) for error in errors) else RowgateError
+        raise kind(" ".join(map(str, errors)))
+    return bool(waiting)
 
 
 def compose(report: Report, settings: ReportSection, link: str | None) -> EmailMessage:
