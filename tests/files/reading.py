@@ -35,7 +35,7 @@ def read(name, content, wanted=(), *, optional=(), step=None, **options):
     result = Result()
     for chunk in read_file(stream, name, FileOptions(**options), wanted, optional):
         lines = [None] * len(chunk.table) if chunk.lines is None else chunk.lines.to_list()
-        unparsed = {} if chunk.unparsed is None else {index: rest for index, *rest in chunk.unparsed.rows()}
+        unparsed = {} if chunk.unparsed is None else {index: rest for index, *rest in chunk.unparsed[:, :3].rows()}
         result.chunks.append(chunk)
         result.unparsed += [(lines[index], *rest) for index, rest in unparsed.items()]
         for index, (row, line) in enumerate(zip(chunk.table.to_python(), lines, strict=True)):

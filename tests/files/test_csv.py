@@ -118,7 +118,7 @@ def test_how_numbers_are_written():
     assert read("a.csv", "a;b\n1;2\n", decimal=".").chunks[0].reading.numbers == "."
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_must_be_stated(encoding):
     data = "id,name\n007,Inès\n8,\n".encode(encoding)
     assert read("a.csv", data, encoding=encoding, step=3).rows == PEOPLE
@@ -160,7 +160,7 @@ def test_chunks_follow_the_batch_size(monkeypatch):
 def test_reads_back_what_the_csv_module_wrote(rows, delimiter, quoting, line_end, step):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator=line_end).writerows(["pqr", *rows])
-    result = read("a.csv", text.getvalue(), step=step, trim=False, delimiter=delimiter)
+    result = read("a.csv", text.getvalue(), step=step, trim=False, delimiter=delimiter, quote='"')
     filled = [row for row in rows if "".join(row).replace("\x1f", "x").strip()]
     assert result.rows == [{name: cell or None for name, cell in zip("pqr", row, strict=True)} for row in filled]
 

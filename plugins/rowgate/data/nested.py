@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from decimal import Decimal, DecimalException
 from functools import lru_cache
 from itertools import chain, compress
@@ -28,6 +29,38 @@ class Each(NamedTuple):
 
 
 PathStep = str | int | Each
+
+# Where an XML element that has attributes or children keeps its text. The second is aux4's, for a whole document.
+TEXT_KEY, OTHER_TEXT_KEY = _TEXT_KEYS = "_", "#text"
+
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")
+
+
+def unquote(text: str) -> str:
+    """A quoted name in a JSONPath, whose escapes are JSON's. Raises ValueError."""
+
+    def unescaped(match: re.Match[str]) -> str:
+        try:
+            return msgspec.json.decode(f'"{match[0]}"', type=str) if match[0][1].isalnum() else match[0][1]
+        except msgspec.DecodeError:
+            raise ValueError(f"{match[0]} is not an escape, and a backslash is written \\\\") from None
+
+    return _ESCAPE.sub(unescaped, text[1:-1])
+
+
+def respell_quotes(path: str) -> str:
+    """The path for jsonpath-ng, which reads no escape but those of a quote and a backslash."""
+    return re.sub(f"`[^`]*`|({QUOTED})", lambda match: quote(unquote(match[1])) if match[1] else match[0], path)
+
+
+def quote(name: str) -> str:
+    return "'" + re.sub(r"(['\\])", r"\\\1", name) + "'"
+
+
+def element_text(column: Column) -> Column:
+    """Each XML element's text, whether or not it has attributes or children."""
+    return follow(column, (TEXT_KEY,), lone=True)
 
 
 def parse_structure(text: str) -> Any:
@@ -76,13 +109,19 @@ def positions_in_lists(rows: pl.Series) -> pl.Series:
 
 
 def follow(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> Column:
-    """The value at the end of these names and indexes. With `lone`, any other value counts as a list of one."""
+    """The value at the end of these names and indexes. `lone` is for XML, where repeats and attributes come and go.
+
+    There, any value counts as a list of one, a name is looked up in each element of a list, and text is its own `_`.
+    """
     column, steps = _start(record, steps)
     if not steps:
         return column
-    if len(steps) == 1 and isinstance(steps[0], str):
-        return column.field(steps[0])
-    values = _decode(column, steps)
+    if len(steps) == 1 and isinstance(name := steps[0], str):
+        if not lone or (name not in _TEXT_KEYS and not column.is_(Kind.ARRAY).any()):
+            return column.field(name)
+        if not column.is_(Kind.OBJECT, Kind.ARRAY).any():
+            return column
+    values = column.to_python() if lone else _decode(column, steps)
     for step in steps:
         values = _advance(values, step, lone)
     return Column.from_python(values)
@@ -91,18 +130,20 @@ def follow(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> Column
 def search(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> tuple[Column, pl.Series]:
     """The matches, end to end, and the row that each came from."""
     column, steps = _start(record, steps)
-    values, rows = _decode(column, steps), pl.int_range(len(column), dtype=pl.UInt32, eager=True)
+    values = column.to_python() if lone else _decode(column, steps)
+    rows = pl.int_range(len(column), dtype=pl.UInt32, eager=True)
     for step in steps:
         if not isinstance(step, Each):
             values = _advance(values, step, lone)
             continue
-        groups = [value if type(value) is list else _all(value, lone) for value in values]
-        sizes = pl.Series(list(map(len, groups)), dtype=pl.UInt32)
-        values, rows = list(chain.from_iterable(groups)), rows.repeat_by(sizes).explode().drop_nulls()
+        values, rows = _end_to_end([value if type(value) is list else _all(value, lone) for value in values], rows)
         if step.member is not None:
             tested, kind = _advance(values, step.member, lone), type(step.value)
+            tested = _advance(tested, TEXT_KEY, lone) if lone else tested
             pairs = zip(values, tested, strict=True)
             values = [value if type(test) is kind and test == step.value else MISSING for value, test in pairs]
+    if lone:  # each repeat of the last element is a match of its own
+        values, rows = _end_to_end([value if type(value) is list else [value] for value in values], rows)
     found = [value is not MISSING for value in values]
     return Column.from_python(list(compress(values, found))), rows.filter(pl.Series(found, dtype=pl.Boolean))
 
@@ -111,14 +152,36 @@ def mask_of(rows: pl.Series, height: int) -> pl.Series:
     return repeat(False, height).scatter(rows.unique(), True)
 
 
+def _end_to_end(groups: list[Any], rows: pl.Series) -> tuple[list[Any], pl.Series]:
+    sizes = pl.Series(list(map(len, groups)), dtype=pl.UInt32)
+    return list(chain.from_iterable(groups)), rows.repeat_by(sizes).explode().drop_nulls()
+
+
 def _advance(values: list[Any], step: PathStep, lone: bool) -> list[Any]:
     if isinstance(step, int):
         return [_element(value, step, lone) for value in values]
+    if lone:
+        return [member_of_element(value, str(step)) for value in values]
     return [value.get(step, MISSING) if type(value) is dict else MISSING for value in values]
 
 
 def _start(record: Record, steps: tuple[PathStep, ...]) -> tuple[Column, tuple[PathStep, ...]]:
-    return (record.field(steps[0]), steps[1:]) if steps and isinstance(steps[0], str) else (record.whole, steps)
+    if steps and isinstance(steps[0], str) and isinstance(record, Rows):
+        return record.field(steps[0]), steps[1:]
+    return record.whole, steps
+
+
+def member_of_element(value: Any, name: str) -> Any:
+    """Of an XML element, or of each of its repeats."""
+    if type(value) is list:
+        members = (member_of_element(one, name) for one in value)
+        found = [
+            one for member in members if member is not MISSING for one in (member if type(member) is list else [member])
+        ]
+        return found if len(found) > 1 else next(iter(found), MISSING)
+    if name in _TEXT_KEYS:
+        return value.get(TEXT_KEY, value.get(OTHER_TEXT_KEY)) if type(value) is dict else value
+    return value.get(name, MISSING) if type(value) is dict else MISSING
 
 
 def _element(value: Any, index: int, lone: bool) -> Any:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from rowgate.data import Batch, Chunk, Column, Failures, types
+from dataclasses import replace
+
+from rowgate.data import Batch, Chunk, Column, Failures, Rows, types
 from rowgate.engine.lineage import FILE_FIELD
 from rowgate.engine.steps import Steps
+from rowgate.lazy import pl
+from rowgate.mapping import Expression
 
 
 def admit(steps: Steps, chunk: Chunk) -> Batch:
@@ -13,11 +17,28 @@ def admit(steps: Steps, chunk: Chunk) -> Batch:
     if chunk.references is not None and not steps.lineage.reads_file_name:  # corrected rows bring theirs unasked
         rows = batch.rows.select(name for name in batch.rows.columns if name != FILE_FIELD)
         batch = batch.after("query", rows, Failures())
-    if steps.lineage.reads_file_name and FILE_FIELD not in batch.rows.columns:
-        name = Column.constant((chunk.reading.file or "").rpartition("/")[2] or None, len(batch.rows), types.TEXT)
-        batch = batch.after("query", batch.rows.with_columns({FILE_FIELD: name}), Failures())
+    batch = batch.after("query", _with_file_name(steps, batch.rows, chunk), Failures())
     if not steps.skip_if:
         return batch
+    batch = _without_footers(steps, steps.skip_if, batch, chunk)
     (skipped, errors), failures = steps.skip_if.test(batch.rows, batch.reading), Failures()
     failures.add(errors.is_not_null(), "skip_if", "expression", errors.drop_nulls())
     return batch.after("query", batch.rows, failures).skip(skipped.filter(errors.is_null()))
+
+
+def _with_file_name(steps: Steps, rows: Rows, chunk: Chunk) -> Rows:
+    if not steps.lineage.reads_file_name or FILE_FIELD in rows.columns:
+        return rows
+    name = (chunk.reading.file or "").rpartition("/")[2] or None
+    return rows.with_columns({FILE_FIELD: Column.constant(name, len(rows), types.TEXT)})
+
+
+def _without_footers(steps: Steps, skip_if: Expression, batch: Batch, chunk: Chunk) -> Batch:
+    """A line that is no whole row is skipped, and not rejected, if `skip_if` holds for the cells that it has."""
+    if chunk.unparsed is None or batch.failures is None or "has_cells" not in chunk.unparsed.columns:
+        return batch
+    index = chunk.unparsed.filter("has_cells")["index"]
+    holds, errors = skip_if.test(_with_file_name(steps, chunk.table.take(index), chunk), chunk.reading)
+    skipped = index.filter(holds & errors.is_null())
+    failures = batch.failures.filter(~pl.col("index").is_in(skipped.implode()))
+    return replace(batch, failures=failures if len(failures) else None, skipped=batch.skipped + len(skipped))

@@ -11,7 +11,7 @@ from rowgate.data import Chunk, Column, Rows, types
 from rowgate.data.series import choose
 from rowgate.errors import RowgateError
 from rowgate.files.dialect import Dialect
-from rowgate.files.file import File, Unparsed, line_range, make_chunk, spans
+from rowgate.files.file import File, Unparsed, line_range, make_chunk, spans, wrong_count
 from rowgate.files.formats import format_of
 from rowgate.files.header import REPEATED_HEADER, Row, count_wanted, locate_table
 from rowgate.files.text import line_blocks
@@ -21,6 +21,11 @@ _DELIMITERS = "\t;|,"  # on a tie, the one that is least likely to be part of a 
 _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 _CONTENT = re.compile(rf"[^\s{_DELIMITERS}]")
 _MOST_CELLS = 16384  # of a spreadsheet's row, which an export may pad with empty ones
+_QUOTES_ARE_TEXT = "If quotes in this file are just text, set `quote: none`"
+
+
+class QuoteError(RowgateError):
+    """The file may be sound, under another `quote` or `escape`."""
 
 
 def read(file: File) -> Iterator[Chunk]:
@@ -29,7 +34,7 @@ def read(file: File) -> Iterator[Chunk]:
     header, columns = locate_table(file, head.rows())
     if header.line:
         head.pass_over(header)
-    body = _Body(file, Dialect(header.delimiter), header.cells, columns)
+    body = _Body(file, Dialect(header.delimiter, file.options), header.cells, columns)
     chunks = body.chunks(chain([head.text.encode()], blocks), head.line)
     yield next(chunks, None) or body.no_rows()
     yield from chunks
@@ -47,7 +52,7 @@ class _Head:
         stated = file.options.delimiter
         if sep := _SEP_LINE.match(self.text):
             stated, self.text, self.line = stated or sep[1], self.text[sep.end() :], 2
-        self._dialects = [Dialect(delimiter) for delimiter in stated or _DELIMITERS]
+        self._dialects = [Dialect(one, file.options) for one in ([stated] if stated else _DELIMITERS)]
         # What a header of one cell is taken to use.
         self._usual = stated or ("\t" if format_of(file.name, file.options) == "tsv" else ",")
 
@@ -81,7 +86,7 @@ class _Head:
         while not (record := dialect.record.match(self.text, start)):
             if dialect.closing_quote(self.text[start:]) is not None or not self._extend():
                 return None
-        if record[0].count(dialect.delimiter) >= _MOST_CELLS and '"' not in record[0]:
+        if record[0].count(dialect.delimiter) >= _MOST_CELLS and dialect.is_plain(record[0]):
             raise self._file.too_wide(line)
         cells = dialect.cells(record[0][:-1])
         if len(cells) == 1 and dialect.delimiter != self._usual:
@@ -172,30 +177,41 @@ class _Body:
         lines = heights.cum_sum() - heights + line
         if (too_long := texts.str.len_bytes() > limits.RECORD_BYTES).any():
             raise self._file.too_large(lines.filter(too_long)[0])
+        if self._dialect.delimiter == "\t" and self._dialect.quote and not self._file.options.quote:
+            for position in (heights > 1).arg_true().to_list():
+                self._refuse_swallowed_rows(records[position], lines[position])
         unparsed: dict[int, Unparsed] = {}
-        empty = self._dialect.regular_form([""] * self._named)
         for position in (~self._dialect.are_regular(texts, self._named)).arg_true().to_list():
             cells = self._dialect.cells(records[position])
             if self._named <= len(cells) <= self._width and not "".join(cells[self._named :]).strip():
                 records[position] = self._dialect.regular_form(cells[: self._named])
                 continue
+            is_short = len(cells) < self._named  # the cells of a long row may have moved to the right
             if "".join(cells).strip():
-                unparsed[position] = Unparsed(records[position], self._wrong_count(len(cells)))
-            records[position] = empty
+                advice = "" if is_short else " Quote a value that holds the delimiter."
+                unparsed[position] = Unparsed(
+                    records[position], wrong_count(len(cells), self._named) + advice, is_short
+                )
+            kept = cells if is_short else []
+            records[position] = self._dialect.regular_form(kept + [""] * (self._named - len(kept)))
         frame = self._dialect.read("\n".join([*records, ""]).encode(), self._named)
         yield from self._chunk(frame, lines, unparsed)
         return line + int(heights.sum())
 
-    def _wrong_count(self, count: int) -> str:
-        problem = f"The row has {count} field{'s' * (count != 1)}, but the header names {self._named}."
-        return problem if count < self._named else f"{problem} Quote a value that holds the delimiter."
+    def _refuse_swallowed_rows(self, record: str, line: int) -> None:
+        """Much TSV has no quoting. There, a quote that starts one cell and another that ends a later one are text."""
+        if all(self._named <= one.count("\t") + 1 <= self._width for one in record.split("\n") if one.strip()):
+            raise QuoteError(
+                f"{self._file.name}:{line}: a quoted cell spans lines that could each be a row. "
+                f"""{_QUOTES_ARE_TEXT}. If it is one cell, set `quote: '"'`."""
+            )
 
     def _chunk(self, frame: pl.DataFrame, lines: pl.Series, unparsed: dict[int, Unparsed]) -> Iterator[Chunk]:
         cells = frame.get_columns()[: self._named]
         trimmed = [_null_if_empty(column.str.strip_chars()) for column in cells]
         cells = trimmed if self._file.options.trim else list(map(_null_if_empty, cells))
         for position in self._repeats_of_header(trimmed):
-            unparsed[position] = Unparsed(self._dialect.delimiter.join(self._header), REPEATED_HEADER)
+            unparsed[position] = Unparsed(self._dialect.delimiter.join(self._header), REPEATED_HEADER, has_cells=True)
         table = Rows({name: Column(cells[at], type=types.TEXT) for name, at in self._columns.items()}, len(frame))
         if all(column.has_nulls() for column in trimmed):
             kept = pl.DataFrame(trimmed).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -221,8 +237,13 @@ def _null_if_empty(column: pl.Series) -> pl.Series:
 
 
 def _quote_error(file: File, dialect: Dialect, rest: str, line: int) -> RowgateError:
-    if (closing := dialect.closing_quote(rest)) is None:
-        return file.error("a quote opens in this record and is never closed. Close it or remove it.", line)
-    last = line + rest.count("\n", 0, closing)
-    problem = "text follows a closing quote" + (f" on line {last}, so one may be missing here" if last > line else "")
-    return file.error(f'{problem}. Put the whole value in quotes, and write each quote inside it as "".', line)
+    if not dialect.quote or dialect.quote not in rest:
+        return file.error("the last line ends in a backslash. The file may be cut off: fetch it again.", line)
+    problem = "a quote opens in this record and is never closed. Close it or remove it"
+    if (closing := dialect.closing_quote(rest)) is not None:
+        last = line + rest.count("\n", 0, closing)
+        where = f" on line {last}, so one may be missing here" if last > line else ""
+        problem = f"text follows a closing quote{where}. Put the whole value in quotes, and double each quote inside it"
+    escaped = not file.options.escape and f"\\{dialect.quote}" in rest
+    advice = "If a backslash escapes quotes in this file, set `escape: backslash`" if escaped else _QUOTES_ARE_TEXT
+    return QuoteError(f"{file.name}:{line}: {problem}. {advice}.")

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, Literal, NamedTuple
+from zipfile import ZipExtFile
 
 from rowgate import limits
 from rowgate.config.files import FileOptions
@@ -26,6 +27,7 @@ class Unparsed(NamedTuple):
 
     raw: str
     message: str
+    has_cells: bool = False  # its row holds what could be read of it, so that `skip_if` can tell a footer
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class File:
     options: FileOptions
     wanted: Sequence[str] = ()
     optional: Sequence[str] = ()
+    reads_all: bool = False  # the columns that the config does not name are loaded too
+
+    def reads(self, column: str) -> bool:
+        return self.reads_all or column in (*self.wanted, *self.optional) or not (self.wanted or self.optional)
 
     def reading(self, numbers: Literal["plain", "cell", "semicolon"], *, xml: bool = False) -> Reading:
         return Reading(self.name, self.options.decimal or numbers, xml)
@@ -42,7 +48,7 @@ class File:
     @contextmanager
     def seekable(self, most_bytes: float = math.inf) -> Iterator[BinaryIO]:
         """The stream, or a temporary copy of it, for a format whose index is at its end."""
-        if self.stream.seekable() and not isinstance(self.stream, gzip.GzipFile):
+        if self.stream.seekable() and not isinstance(self.stream, gzip.GzipFile | ZipExtFile):
             yield self.stream
             return
         with tempfile.TemporaryFile() as copy:
@@ -60,13 +66,17 @@ class File:
         return self.error(f"a record is over the limit of {limits.RECORD_BYTES // limits.MB} MB. {advice}", line)
 
     def too_large_unpacked(self) -> RowgateError:
-        return self.error("unpacked, the workbook is over the limit of 1 GB. Save the sheet as CSV.")
+        return self.error("unpacked, it is over the limit of 1 GB. Give the rows as a .csv or .csv.gz, of any size.")
 
     def too_deep(self, line: int | None) -> RowgateError:
         return self.error(f"the nesting is over the limit of {limits.NESTING} levels. Flatten the data.", line)
 
     def too_wide(self, line: int | None) -> RowgateError:
         return self.error(f"the file is over the limit of {limits.COLUMNS:,} columns. Export fewer.", line)
+
+
+def wrong_count(cells: int, named: int) -> str:
+    return f"The row has {cells} field{'s' * (cells != 1)}, but the header names {named}."
 
 
 def is_store_failure(error: Exception) -> bool:
@@ -93,6 +103,6 @@ def line_range(first: int, count: int) -> pl.Series:
 def make_chunk(table: Rows, reading: Reading, lines: pl.Series | None, unparsed: dict[int, Unparsed]) -> Chunk:
     if not unparsed:
         return Chunk(table, reading, lines)
-    raw, message = zip(*unparsed.values(), strict=True)
-    frame = pl.DataFrame({"index": pl.Series(list(unparsed), dtype=pl.UInt32), "raw": raw, "message": message})
+    columns = dict(zip(Unparsed._fields, zip(*unparsed.values(), strict=True), strict=True))
+    frame = pl.DataFrame({"index": pl.Series(list(unparsed), dtype=pl.UInt32), **columns})
     return Chunk(table, reading, lines, frame.sort("index"))

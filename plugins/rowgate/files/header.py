@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, islice
+from itertools import count, islice, zip_longest
 from typing import NamedTuple
 
 from rowgate import limits
@@ -46,7 +46,12 @@ def fold(name: str) -> str:
 
 def count_wanted(file: File, cells: Sequence[str]) -> int:
     held = set(map(fold, cells))
-    return sum(fold(name) in held for name in file.wanted)
+    return sum(not held.isdisjoint([fold(name), *_aliases(file, name)]) for name in file.wanted)
+
+
+def _aliases(file: File, name: str) -> list[str]:
+    stated = (others for column, others in file.options.aliases.items() if fold(column) == fold(name))
+    return list(dict.fromkeys(fold(other) for others in stated for other in others))
 
 
 def locate_table(file: File, rows: Iterator[Row]) -> tuple[Row, dict[str, int]]:
@@ -84,7 +89,7 @@ def name_columns(file: File, cells: Sequence[str], line: int | None = None) -> d
     spellings: dict[int, list[str]] = {}
     for name, position in _matches(file, names, line):
         spellings.setdefault(position, []).append(name)
-    taken = {*names, *file.wanted, *file.optional}
+    taken = {*names, *file.wanted, *file.optional, *file.options.aliases}
     columns: dict[str, int] = {}
     for position, cell in enumerate(names):
         for name in spellings.get(position) or [cell]:
@@ -97,16 +102,21 @@ def _matches(file: File, names: Sequence[str], line: int | None) -> Iterator[tup
     positions: dict[str, list[int]] = {}
     for position, name in enumerate(names):
         positions.setdefault(fold(name), []).append(position)
-    for name in dict.fromkeys([*file.wanted, *file.optional]):
-        alike = positions.get(fold(name), [])
+    read = dict.fromkeys([*file.wanted, *file.optional])
+    missing = dict.fromkeys(file.wanted)
+    for name in [*read, *(name for name in file.options.aliases if fold(name) not in map(fold, read))]:
+        alike = positions.get(fold(name)) or [at for other in _aliases(file, name) for at in positions.get(other, [])]
         found = [position for position in alike if names[position] == name] or alike
         if len(found) > 1:
             places = " and ".join(str(position + 1) for position in found[:2])
+            if fold(name) not in positions:
+                raise file.error(f'columns {places} could both be "{name}". Keep one of them in `aliases`.', line)
             raise file.error(f'columns {places} are both named "{name}". Rename one of them.', line)
         if found:
+            missing.pop(name, None)
             yield name, found[0]
-    if missing := [name for name in file.wanted if fold(name) not in positions]:
-        raise file.error(_lacks(file, missing, names, is_sure=line is None), line)
+    if missing:
+        raise file.error(_lacks(file, list(missing), names, is_sure=line is None), line)
 
 
 def _lacks(file: File, missing: Sequence[str], names: Sequence[str], *, is_sure: bool) -> str:
@@ -114,7 +124,9 @@ def _lacks(file: File, missing: Sequence[str], names: Sequence[str], *, is_sure:
     if is_sure or len(missing) < len(file.wanted):
         read = set(map(fold, file.wanted))
         others = [name for name in names if name and fold(name) not in read] or names
-        return f"the file has no column {listed}. {suggest(missing[0], others)}"
+        near = suggest(missing[0], others)
+        advice = "" if near.startswith("Did") else " If it has another header here, put that in `aliases`."
+        return f"the file has no column {listed}. {near}{advice}"
     # This row may be data, which an error must not list.
     near = suggest(missing[0], names)
     advice = "If the file has no header, state `columns`. For CSV, check `delimiter` too."
@@ -134,6 +146,8 @@ def _below_titles(file: File, rows: Sequence[Row]) -> Row | None:
     for position, row in enumerate(rows):
         if position and row.filled > widest_above and not row.has_values:
             above, below = rows[position - 1], next(iter(rows[position + 1 :]), None)
+            if below is not None and _are_group_labels(row, below, rows[position + 2 :]):
+                return below
             is_apart = row.line > above.line + 1 or above.cells[0].startswith("#")
             goes_on = below is not None and below.filled > widest_above
             if widest_above == 1 and (is_apart or len(above.cells) > 1 or row.delimiter != ","):
@@ -146,9 +160,17 @@ def _below_titles(file: File, rows: Sequence[Row]) -> Row | None:
                 )
                 error.names = [cell.strip() for cell in row.cells]
                 raise error
-            # Headings over groups of columns leave gaps.
-            are_headings = position == 1 and not all(above.cells[1:]) and below is not None and below.has_values
-            if goes_on and (is_apart or (are_headings and row.filled > above.filled + 1)):
+            if goes_on and (is_apart or (position == 1 and _are_group_labels(above, row, rows[2:]))):
                 return row
         widest_above = max(widest_above, row.filled)
     return rows[0] if rows else None
+
+
+def _are_group_labels(row: Row, names: Row, body: Sequence[Row]) -> bool:
+    """Labels over groups of columns leave gaps, which the header below them fills."""
+    gaps = sum(
+        1 for cell, name in zip_longest(row.cells, names.cells, fillvalue="") if name.strip() and not cell.strip()
+    )
+    # A line of text that is merely shorter than the next is a header above a ragged row.
+    spans_columns = not row.delimiter or not all(row.cells[1:])
+    return gaps > 1 and spans_columns and not names.has_values and any(one.has_values for one in body[:1])

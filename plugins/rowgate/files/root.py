@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rowgate.config import Place
+from rowgate.data.nested import QUOTED, respell_quotes, unquote
 from rowgate.errors import ConfigError, RowgateError, suggest
 from rowgate.files.file import File
 
-_STEP = re.compile(r"""\.?\[\s*(?:'([^'\\]*)'|"([^"\\]*)")\s*\]|\.(?:'([^'\\]*)'|"([^"\\]*)"|([^.\[\]*'"|()]+))""")
+_STEP = re.compile(rf"""\.?\[\s*({QUOTED})\s*\]|\.({QUOTED})|\.(?P<word>[^.\[\]*'"|()]+)""")
 
 
 class Root:
@@ -21,8 +22,12 @@ class Root:
         text = (path or "$").strip()
         text = text[1:] if text.startswith("$") else text if text.startswith((".", "[")) else f".{text}"
         self.steps: list[str] = []
+        try:
+            text = respell_quotes(text)
+        except ValueError as error:
+            raise ConfigError(f"`root` {path} is not a JSONPath: {error}.") from None
         while step := _STEP.match(text):
-            self.steps.append(step[step.lastindex or 0])
+            self.steps.append(step["word"] or unquote(step[1] or step[2]))
             text = text[step.end() :]
         self.rest = "" if text in ("[*]", ".[*]", ".") else text
         # Such a rest can be given a long list a part at a time.

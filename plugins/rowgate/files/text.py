@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import json
 import select
 import time
 from collections.abc import Iterator
@@ -23,12 +24,14 @@ def text_blocks(file: File) -> Iterator[bytes]:
 
 def _numbered_blocks(file: File) -> Iterator[tuple[int, bytes]]:
     """Each block, with the line on which it starts."""
-    encoding = file.options.encoding
+    data = first_block(file.stream)
+    encoding = marked_encoding(data) or file.options.encoding
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
-    problem = f"the text is not {encoding}. Set `encoding` to the file's own, such as cp1252 or utf-16."
-    line, at_start = 1, True
+    problem = f"the text is not {encoding.removesuffix('-sig')}. Set `encoding` to the file's own, such as cp1252."
+    if marked_encoding(data):
+        problem = f"the text is not {encoding.removesuffix('-sig')}, as its byte-order mark says. Save it again."
+    line = 1
     while True:
-        data = read_block(file.stream)
         try:
             block = decoder.decode(data, final=not data).encode()
         except UnicodeDecodeError as error:
@@ -41,10 +44,25 @@ def _numbered_blocks(file: File) -> Iterator[tuple[int, bytes]]:
                 f"it holds a NUL character. Remove that, unless {problem}", line + block.count(b"\n", 0, nul)
             )
         if block:
-            yield line, block.removeprefix(codecs.BOM_UTF8) if at_start else block
-            line, at_start = line + block.count(b"\n"), False
+            yield line, block
+            line += block.count(b"\n")
         if not data:
             return
+        data = read_block(file.stream)
+
+
+def marked_encoding(start: bytes) -> str | None:
+    """The encoding that a byte-order mark names. These three codecs drop the mark."""
+    encoding = json.detect_encoding(start)
+    return encoding if encoding in ("utf-8-sig", "utf-16", "utf-32") else None
+
+
+def first_block(stream: BinaryIO) -> bytes:
+    """Long enough to hold a byte-order mark."""
+    data = read_block(stream)
+    while 0 < len(data) < len(codecs.BOM_UTF32) and not data.isascii() and (more := read_block(stream)):
+        data += more
+    return data
 
 
 def line_blocks(file: File) -> Iterator[bytes]:

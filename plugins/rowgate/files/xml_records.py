@@ -14,6 +14,7 @@ from xml.parsers import expat
 
 from rowgate import limits
 from rowgate.data import Chunk
+from rowgate.data.nested import OTHER_TEXT_KEY, TEXT_KEY
 from rowgate.errors import RowgateError
 from rowgate.files.file import File
 from rowgate.files.records import Records
@@ -30,7 +31,7 @@ _CUT_OFF = {
 
 
 def read(file: File) -> Iterator[Chunk]:
-    """With no `root` the records are the children of the document's element; with `$`, the document is one record."""
+    """With no `root` the records are the children of the document's element, unless the config's paths start at it."""
     # An XML file declares its own encoding, which expat follows unless the config states one.
     is_stated = "encoding" in file.options.model_fields_set
     parser = _Parser(file, "utf-8" if is_stated else None)
@@ -52,6 +53,7 @@ class _Parser:
         if root.path is None or (root.steps and root.rest == ".*"):
             self._steps, self._selects = [*self._steps, None], False
 
+        self._text_key = TEXT_KEY
         self._path: list[str] = []  # the open elements above the records
         self._matched = 0  # how many of them follow the steps
         self._furthest = 0
@@ -100,6 +102,8 @@ class _Parser:
         depth = len(self._path)
         if depth >= limits.NESTING:
             raise self._file.too_deep(self._expat.CurrentLineNumber)
+        if depth == 0 and self._root.path is None and set(self._file.wanted or self._file.optional) == {name}:
+            self._steps, self._selects, self._text_key = [None], True, OTHER_TEXT_KEY
         if depth == self._matched:
             if self._steps[depth] not in (name, None):
                 if depth == self._furthest and len(self._others) < limits.COLUMNS:
@@ -144,7 +148,7 @@ class _Parser:
         text = "".join(parts)
         value: Any = (text.strip() if self._trims or (members and text.isspace()) else text) or None
         if members:
-            value = members if value is None else members | {"_": value}
+            value = members if value is None else members | {self._text_key: value}
         if not self._open:
             self._built(name, value)
         elif name not in (siblings := self._open[-1][0]):
@@ -178,7 +182,7 @@ class _Parser:
 
     def _add(self, values: list[Any]) -> None:
         for value in values:
-            self._records.append(value if type(value) is dict else {"_": value})
+            self._records.append(value if type(value) is dict else {TEXT_KEY: value})
             self._lines.append(self._line)
         self._count += len(values)
 

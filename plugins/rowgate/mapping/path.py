@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from rowgate.config import Place
 from rowgate.data import Column, Reading
-from rowgate.data.nested import Each, PathStep, Record, follow, mask_of, search
+from rowgate.data.nested import QUOTED, Each, PathStep, Record, follow, mask_of, quote, respell_quotes, search, unquote
 from rowgate.data.series import repeat
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 from rowgate.mapping.context import Use
 
-QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+__all__ = ["QUOTED", "WORD", "Path", "read_steps"]
+
 WORD = r"(?:[\w@#-]|[^\x00-\x7f\s])+"
 _TEST = rf"(?P<open>\()? *@\.(?P<member>{WORD}) *== *(?P<value>{QUOTED}|true|false) *(?(open)\))"
 _STEP = re.compile(
@@ -53,8 +54,7 @@ class Path:
 
     @staticmethod
     def of_field(name: str, place: Place) -> Path:
-        escaped = name.replace("\\", "\\\\").replace("'", "\\'")
-        return Path(f"$['{escaped}']", place)
+        return Path(f"$[{quote(name)}]", place)
 
     def __call__(self, record: Record, reading: Reading) -> Column:
         values, errors = self.evaluate(record, reading)
@@ -98,20 +98,17 @@ def read_steps(text: str) -> tuple[PathStep, ...] | None:
     while match := _STEP.match(text, position):
         position = match.end()
         if quoted := match["quoted"] or match["key"]:
-            steps.append(_unquote(quoted))
+            steps.append(unquote(quoted))
         elif value := match["value"]:
-            steps.append(Each(match["member"], value == "true" if value.isalpha() else _unquote(value)))
+            steps.append(Each(match["member"], value == "true" if value.isalpha() else unquote(value)))
         else:
             steps.append(int(match["index"]) if match["index"] else match["word"] or Each())
     return tuple(steps) if position == len(text) else None
 
 
-def _unquote(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text[1:-1])
-
-
 def _spell(text: str, *, xml: bool = False) -> str:
     """The path as jsonpath-ng must see it: with each word in quotes, and for XML with `[*]` told from `.*`."""
+    text = respell_quotes(text)
     return _TOKEN.sub(lambda m: f".'{m['word']}'" if m["word"] else "[:]" if m["every"] and xml else m[0], text)
 
 
