@@ -37,6 +37,12 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
         with noting_errors():
             try_login(report.connection)
             notes.append(f'The mail server of connection "{report.connection}" answers.')
+    for connection_id in report.notify:
+        from rowgate.report.notify import services_of
+
+        with noting_errors():
+            names = ", ".join(str(service.service_name) for service in services_of(connection_id))
+            notes.append(f'Connection "{connection_id}" notifies through {names}. Nothing was sent.')
     return notes
 
 

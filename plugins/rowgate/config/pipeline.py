@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator, field_validator
 
 from rowgate.config.load import LoadSection
 from rowgate.config.operating import AirflowSection, ReportSection
-from rowgate.config.section import AnyValue, Section
+from rowgate.config.section import AnyValue, Names, Section
 from rowgate.config.source import SourceSection
 from rowgate.config.steps import MapSection, ValidateSection
 
@@ -30,6 +30,7 @@ class TableSection(Section):
 class PipelineSection(TableSection):
     description: str | None = Field(None, description="Shown in Airflow and in the report.")
     schedule: str | None = Field(None, description="A cron line or a preset. Leave it out for on-demand runs only.")
+    after: Names = Field((), description="Run when these pipelines have all loaded.")
     timezone: str = Field("UTC", description="The zone of the schedule, and of times that have no offset.")
     start_date: Annotated[datetime, PlainValidator(_moment, str)] | None = Field(
         None, description="When the schedule starts."

@@ -10,6 +10,7 @@ from typing import Any
 
 from rowgate.config import Config
 from rowgate.databases import Target, open_target
+from rowgate.engine.after import check_after
 from rowgate.engine.table import Table
 from rowgate.engine.window import check_schedule
 from rowgate.errors import Problems
@@ -57,6 +58,8 @@ class Pipeline:
         if any(len(tag) > _LONGEST_TAG for tag in settings.airflow.tags):
             problem = f"a tag takes at most {_LONGEST_TAG} characters. Shorten it."
             problems.add((place / "airflow" / "tags").error(problem))
+        with problems.caught():
+            check_after(self.config, settings.after, is_windowed=self.is_windowed)
         problems.raise_any()
 
     def close(self) -> None:
