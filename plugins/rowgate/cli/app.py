@@ -1,5 +1,7 @@
 """The commands. Each imports the engine only when it runs, so that --help is quick."""
 
+from typing import Annotated
+
 import typer
 
 from rowgate import pipes
@@ -14,8 +16,18 @@ app = typer.Typer(
 )
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"rowgate {version('rowgate')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _commands() -> None:
+def _commands(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     pass
 
 

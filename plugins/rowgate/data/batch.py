@@ -107,7 +107,9 @@ class Batch:
         """The warnings of the rows that remain, if there are any."""
         if self.warnings is None:
             return None
-        standing = self.warnings.filter(repeat(False, self.size).scatter(self.index, True).gather(self.warnings["index"]))
+        standing = self.warnings.filter(
+            repeat(False, self.size).scatter(self.index, True).gather(self.warnings["index"])
+        )
         return standing if len(standing) else None
 
     @property

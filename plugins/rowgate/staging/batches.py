@@ -44,6 +44,7 @@ class StagedBatch(msgspec.Struct, frozen=True):
     rows: StagedRows | None  # None while they are the chunk's own
     failures: StagedFile | None
     skipped: int
+    warnings: StagedFile | None = None
 
     @property
     def types(self) -> dict[str, Type]:
@@ -82,7 +83,7 @@ class BatchFiles:
         else:
             chunk, is_as_read = self._put_chunk(batch.chunk()), batch.rows is batch.chunk().table
         rows = None if is_as_read else self._put_table(batch.rows, index=batch.index)
-        return StagedBatch(chunk, rows, self._put_frame(batch.failures), batch.skipped)
+        return StagedBatch(chunk, rows, self._put_frame(batch.failures), batch.skipped, self._put_frame(batch.warnings))
 
     def get_batch(self, staged: StagedBatch) -> Batch:
         chunk = _ChunkInStaging(partial(self._get_chunk, staged.chunk), staged.chunk)
@@ -91,7 +92,8 @@ class BatchFiles:
         rows, beside = self._get_table(staged.rows)
         index, failures = beside("index"), self._get_frame(staged.failures)
         assert index is not None
-        return Batch(chunk, staged.chunk.reading, staged.chunk.rows.height, rows, index, failures, staged.skipped)
+        batch = Batch(chunk, staged.chunk.reading, staged.chunk.rows.height, rows, index, failures, staged.skipped)
+        return replace(batch, warnings=self._get_frame(staged.warnings))
 
     def put(self, content: bytes | memoryview, suffix: str) -> StagedFile:
         path = self._path / f"{next(self._names)}.{suffix}"

@@ -20,6 +20,11 @@ class Exposure(msgspec.Struct, frozen=True):
     shown: tuple[str, ...] = ()  # the columns that the config reads; EVERY_COLUMN stands for all
     masked: tuple[str, ...] = ()  # columns and nested members, in lower case; EVERY_COLUMN stands for all
     origins: dict[str, dict[str, tuple[str, ...]]] = {}  # by step and field; a field not listed is its own column
+    wording: dict[str, str] = {}  # messages that name a field, and the same with its source column
+
+    def stricter(self, other: "Exposure") -> "Exposure":
+        """This one, with the other's masks too."""
+        return msgspec.structs.replace(self, masked=tuple(sorted({*self.masked, *other.masked})))
 
 
 class Summary(Counts, frozen=True, kw_only=True):
