@@ -20,7 +20,7 @@ def refreshed(page: str) -> str:
 
 def _row(name: str, rule: Rule) -> str:
     usage = f"{name}:{rule.form.example}" if rule.form.example else name
-    return f"| `{usage}` | {rule.passes} | {rule.message} |"
+    return f"| `{usage}` | {rule.passes} | {rule.clearer_message or rule.message} |"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from decimal import Decimal
 
 import pytest
@@ -12,9 +13,11 @@ from rowgate.data import MISSING, Column, Reading, Rows
 from rowgate.data.values import to_json
 from rowgate.lazy import pl
 from rowgate.mapping import Expression
+from rowgate.mapping.interpreter import Formula, evaluator
 from rowgate.mapping.operators import truth
 
 TEXTS = ["", " ", "a", "b", "a-b-", " two \t words\n", "Straße", "İΣ", "😀é", "12", "-0", "1.50", "0x1F", "1e3", "$1"]
+TEXTS += ["1", "2,5", "9", "1.234"]
 INTEGERS = [0, 1, -1, 2, 3, -7, 10, 255, 10**12, 2**53 - 1]
 FRACTIONS = ["0.1", "1.10", "2.5", "-2.5", "2.675", "0.30000000000000004", "3.0", "-0.0", "1E-7", "0.00001", "1E+3"]
 FRACTIONS += ["123456789.123456789", "99999999999999.95", "1E+300", "0.5", "1234.5678"]
@@ -70,22 +73,27 @@ def comparable(value):
     return None if value is MISSING else value
 
 
-def library_answers(text, rows):
-    engine, answers = Jsonata(text), []
-    for row in rows:
-        plain = json.loads(
-            to_json(row), object_hook=lambda members: {k: v for k, v in members.items() if v is not None}
-        )
-        try:
-            value = engine.evaluate(plain)
-            answers.append((comparable(value), Jsonata.boolize(value)))
-        except Exception:
-            answers.append("fails")
+def answer(evaluate, record):
+    try:
+        value = evaluate(record)
+    except Exception:
+        return "fails"
+    return comparable(json.loads(json.dumps(value, default=lambda _: None))), Jsonata.boolize(value)
+
+
+def library_answers(text, rows, numbers="plain"):
+    """Row by row. Away from the departures that the docs list, the library as it comes must say the same."""
+    ours, untouched = evaluator(Formula("jsonata", text, (("millis", 0),), numbers=numbers)), Jsonata(text)
+    answers = [answer(ours, to_json(row)) for row in rows]
+    for row, got in zip(rows, answers, strict=True) if numbers == "plain" else ():
+        if not re.search(r"%|lowercase|= null|[0-9.]{13}|E\+300", text + to_json(row)):
+            plain = json.loads(to_json(row), object_hook=lambda one: {k: v for k, v in one.items() if v is not None})
+            assert got == answer(untouched.evaluate, plain), (text, row)
     return answers
 
 
-def our_answers(expression, table):
-    values, errors = expression(table, Reading())
+def our_answers(expression, table, numbers):
+    values, errors = expression(table, Reading(numbers=numbers))
     return [
         "fails" if error else (comparable(value), true)
         for value, true, error in zip(values.to_python(), truth(values), errors, strict=True)
@@ -96,9 +104,9 @@ def check(text, clock, chance, sizes):
     expression = Expression(text, Place("config.yaml", {}), clock)
     assert not expression.row_by_row, text
     for size in sizes:
-        rows = records(chance, size)
-        ours = our_answers(expression, Rows.from_records(rows))
-        for row, got, wanted in zip(rows, ours, library_answers(text, rows), strict=True):
+        rows, numbers = records(chance, size), chance.choice(["plain", "plain", "semicolon"])
+        ours = our_answers(expression, Rows.from_records(rows), numbers)
+        for row, got, wanted in zip(rows, ours, library_answers(text, rows, numbers), strict=True):
             assert got == wanted, (text, row)
 
 
@@ -135,5 +143,5 @@ def test_doubles_of_every_size(text, clock):
     values, errors = Expression(text, Place("config.yaml", {}), clock)(table, Reading())
     ours = ["fails" if error else comparable(value) for value, error in zip(values.to_python(), errors, strict=True)]
     for row, got, wanted in zip(rows, ours, library_answers(text, rows), strict=True):
-        if wanted == "fails" or not (isinstance(wanted[0], str) and 2**53 < abs(float(wanted[0])) < 1e21):
+        if wanted == "fails" or not (isinstance(wanted[0], str) and abs(float(wanted[0])) > 2**53):
             assert got == (wanted if wanted == "fails" else wanted[0]), row

@@ -144,8 +144,8 @@ def test_nested_mappings(run_map):
     rows, errors = run_map(ORDER, [good, {"line": []}, bad, {"line": {"qty": 1}}, {"line": [5]}, {}])
     assert rows == [
         {"buyer": {"name": "Ada"}, "lines": [{"qty": 2, "parts": [{"code": "A"}]}, None, {"parts": {"code": "B"}}]},
-        {"buyer": {}, "lines": []},
-        {"buyer": {}},
+        {"lines": []},
+        {},
     ]
     assert errors[2].keys() == {"lines.1.qty", "lines.1.parts.1.code"}
     assert errors[3] == {"lines": "The lines must be an array."}
@@ -153,7 +153,7 @@ def test_nested_mappings(run_map):
 
 
 def test_an_xml_element_that_appears_once_is_an_array_of_one(run_map):
-    assert run_map(ORDER, [{"line": {"qty": "2"}}], xml=True).rows == [{"buyer": {}, "lines": [{"qty": 2}]}]
+    assert run_map(ORDER, [{"line": {"qty": "2"}}], xml=True).rows == [{"lines": [{"qty": 2}]}]
 
 
 def test_a_nested_mapping_may_read_plain_elements(map_values):

@@ -33,6 +33,14 @@ ALONE = [
         "The my field must be a number.",
     ),
     ("boolean", [True, False, 0, 1, "0", "true", "FALSE"], [2, "yes", "t", [True]], HAS_ERRORS),
+    (
+        "money:€,EUR",
+        [5, "€5", "-€ 1,201.50", "(8,50 eur)", "5-", "5"],
+        ["$5", "€", "€5€", "(-5)", "5,-", True],
+        "The my field must be an amount of money, with € or EUR or no sign.",
+    ),
+    ("percent", ["5%", "-1,5 %", 0.5], ["5", "%", "%5", "5%%"], "The my field must be a percentage, such as 12.5%."),
+    ("boolean:Ja,nej", ["JA", "Nej", True], ["true", 1, "j"], "The my field must be Ja or nej."),
     ("string", ["a", "1"], [1, True, ["a"], {}, b"a"], "The my field must be a string."),
     ("array", [[], [1]], ["[]", 1, {}], HAS_ERRORS),
     ("min:3", ["abc", "ééé", [1, 2, 3]], ["ab", "99", "😀😀", [], True], "The my field must be at least 3 characters."),
@@ -152,7 +160,7 @@ def test_a_rule_that_looks_beyond_its_value(validate, rule, good, bad, message, 
     assert errors == {len(good) + position: {"v": [message]} for position in range(len(bad))}
 
 
-@pytest.mark.parametrize("name", [name for name, rule in RULES.items() if not rule.is_presence])
+@pytest.mark.parametrize("name", [name for name, rule in RULES.items() if not rule.is_presence and name != "exists"])
 def test_an_empty_value_fails_only_the_presence_rules(validate, name):
     example = RULES[name].form.example
     rules = {"v": f"{name}:{example}" if example else name}
@@ -161,7 +169,7 @@ def test_an_empty_value_fails_only_the_presence_rules(validate, name):
 
 def test_every_rule_is_tried_here():
     tried = {rule.partition(":")[0] for case in ALONE + TOGETHER for rule in case[0].split("|")}
-    assert set(RULES) <= tried
+    assert set(RULES) - tried == {"exists"}  # which is tried with its lookups
 
 
 def test_the_reference_page_is_current():

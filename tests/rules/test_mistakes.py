@@ -86,11 +86,11 @@ def test_compiling_every_rule_imports_no_slow_library():
 import sys
 from rowgate.config import Place
 from rowgate.config.language import RuleField
-from rowgate.mapping import Clock
+from rowgate.mapping import Clock, Given
 from rowgate.rules import Validator
 from rowgate.rules.catalogue import RULES
-rules = tuple(f"{name}:{rule.form.example}" for name, rule in RULES.items())
-Validator({"v": RuleField(rule=rules)}, Place("config.yaml", {}), Clock(None, None))
+rules = {name: RuleField(rule=(f"{name}:{rule.form.example}",)) for name, rule in RULES.items()}
+Validator(rules, Place("config.yaml", {}), Clock(None, None), given=Given(lookups={"products": None}))
 print(*{"polars", "pyarrow", "apsw", "email_validator"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"

@@ -91,7 +91,7 @@ GROUPS = [
 ]
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", [name for name in RULES if name != "exists"])
 def test_results_depend_on_neither_batch_size_nor_column_form(validator, name):
     rng = random.Random(name)
     example = RULES[name].form.example

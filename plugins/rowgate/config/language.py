@@ -12,6 +12,9 @@ from rowgate.config.section import AnyValue, Names, Section
 class RuleField(Section):
     path: str | None = Field(None, description="JSONPath of the value. By default, the field of the same name.")
     rule: str | tuple[str, ...] = Field((), description="Rules joined by |, or a list of them.")
+    warn: str | tuple[str, ...] = Field((), description="Rules that are reported and counted, but let the row load.")
+    nulls: Names = Field((), description="Texts that mean no value in this field, such as NA.")
+    transformer: str | None = Field(None, description="Transformers, joined by |, that clean the value first.")
     check: str | None = Field(None, description="A JSONata test over the record.")
     message: str | dict[str, str] | None = Field(None, description="Your own wording, for the field or by rule.")
     type: Literal["array", "object"] | None = Field(None, description="`array` applies `mapping` to each element.")
@@ -30,6 +33,7 @@ class MapField(Section):
     expr: str | None = Field(None, description="A JSONata expression.")
     text: str | None = Field(None, description='A template, such as "$.first $.last".')
     transformer: str | None = Field(None, description="Transformers joined by |.")
+    lookup: str | None = Field(None, description="A lookup and its column, as products.price. The value is the key.")
     type: str | None = Field(None, description="number, boolean, string, object, array or decimal(12,2).")
     default: AnyValue = Field(None, description="Fills a missing, null or empty value.")
     mapping: Mapping | None = Field(None, description="The fields of a nested object, or of each element of a list.")

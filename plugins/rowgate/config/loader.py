@@ -48,8 +48,9 @@ class Config:
         return self.path.parent
 
 
-def read_document(path: Path) -> Document:
-    return Document.parse(read_text(path, _label(path)), _label(path))
+def read_document(path: Path, overrides: Sequence[str] = ()) -> Document:
+    document = Document.parse(read_text(path, _label(path)), _label(path))
+    return Document(overridden(document.data, overrides), document.place)
 
 
 def overridden(data: Any, overrides: Sequence[str]) -> Any:

@@ -1,8 +1,18 @@
 """The base of every config section, and pydantic's errors in this project's words."""
 
+import os
+import re
 from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from rowgate.config.document import Place, typed
@@ -13,6 +23,10 @@ Names = Annotated[
     tuple[str, ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value, str | list[str]),
 ]
+
+# Paths, connection ids, tables and addresses. In SQL or an expression, a variable's text would become code.
+_KEYS_WITH_VARIABLES = ("file", "database", "connection", "table", "schema", "to", "notify")
+VARIABLE = re.compile(r"\$\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>(?:[^{}]|\{[^{}]*\})*))?\}")
 
 _EXPECTED = {
     "string_type": "takes text. Put the value in quotes",
@@ -35,6 +49,29 @@ class Section(BaseModel):
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if value is not None or key not in _keys(cls)}
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _with_variables(cls, value: Any, info: ValidationInfo) -> Any:
+        name = str(info.field_name)
+        if (cls.model_fields[name].alias or name) not in _KEYS_WITH_VARIABLES:
+            return value
+        return list(map(_filled, value)) if isinstance(value, list) else _filled(value)
+
+
+def _filled(text: Any) -> Any:
+    if not isinstance(text, str) or "${" not in text:
+        return text
+    if "${" in VARIABLE.sub(lambda found: found["default"] or "", text):
+        raise ValueError("write a variable as ${NAME} or ${NAME:-default}, and not one within another")
+
+    def value_of(found: re.Match[str]) -> str:
+        name = found["name"]
+        if (value := os.environ.get(name) or found["default"]) is None:
+            raise ValueError(f"the variable {name} is not set, or is empty. Set it, or write ${{{name}:-default}}")
+        return value
+
+    return VARIABLE.sub(value_of, text)
 
 
 S = TypeVar("S", bound=Section)

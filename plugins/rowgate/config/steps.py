@@ -12,6 +12,7 @@ from rowgate.config.section import Section
 class ValidateSection(Section):
     rules: Rules = Field({}, description="Each output field, with where it is read and its rules.")
     others: Literal["drop", "pass"] = Field("drop", description="What becomes of the columns that have no rule.")
+    transformers: dict[str, Transformer] = Field({}, description="Transformers that the rules use, beside map's.")
     max_rejected: Annotated[Allowance, PlainValidator(allowance, str | int)] | None = Field(
         None, description="A count or a share, over all steps. 0 fails on any bad row."
     )

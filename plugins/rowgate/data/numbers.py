@@ -37,6 +37,7 @@ _PLAIN = _any_of(_ungrouped("."))
 _WITH_POINT = _any_of(_ungrouped("."), _grouped(",", "."), _grouped(_GAP, "."), _LAKHS)
 _WITH_COMMA = _any_of(_ungrouped(","), _grouped(".", ","), _grouped(_GAP, ","))
 _UNSURE_POINT = _any_of(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+UNSURE_THOUSANDS = _any_of(r"[1-9][0-9]{0,2}\.000")
 _UNSURE_COMMA = _any_of(r"[1-9][0-9]{0,2},[0-9]{3}")
 _RESPELLINGS = (
     (rf"^\+|[,{_GAP}]", ""),

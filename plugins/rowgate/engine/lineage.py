@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rowgate.config.language import MapField, RuleField
 from rowgate.errors import ConfigError, Problems, RowgateError, suggest
 from rowgate.mapping import Use
-from rowgate.mapping.context import FILE_FIELDS
+from rowgate.report.masking import masked_names, spellings
 from rowgate.staging.summary import EVERY_COLUMN, Exposure
 
 FILE_FIELD = "_file"
@@ -22,6 +22,7 @@ class Stage(NamedTuple):
     hashed: Sequence[Use] = ()
     fields: Mapping[str, RuleField | MapField] = {}  # as the config states them
     replaced: Collection[str] = ()  # the input fields that do not pass on, even if others do
+    wording: Mapping[str, str] = {}  # its messages, and the same by the source's names
 
     def passes(self, name: str) -> bool:
         return self.passes_others and name not in self.replaced
@@ -50,15 +51,15 @@ class Lineage:
         lacks = {
             use.name: f'{use.place}: {source} has no column "{use.name}". {suggest(use.name, columns)}'
             for use in self._source_uses
-            if use.name and use.name not in (*columns, *FILE_FIELDS) and not use.optional
+            if use.name and use.name not in (*columns, FILE_FIELD) and not use.optional
         }
         if lacks:
             raise RowgateError("\n".join(lacks.values()))
         self.check_mask(columns)
 
     def check_mask(self, columns: Collection[str]) -> None:
-        """A misspelt mask would hide nothing."""
-        known = {name.lower() for name in (*columns, *self._names)}
+        """Finds a misspelt mask before any row is read. Only a MaskWatch can find every one that hides nothing."""
+        known = {spelling for name in (*columns, *self.names) for spelling in spellings(name)}
         for name in self._mask:
             if name.lower().split(".")[0] not in known and get_close_matches(name.lower(), known, cutoff=0.75):
                 raise ConfigError(f'report.mask: there is no field "{name}". {suggest(name, known)}')
@@ -67,33 +68,28 @@ class Lineage:
         """The source columns that the config names."""
         required = [use.name for use in self._source_uses if not use.optional]
         names = [use.name for use in self._source_uses if use.name not in required] if optional else required
-        return [name for name in dict.fromkeys(names) if name and name not in FILE_FIELDS]
+        return [name for name in dict.fromkeys(names) if name and name != FILE_FIELD]
 
     def source_columns(self, names: Iterable[str], *, with_skip_if: bool = False) -> list[str] | None:
         """The source columns behind these loaded fields. None stands for the whole record."""
         columns = [column for name in names for column in self._sources(len(self._stages) - 1, name)]
         columns += [use.name or EVERY_COLUMN for use in self._stages[0].uses if with_skip_if]
-        return None if EVERY_COLUMN in columns else [one for one in dict.fromkeys(columns) if one not in FILE_FIELDS]
+        return None if EVERY_COLUMN in columns else [one for one in dict.fromkeys(columns) if one != FILE_FIELD]
 
     def is_copy(self, field: str, column: str) -> bool:
         """Whether a field that the load is given is this source column, at most renamed."""
         for stage in reversed(self._stages):
             if field in stage.origins:
                 stated, uses = stage.fields[field], stage.origins[field]
-                is_changed = isinstance(stated, MapField) and stated.model_fields_set != {"path"}
+                is_changed = stated.model_fields_set != {"path"} if isinstance(stated, MapField) else stated.transformer
                 if is_changed or len(uses) != 1 or uses[0].members:
                     return False
                 field = str(uses[0].name)
         return field == column
 
     @cached_property
-    def file_fields(self) -> list[str]:
-        """Which of `_file` and `_path` the config reads."""
-        return [name for name in FILE_FIELDS if any(use.name == name for use in self._source_uses)]
-
-    @property
     def reads_file_name(self) -> bool:
-        return bool(self.file_fields)
+        return any(use.name == FILE_FIELD for use in self._source_uses)
 
     @property
     def passes_source_columns(self) -> bool:
@@ -101,16 +97,17 @@ class Lineage:
         return all(stage.passes_others for stage in self._stages[:-1])
 
     def exposure(self) -> Exposure:
-        shown = [use.name or EVERY_COLUMN for use in self._source_uses if use.name not in FILE_FIELDS]
+        shown = [use.name or EVERY_COLUMN for use in self._source_uses if use.name != FILE_FIELD]
         shown += [EVERY_COLUMN] if self.passes_source_columns and self._stages[-1].passes_others else []
         origins = {}
         for position, stage in enumerate(self._stages):
             made = [name for earlier in self._stages[: position + 1] for name in earlier.origins]
             origins[stage.name] = {name: tuple(self._sources(position + (stage.name != "load"), name)) for name in made}
-        return Exposure(tuple(dict.fromkeys(shown)), tuple(sorted(self._masked())), origins)
+        wording = {said: meant for stage in self._stages for said, meant in stage.wording.items()}
+        return Exposure(tuple(dict.fromkeys(shown)), tuple(sorted(self._masked())), origins, wording=wording)
 
     def _masked(self) -> set[str]:
-        masked = {part.lower() for name in self._mask for part in (name, *name.split("."))}
+        masked = masked_names(self._mask)
         sources = set(masked)
         for position, stage in enumerate(self._stages):
             named = [name for name, field in stage.fields.items() if masked & _all_names({name: field})]
@@ -121,7 +118,8 @@ class Lineage:
         return sources
 
     @cached_property
-    def _names(self) -> set[str]:
+    def names(self) -> set[str]:
+        """Every name that the config gives a field or reads."""
         uses = [use for stage in self._stages for use in stage.uses]
         names = {name for use in uses for name in (use.name, *use.members) if name}
         return names.union(*(_all_names(stage.fields) for stage in self._stages))

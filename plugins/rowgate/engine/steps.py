@@ -11,12 +11,15 @@ import msgspec
 from rowgate.config import Config, Place
 from rowgate.config.pipeline import TableSection
 from rowgate.data import Batch, Column, Failures, Rows
-from rowgate.engine.chain import as_step
+from rowgate.engine.chain import Step, as_step
 from rowgate.engine.lineage import Lineage, Stage
+from rowgate.engine.trails import TrailWatch
 from rowgate.errors import Problems
 from rowgate.lazy import pl
-from rowgate.mapping import Clock, Expression, Mapper, Use
+from rowgate.mapping import Clock, Expression, Given, Mapper, Use
+from rowgate.mapping.lookup import Lookup
 from rowgate.mapping.recipe import copied_field
+from rowgate.mapping.transformers import Transformers
 from rowgate.rules import Validator
 
 
@@ -31,25 +34,41 @@ class Steps:
         load: Stage,
         *,
         keeps_order: bool = False,
+        lookups: Mapping[str, Lookup] = {},
     ) -> None:
         """`load` says which fields the load reads. `keeps_order` leaves ruled fields in the source's order."""
         source, rules, problems = section.source, section.validation, Problems()
-        self._place = place
+        self._place, given = place, Given(params, lookups)
+        transformers = Transformers(clock.zone)
+        transformers.add(section.map.transformers if section.map else {}, place, Problems())  # the mapping says those
+        transformers.add(rules.transformers, place / "validate" / "transformers", problems)
         self.skip_if: Expression | None = None
         self._validator: Validator | None = None
         self._mapper: Mapper | None = None
         with problems.caught():
             if source.skip_if:
-                self.skip_if = Expression(source.skip_if, place / "source" / "skip_if", clock)
+                self.skip_if = Expression(source.skip_if, place / "source" / "skip_if", clock, params)
         with problems.caught():
             if rules.rules:
                 self._validator = Validator(
-                    rules.rules, place / "validate" / "rules", clock, others=rules.others, keeps_order=keeps_order
+                    rules.rules,
+                    place / "validate" / "rules",
+                    clock,
+                    others=rules.others,
+                    keeps_order=keeps_order,
+                    in_pipeline=True,
+                    given=given,
+                    transformers=transformers,
                 )
         with problems.caught():
             if section.map:
                 self._mapper = Mapper(
-                    section.map.mapping, section.map.transformers, place / "map", clock, others=section.map.others
+                    section.map.mapping,
+                    section.map.transformers,
+                    place / "map",
+                    clock,
+                    others=section.map.others,
+                    given=given,
                 )
         stages = [*self._stages(section), load]
         self.lineage = Lineage(self.skip_if.uses if self.skip_if else [], stages, config.pipeline.report.mask)
@@ -57,7 +76,10 @@ class Steps:
             with problems.caught():
                 self.lineage.check()
         problems.raise_any()
-        self.validate, self.map = as_step("validate", self._validator), as_step("map", self._mapper)
+        self._watches: list[TrailWatch] = []
+        self.validate, self.map = self._step("validate", self._validator), self._step("map", self._mapper)
+        # The params that its expressions read.
+        self.params = {name for part in (self.skip_if, self._validator, self._mapper) if part for name in part.params}
         self.volatile: set[str] = self._mapper.volatile if self._mapper else set()  # from the clock or by chance
 
     @property
@@ -95,6 +117,10 @@ class Steps:
         made = _recipe(steps, None) if names is None else [_recipe(steps, name) for name in names]
         return hashlib.sha256(msgspec.json.encode(made, order="sorted")).hexdigest()[:32]
 
+    def notes(self) -> list[str]:
+        """About the rows that it has seen."""
+        return [note for watch in self._watches for note in watch.notes()]
+
     def new_delivery(self) -> None:
         """`unique` forgets what it has seen."""
         if self._validator:
@@ -103,14 +129,47 @@ class Steps:
     def close(self) -> None:
         self.new_delivery()
 
+    def _step(self, name: str, change: Validator | Mapper | None) -> Step:
+        if change is None:
+            return as_step(name, None)
+        self._watches.append(watch := TrailWatch(change.uses))
+
+        def step(batch: Batch) -> Batch:
+            watch.look_at(batch.rows)
+            return as_step(name, change)(batch)
+
+        return step
+
     def _stages(self, section: TableSection) -> list[Stage]:
         validator, mapper, stages = self._validator, self._mapper, []
         if validator:
             rules, passes = section.validation.rules, section.validation.others == "pass"
-            stages.append(Stage("validate", validator.uses, validator.origins, passes, (), rules, validator.replaced))
+            stages.append(
+                Stage(
+                    "validate",
+                    validator.uses,
+                    validator.origins,
+                    passes,
+                    validator.hashed,
+                    rules,
+                    validator.replaced,
+                    validator.wording(),
+                )
+            )
         if mapper and section.map:
             fields, passes = section.map.mapping, mapper.passes_others
-            stages.append(Stage("map", mapper.uses, mapper.origins, passes, mapper.hashed, fields, mapper.replaced))
+            stages.append(
+                Stage(
+                    "map",
+                    mapper.uses,
+                    mapper.origins,
+                    passes,
+                    mapper.hashed,
+                    fields,
+                    mapper.replaced,
+                    mapper.wording(validator.columns if validator else {}),
+                )
+            )
         return stages
 
 

@@ -10,22 +10,22 @@ from typing import Any
 from rowgate.data import Column, Kind
 from rowgate.data.nested import follow
 from rowgate.data.series import join
-from rowgate.mapping import operators
+from rowgate.mapping import decimals, operators
 from rowgate.mapping.functions import FUNCTIONS
 from rowgate.mapping.inference import is_test
 from rowgate.mapping.scope import EXACT_BELOW, Compiled, Evaluation
 from rowgate.mapping.sequences import AGGREGATES, Items
-from rowgate.mapping.syntax import Node
+from rowgate.mapping.syntax import INEXACT, Node
 
 
 class _NotColumnar(Exception):
     pass
 
 
-def compile_tree(tree: Node, clocks: dict[str, str | int]) -> Compiled | None:
+def compile_tree(tree: Node, clocks: dict[str, str | int], *, exact: bool) -> Compiled | None:
     """None if some part of the tree has no columnar form."""
     try:
-        return _Compiler(clocks).compile(tree, last=True)
+        return _Compiler(clocks, exact).compile(tree, last=True)
     except _NotColumnar:
         return None
 
@@ -33,6 +33,7 @@ def compile_tree(tree: Node, clocks: dict[str, str | int]) -> Compiled | None:
 @dataclass
 class _Compiler:
     clocks: dict[str, str | int]
+    exact: bool  # fractions are decimals, and not doubles
 
     def compile(self, node: Node, *, last: bool = False) -> Compiled:
         """`last` marks a result that nothing else reads. Only there is null the same as undefined."""
@@ -45,6 +46,16 @@ class _Compiler:
                 return lambda scope: Column(~_read(scope, steps).absent)
             case Node("call", name, ()) if name in self.clocks:
                 return self.compile(Node("literal", self.clocks[name]))
+            case Node("call", "sum", (path,)) if self.exact:
+                items, of_doubles = self._items(path), _rounds(path)
+                return lambda scope: decimals.total(items(scope), of_doubles=of_doubles)
+            case Node("call", "min" | "max" as name, (path,)) if self.exact:
+                items = self._items(path)
+                return lambda scope: AGGREGATES[name](decimals.short_items(items(scope)))
+            case Node("operator", symbol, (left, right)) if self.exact and symbol in decimals.OPERATIONS:
+                one, other = self.compile(left), self.compile(right)
+                work_out = partial(decimals.arithmetic, symbol, of_doubles=_rounds(node))
+                return lambda scope: work_out(scope, one(scope), other(scope))
             case Node("call", name, (path,)) if name in AGGREGATES:
                 items = self._items(path)
                 return lambda scope: AGGREGATES[name](items(scope))
@@ -57,7 +68,7 @@ class _Compiler:
                 return _condition(self.compile(test), self.compile(then, last=last), self.compile(otherwise, last=last))
             case Node("operator", "=" | "!=" as symbol, (left, Node("literal", None))):
                 value = self.compile(left)
-                return lambda scope: Column(~value(scope).absent & (symbol == "!="))
+                return lambda scope: Column(value(scope).absent == (symbol == "="))
             case Node("operator", "&", parts):
                 return self._concatenation(parts)
             case Node("operator", "and" | "or" as word, (left, right)):
@@ -66,7 +77,7 @@ class _Compiler:
                 value, literals = self.compile(left), [choice.value for choice in choices]
                 return lambda scope: operators.among(scope, value(scope), literals)
             case Node("operator", symbol, arguments) if symbol in operators.OPERATORS:
-                operands = [self.compile(argument) for argument in arguments]
+                operands = [self._operand(symbol, argument) for argument in arguments]
                 return lambda scope: operators.OPERATORS[symbol](scope, *(operand(scope) for operand in operands))
         raise _NotColumnar
 
@@ -78,8 +89,14 @@ class _Compiler:
         for argument, accepts in zip(arguments, function.parameters, strict=False):
             if accepts and not (argument.form == "literal" and accepts(argument.value)):
                 raise _NotColumnar
-            given.append(_always(argument.value) if accepts else self.compile(argument))
+            given.append(_always(argument.value) if accepts else self._operand(name, argument))
         return lambda scope: function.run(scope, *(each(scope) for each in given))
+
+    def _operand(self, name: str, node: Node) -> Compiled:
+        value = self.compile(node)
+        if self.exact and name in ("negate", "%", "number", "round", "abs", "floor", "ceil") and not _rounds(node):
+            return lambda scope: decimals.short(scope, value(scope))
+        return value
 
     def _items(self, path: Node) -> Callable[[Evaluation], Items]:
         if path.form not in ("field", "sequence") or not path.arguments:
@@ -117,6 +134,10 @@ class _Compiler:
 
 def _always(value: Any) -> Callable[[Evaluation], Any]:
     return lambda scope: value
+
+
+def _rounds(node: Node) -> bool:
+    return (node.form in ("operator", "call") and node.value in INEXACT) or any(map(_rounds, node.arguments))
 
 
 def _is_choice(node: Node) -> bool:

@@ -27,7 +27,7 @@ _DOUBLE = decimal.Context(prec=DOUBLE_DIGITS)  # the digits of a double that ari
 
 
 class Conversion:
-    """`computed` says that the values come from arithmetic on doubles; `sequence`, that one value is a list of one."""
+    """`computed` says that the values may have been through a division; `sequence`, that one value is a list of one."""
 
     def __init__(self, text: str, field: str, place: Place, *, computed: bool, sequence: bool) -> None:
         self.name = text.partition("(")[0].strip()
@@ -125,7 +125,7 @@ def _round_one(digits: str, type: Type, computed: bool) -> str | None:
     with suppress(decimal.DecimalException):  # an exponent of many digits
         number = Decimal(digits)
         if computed and number.adjusted() + type.scale < 11:
-            number = _DOUBLE.plus(number)  # 3 * 1.115 is 3.345, though its double ends in 4999…
+            number = _DOUBLE.plus(number)  # 1.005 / 7 * 7 is 1.005, though its double may end in 4999…
         number = rounded(number, type.scale) if number.adjusted() <= type.precision else number
         if not number or number.adjusted() < type.precision - type.scale:
             return f"{number:f}"

@@ -2,31 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
 from rowgate.config import Place
-from rowgate.data import Column, Reading
+from rowgate.data import Column, Reading, Rows
 from rowgate.data.nested import Record
 from rowgate.data.series import repeat
+from rowgate.data.values import to_json
 from rowgate.lazy import pl
 from rowgate.mapping.context import Clock, Use
+from rowgate.mapping.elements import LEAF_MEMBERS, element_texts
 
 
 class Expression:
-    def __init__(self, text: str, place: Place, clock: Clock) -> None:
+    def __init__(
+        self, text: str, place: Place, clock: Clock, params: Mapping[str, Any] = {}, *, exact: bool = False
+    ) -> None:
+        """With `exact`, as in a decimal field, `+`, `-`, `*` and `$sum` keep every digit."""
         # Importing jsonata takes a moment, which a config with no expression is spared.
         from rowgate.mapping import compiler, syntax
         from rowgate.mapping.workers import RowByRow
 
         try:
-            parsed = syntax.parse(str(text))
+            self.params = syntax.parse(str(text), tuple(params)).params
+            values = to_json({name: params[name] for name in sorted(self.params)})
+            parsed = syntax.parse(str(text), tuple(params), values)
         except ValueError as error:
             raise place.error(f"the expression is not valid: {error}") from None
         clocks = clock.readings()
-        self._text, self._tree = str(text), parsed.tree
-        self._compiled = compiler.compile_tree(parsed.tree, clocks)
-        self.uses = [Use(name, place, members=members) for name, members in parsed.reads.items()]
-        self._library = RowByRow(place, self.uses, tuple(clocks.items()), parsed.repeatable)
+        self._tree, self._compiled = parsed.tree, compiler.compile_tree(parsed.tree, clocks, exact=exact)
+        self.uses = [
+            Use(name, place, members=members, trails=parsed.trails.get(name or "", ()))
+            for name, members in parsed.reads.items()
+        ]
+        library, readings = RowByRow(place, self.uses, parsed.repeatable), tuple(clocks.items())
+        self._library = partial(
+            library, language="jsonata", text=str(text), clocks=readings, params=values, exact=exact
+        )
         self.row_by_row = self._compiled is None
-        self.computes, self.volatile = parsed.computes, parsed.volatile
+        self.rounds, self.volatile = parsed.rounds, parsed.volatile
 
     def __call__(self, record: Record, reading: Reading) -> tuple[Column, pl.Series]:
         """The values, and a message for each row that failed. A message may quote the row."""
@@ -45,15 +61,23 @@ class Expression:
         from rowgate.mapping.inference import result_type
         from rowgate.mapping.scope import Evaluation
 
-        declared, scope = result_type(self._tree, record), Evaluation(record)
+        record = self._with_element_texts(record) if reading.xml else record
+        declared, scope = result_type(self._tree, record), Evaluation(record, reading.numbers)
         values = self._compiled(scope) if self._compiled else None
         if values is None:
-            values, errors = self._library(record, "jsonata", self._text)
+            values, errors = self._library(record, numbers=reading.numbers)
         elif scope.doubts:
             unsure = pl.select(pl.any_horizontal(scope.doubts)).to_series()
-            answers, errors = self._library(record.filter(unsure), "jsonata", self._text)
+            answers, errors = self._library(record.filter(unsure), numbers=reading.numbers)
             values = values.replace(unsure, answers.spread(unsure))
             errors = None if errors is None else Column(errors).spread(unsure).text
         else:
             errors = None
         return values.typed(declared), errors
+
+    def _with_element_texts(self, record: Record) -> Record:
+        """An element is its text, whether or not it has attributes, unless the expression asks for either by name."""
+        plain = [use.name for use in self.uses if use.name and not LEAF_MEMBERS & {use.name, *use.members}]
+        if isinstance(record, Rows):
+            return record.with_columns({name: element_texts(record.field(name), deep=True) for name in plain})
+        return element_texts(record, deep=True) if len(plain) == len(self.uses) else record

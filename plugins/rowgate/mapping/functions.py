@@ -98,6 +98,8 @@ def _number(scope: Evaluation, column: Column) -> Column:
     text = column.text_of(Kind.TEXT)
     usual = matches(text, f"^({INTEGER}|{FRACTION})$")
     scope.doubt(text.is_not_null() & ~usual)
+    if scope.numbers in (",", "semicolon"):
+        scope.doubt(matches(text, interpreter.UNSURE_POINT))
     return scope.result(column.number.fill_null(choose(usual, text).cast(pl.Float64)))
 
 
@@ -131,7 +133,7 @@ FUNCTIONS = {
     "string": Function(lambda scope, column: Column(operators.string(scope, column))),
     "length": Function(lambda scope, column: Column(scope.text(column).str.len_chars().cast(pl.Int64))),
     "uppercase": Function(partial(_change_case, "to_uppercase", str.upper)),
-    "lowercase": Function(partial(_change_case, "to_lowercase", str.casefold)),
+    "lowercase": Function(partial(_change_case, "to_lowercase", str.lower)),
     "trim": Function(_trim),
     "substring": Function(_substring, 2, (None, None, None)),
     "substringBefore": Function(partial(_around, 0), 2, (None, _is_text)),

@@ -11,14 +11,17 @@ from rowgate.data.nested import Record, join_lists, parse_structures, positions_
 from rowgate.data.series import join
 from rowgate.errors import Problems
 from rowgate.lazy import pl
-from rowgate.mapping.context import FILE_FIELDS, Clock, Refuse, Use, with_members
+from rowgate.mapping.context import FILE_FIELDS, Clock, Given, Refuse, Use, with_members
 from rowgate.mapping.conversions import Conversion, own_fractions
 from rowgate.mapping.declared import literal_type, type_with_default
+from rowgate.mapping.elements import element_texts
 from rowgate.mapping.expression import Expression
+from rowgate.mapping.lookup import Lookup, named_lookup
 from rowgate.mapping.path import Path
-from rowgate.mapping.recipe import Recipe, copied_field, expression_recipe, path_recipe, recipe
+from rowgate.mapping.recipe import Recipe, copied_field, expression_recipe, path_names, path_recipe, path_uses, recipe
 from rowgate.mapping.template import Template
-from rowgate.mapping.transformers import Hash, Transform, Transformers
+from rowgate.mapping.tools import Tools
+from rowgate.mapping.transformers import Hash, Transform, Transformers, apply
 
 
 class Mapper:
@@ -32,14 +35,16 @@ class Mapper:
         clock: Clock,
         *,
         others: Literal["drop", "pass"] = "drop",
+        given: Given = Given(),  # noqa: B008 - immutable
     ) -> None:
         problems = Problems()
-        named = Transformers(transformers, place / "transformers", clock.zone, problems)
+        tools = Tools(clock, given, Transformers(clock.zone).add(transformers, place / "transformers", problems))
         with problems.caught():
-            self._fields = _Fields(mapping, place / "mapping", named, clock)
+            self._fields = _Fields(mapping, place / "mapping", tools)
         problems.raise_any()
         self.origins = {field.name: field.uses for field in self._fields.fields}
         self.uses, self.hashed, self.row_by_row = self._fields.uses, self._fields.hashed, self._fields.row_by_row
+        self.params = tools.params_read
         self._by_name = {field.name: field for field in self._fields.fields}
         self.volatile = {field.name for field in self._fields.fields if field.volatile}
         self.passes_others = others == "pass" and all(use.name is not None for use in self.hashed)
@@ -59,6 +64,12 @@ class Mapper:
     def recipe(self, name: str) -> Recipe:
         return self._by_name[name].recipe()
 
+    def wording(self, columns: dict[str, str]) -> dict[str, str]:
+        """How the messages of each field that is one source value begin, and the same by the source's name for it."""
+        paths = {field.name: field.path_names for field in self._fields.fields if field.path_names}
+        sources = {name: ".".join((columns.get(first, first), *rest)) for name, (first, *rest) in paths.items()}
+        return {f"The {name} ": f"The {source} " for name, source in sources.items() if source != name}
+
     def _replaced(self) -> dict[str, list[str]]:
         """The input fields that do not pass on, each with the fields that take its place."""
         left_out = [*self.hashed, *(use for use in self.uses if use.name in FILE_FIELDS)]
@@ -74,12 +85,12 @@ class Mapper:
 class _Fields:
     """One level of a mapping."""
 
-    def __init__(self, mapping: Mapping, place: Place, transformers: Transformers, clock: Clock) -> None:
+    def __init__(self, mapping: Mapping, place: Place, tools: Tools) -> None:
         problems = Problems()
         self.fields: list[_Field] = []
         for name, config in mapping.items():
             with problems.caught():
-                self.fields.append(_Field(name, config, place / name, transformers, clock))
+                self.fields.append(_Field(name, config, place / name, tools))
         problems.raise_any()
         self.uses: list[Use] = [use for field in self.fields for use in field.uses]
         self.hashed: list[Use] = [use for field in self.fields for use in field.hashed]
@@ -91,33 +102,39 @@ class _Fields:
 
 
 class _Field:
-    def __init__(self, name: str, config: MapField, place: Place, transformers: Transformers, clock: Clock) -> None:
-        self.name, self._config, self._transformers = name, config, transformers
+    def __init__(self, name: str, config: MapField, place: Place, tools: Tools) -> None:
+        self.name, self._config, self._transformers = name, config, tools.transformers
         self._source: Path | Expression | Template | None = None
         self._nested: _Fields | None = None
         self._transforms: list[Transform] = []
+        self._lookup: tuple[Lookup, str] | None = None
         self._conversion: Conversion | None = None
         self._default: Any = config.default
         problems = Problems()
         with problems.caught():
-            self._source = _source(config, place, clock)
+            self._source = _source(config, place, tools)
         with problems.caught():
             if config.mapping:
-                self._nested = _Fields(config.mapping, place / "mapping", transformers, clock)
+                self._nested = _Fields(config.mapping, place / "mapping", tools)
         with problems.caught():
             if config.transformer is not None:
-                self._transforms = transformers.chain(config.transformer, place / "transformer")
+                self._transforms = tools.transformers.chain(config.transformer, place / "transformer")
+        with problems.caught():
+            if config.lookup is not None:
+                self._lookup = _lookup_of(config.lookup, name, place / "lookup", tools.given)
         with problems.caught():
             if config.type is not None:
                 self._convert_to(config.type, place)
-        if config.mapping and (self._transforms or config.type not in (None, "object", "array", "string")):
-            problems.add(place.error(f"{name}: put `transformer` and `type` on the fields of its `mapping`."))
+        if config.mapping and (
+            self._transforms or config.lookup or config.type not in (None, "object", "array", "string")
+        ):
+            problems.add(place.error(f"{name}: put `transformer`, `lookup` and `type` on the fields of its `mapping`."))
         problems.raise_any()
         self._describe()
 
     def _convert_to(self, type: str, place: Place) -> None:
         source = self._source
-        computed = isinstance(source, Expression) and source.computes
+        computed = isinstance(source, Expression) and source.rounds
         sequence = not isinstance(source, Path | Template) or (isinstance(source, Path) and source.searches)
         self._conversion = Conversion(type, self.name, place / "type", computed=computed, sequence=sequence)
         if self._default is not None:
@@ -126,9 +143,14 @@ class _Field:
     def _describe(self) -> None:
         source, nested = self._source, self._nested
         self.uses = source.uses if source else []
+        if isinstance(source, Path):
+            self.uses = path_uses(source, str(self._config.path))
+        elif nested:  # what an expression gives need not be what it reads
+            self.uses = [use._replace(trails=()) for use in self.uses]
         self.hashed = self.uses if any(isinstance(transform, Hash) for transform in self._transforms) else []
         self.row_by_row = [self.name] if source and source.row_by_row else []
         self.volatile: bool = isinstance(source, Expression) and source.volatile
+        self.path_names = path_names(self._config.path) if self._config.path and not self._lookup else ()
         is_path_alone = self._config.model_fields_set == {"path"}
         self.renames = copied_field({"path": path_recipe(str(self._config.path))}) if is_path_alone else None
         if nested:
@@ -145,6 +167,7 @@ class _Field:
             text=config.text,
             mapping=self._nested and {field.name: field.recipe() for field in self._nested.fields},
             transformers=self._transformers.recipe(config.transformer),
+            lookup=self._lookup and [self._lookup[0].section.model_dump(exclude_defaults=True), self._lookup[1]],
             type=config.type and config.type.replace(" ", ""),
             default=None if self._default is None else [self._default],
         )
@@ -162,14 +185,17 @@ class _Field:
         elif self._nested:
             table, nested_failures = self._nested(record, reading)
             self._lift(nested_failures, failures, pl.int_range(len(record), eager=True))
-            column = _objects(table)
+            column = _unless_empty(_objects(table))
         else:
             column = Column.constant(None, len(record), literal_type(self._default))
-        found = column
+        found = column = element_texts(column) if reading.xml and self._wants_plain_values else column
         for transform in self._transforms:
-            column = _transform(transform, column, refuse)
+            column = apply(transform, column, refuse)
+        if self._lookup:
+            lookup, name = self._lookup
+            column, reading = apply(lambda keys, _: lookup.values(name, keys), column, refuse), lookup.reading
         if self._conversion:
-            if self._conversion.gives_numbers and reading.numbers not in ("plain", "."):
+            if self._conversion.gives_numbers and reading.numbers not in ("plain", ".") and not self._lookup:
                 column = self._with_own_fractions(column, found, record)
             column = self._conversion(column, reading, refuse)
         elif not self._nested:
@@ -178,6 +204,11 @@ class _Field:
             return column
         declared = column.type if self._conversion else type_with_default(column.type, self._default)
         return column.replace(column.empty, Column.constant(self._default, len(column))).typed(declared)
+
+    @property
+    def _wants_plain_values(self) -> bool:
+        has_plain_type = self._config.type not in (None, "object", "array")
+        return not self._nested and bool(has_plain_type or self._transforms or self._lookup)
 
     def _with_own_fractions(self, column: Column, found: Column, record: Record) -> Column:
         if isinstance(self._source, Path):
@@ -206,7 +237,7 @@ class _Field:
             column = parse_structures(column)
         lists = column.is_(Kind.ARRAY)
         single = column.replace(lists, Column.constant(None, len(column)))
-        result = reshape(single, pl.int_range(len(column), eager=True), in_list=False)
+        result = _unless_empty(reshape(single, pl.int_range(len(column), eager=True), in_list=False))
         if not lists.any():
             return result
         elements, rows = column.elements
@@ -223,25 +254,30 @@ class _Field:
 _NOT_OBJECTS = {False: "must be an object.", True: "must hold only objects."}
 
 
-def _source(config: MapField, place: Place, clock: Clock) -> Path | Expression | Template | None:
+def _source(config: MapField, place: Place, tools: Tools) -> Path | Expression | Template | None:
     if config.expr is not None:
-        return Expression(config.expr, place / "expr", clock)
+        return tools.expression(config.expr, place / "expr", exact=(config.type or "").startswith("decimal"))
     if config.text is not None:
         return Template(config.text, place / "text")
     is_record = config.path == "$" and config.mapping and config.type != "array"
     return None if config.path is None or is_record else Path(config.path, place / "path")
 
 
+def _lookup_of(text: str, field: str, place: Place, given: Given) -> tuple[Lookup, str]:
+    name, _, column = text.rpartition(".") if text.rpartition(".")[0] in given.lookups else text.partition(".")
+    try:
+        lookup = named_lookup(name, given.lookups)
+    except ValueError as error:
+        raise place.error(f"{field}: {error}") from None
+    if not column:
+        raise place.error(f"{field}: name the column to take too, as in {name}.price.")
+    lookup.columns += [column] * (column not in lookup.columns)
+    return lookup, column
+
+
+def _unless_empty(objects: Column) -> Column:
+    return objects.replace((objects.text == "{}").fill_null(False), Column.constant(None, len(objects)))
+
+
 def _objects(table: Rows) -> Column:
     return Column.of(Kind.OBJECT, table.to_json(nulls=False), types.JSON)
-
-
-def _transform(transform: Transform, column: Column, refuse: Refuse) -> Column:
-    """The transformer on each value, or on each element of a list."""
-    lists = column.is_(Kind.ARRAY)
-    if not lists.any():
-        return transform(column, refuse)
-    elements, rows = column.elements
-    changed = transform(elements, lambda mask, *reason: refuse(rows.filter(mask).unique().sort(), *reason))
-    plain = transform(column.replace(lists, Column.constant(None, len(column))), refuse)
-    return plain.replace(lists, changed.gather_arrays(rows, len(column)))

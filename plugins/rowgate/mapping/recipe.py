@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
-from rowgate.mapping.path import QUOTED, read_steps
+from rowgate.data.nested import PathStep
+from rowgate.mapping.context import Use
+from rowgate.mapping.path import QUOTED, Path, read_steps
 
 Recipe = dict[str, Any]
 
@@ -12,9 +14,22 @@ def recipe(**parts: Any) -> Recipe:
     return {name: part for name, part in parts.items() if part not in (None, [], {}, ())}
 
 
-def path_recipe(text: str) -> object:
+def path_recipe(text: str) -> tuple[PathStep, ...] | str:
     text = text.strip()
     return read_steps(text if text.startswith("$") else f"$.{text}") or text
+
+
+def path_names(text: str) -> tuple[str, ...]:
+    """The names along a plain path, without its positions. Any other path has none."""
+    steps = path_recipe(text)
+    if isinstance(steps, str) or not isinstance(steps[0], str):
+        return ()
+    return tuple(step for step in steps if isinstance(step, str))
+
+
+def path_uses(path: Path, text: str) -> list[Use]:
+    names = path_names(text)
+    return [use._replace(trails=(names[1:],)) for use in path.uses] if names else path.uses
 
 
 def expression_recipe(text: str) -> list[str]:

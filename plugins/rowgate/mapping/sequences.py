@@ -60,7 +60,7 @@ class Items(NamedTuple):
         return self if mask.all() else Items(self.scope, self.values.filter(mask), self.rows.filter(mask))
 
     def _evaluate(self, expression: Compiled) -> Column:
-        inner = Evaluation(self.values)
+        inner = Evaluation(self.values, self.scope.numbers)
         values = expression(inner)
         for doubted in inner.doubts:
             self.doubt(doubted)

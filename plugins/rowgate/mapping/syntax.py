@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from jsonata import JException, Jsonata
 
 from rowgate.errors import suggest
-from rowgate.mapping.interpreter import BARE_FUNCTIONS, Engine, children, descendants
+from rowgate.mapping.interpreter import (
+    BARE_FUNCTIONS,
+    NO_VALUE,
+    Engine,
+    Formula,
+    children,
+    descendants,
+    uncalled_variables,
+)
 
 _OURS = [f"{name}()" for name in BARE_FUNCTIONS]
-_ARITHMETIC = ("+", "-", "*", "/", "sum", "average", "power")
+INEXACT = ("/", "average", "power", "sqrt")  # these give a double, even in a decimal field
 _UNREPEATABLE = ("uuid()", "random", "shuffle", "eval")
 _VOLATILE = (*_OURS, *_UNREPEATABLE, "now", "millis")
 _DEEPEST = 500  # deeper forms are left to the library, which has the stack for them
@@ -36,18 +46,20 @@ class Node(NamedTuple):
 class Syntax(NamedTuple):
     tree: Node
     reads: dict[str | None, tuple[str, ...]]  # each field of the record, with the names read below it
+    trails: dict[str, tuple[tuple[str, ...], ...]]  # those names, in chains
+    params: frozenset[str]
     repeatable: bool  # equal records give equal results
-    computes: bool  # it holds arithmetic
+    rounds: bool  # it holds one of INEXACT
     volatile: bool  # it reads the clock or chance
 
 
 @lru_cache(maxsize=4096)
-def parse(text: str) -> Syntax:
-    """Raises ValueError with the problem."""
+def parse(text: str, param_names: tuple[str, ...] = (), params: str = "{}") -> Syntax:
+    """Raises ValueError with the problem. The `params`, which are JSON, become literals."""
     try:
-        tree = Engine(text).ast
-        reads: dict[str | None, tuple[str, ...]] = {}
-        _gather(tree, True, reads)
+        tree = Engine(Formula("jsonata", text, params=params)).ast
+        paths: list[Any] = []
+        _gather(tree, True, paths)
     except JException as error:
         raise ValueError(f"{str(error).rstrip('.')}, at character {error.location}.") from None
     except RecursionError:
@@ -58,13 +70,28 @@ def parse(text: str) -> Syntax:
         raise ValueError(f"{getattr(error, 'msg', 'it cannot be read to its end')}.") from None
     nodes = descendants(tree)
     bound = {name for node in nodes for name in _binds(node)}
+    as_params = [node for node in uncalled_variables(nodes) if node.value in param_names and node.value not in bound]
     for node in nodes:
-        _check(node, bound)
+        if not any(node is param for param in as_params):
+            _check(node, bound, param_names)
     repeatable = not any(n.type == "variable" and n.value in _UNREPEATABLE for n in nodes)
-    computes = any(n.type in ("binary", "variable") and n.value in _ARITHMETIC for n in nodes)
+    rounds = any(n.type in ("binary", "variable") and n.value in INEXACT for n in nodes)
     volatile = any(n.type == "variable" and n.value in _VOLATILE and n.value not in bound for n in nodes)
     shadows = bound & Jsonata.static_frame.bindings.keys()
-    return Syntax(Node("other") if shadows else _reduce(tree, 0), reads, repeatable, computes, volatile)
+    reduced, read = Node("other") if shadows else _reduce(tree, 0), frozenset(node.value for node in as_params)
+    return Syntax(reduced, *_reads(paths), read, repeatable, rounds, volatile)
+
+
+def _reads(paths: list[Any]) -> tuple[dict[str | None, tuple[str, ...]], dict[str, tuple[tuple[str, ...], ...]]]:
+    reads: dict[str | None, tuple[str, ...]] = {}
+    trails: dict[str, tuple[tuple[str, ...], ...]] = {}
+    for steps, below in paths:
+        root = steps[0].value if steps else None
+        reads[root] = tuple(dict.fromkeys((*reads.get(root, ()), *below)))
+        if root is not None:
+            names = takewhile(lambda step: step.type == "name" and not step.focus, steps[1:])
+            trails[root] = (*trails.get(root, ()), tuple(step.value for step in names))
+    return reads, trails
 
 
 def _binds(node: Any) -> list[str]:
@@ -73,14 +100,15 @@ def _binds(node: Any) -> list[str]:
     return [name for name in (*parameters, assigned, node.focus, node.index) if isinstance(name, str)]
 
 
-def _check(node: Any, bound: set[str]) -> None:
+def _check(node: Any, bound: set[str], params: tuple[str, ...]) -> None:
     """Refuses a name that could only give nothing, or fail on every row."""
     variables = [*Jsonata.static_frame.bindings, *bound]
     callables = [*_OURS, *(f"${name}" for name in variables)]
-    if node.type == "variable" and node.value not in ("", "$", *_OURS, *variables):
-        hint = suggest(f"${node.value}", callables)
+    if node.type == "variable" and node.value not in ("", "$", NO_VALUE, *_OURS, *variables):
+        hint = suggest(f"${node.value}", [*(f"${name}" for name in params if name != node.value), *callables])
         nearest = f" {hint}" if hint.startswith("Did") else ""
-        raise ValueError(f'"${node.value}" is not defined.{nearest} For a field, write {node.value} with no $.')
+        advice = f"For a field, write {node.value} with no $. A param needs its default under `params`."
+        raise ValueError(f'"${node.value}" is not defined.{nearest} ' + advice)
     if node.procedure and node.procedure.type == "path" and [step.type for step in node.procedure.steps] == ["name"]:
         name = node.procedure.steps[0].value
         raise ValueError(f'unknown function "{name}". {suggest(f"${name}", callables)}')
@@ -88,8 +116,8 @@ def _check(node: Any, bound: set[str]) -> None:
         raise ValueError(f"{node.procedure.value} takes no arguments.")
 
 
-def _gather(node: Any, at_root: bool, reads: dict[str | None, tuple[str, ...]], piped: bool = False) -> None:
-    """Notes the fields that a node reads. `at_root` says that its context is the record."""
+def _gather(node: Any, at_root: bool, reads: list[Any], piped: bool = False) -> None:
+    """Notes the steps of each path from the record, and the names in it. `at_root`: the context is the record."""
     rooted: list[Any] = []  # the children whose context is this node's
     handled: list[Any] = []
     if node.type == "path":
@@ -99,7 +127,7 @@ def _gather(node: Any, at_root: bool, reads: dict[str | None, tuple[str, ...]], 
         rooted = steps[:1]
         if at_root and steps[0].type == "name":
             below = [n.value for n in descendants(node) if n.type == "name" and n is not steps[0]]
-            reads[steps[0].value] = tuple(dict.fromkeys((*reads.get(steps[0].value, ()), *below)))
+            reads.append((steps, below))
     elif node.type != "transform":
         apart = [*(node.predicate or ()), *(node.stages or ()), node.group]
         rooted = [child for child in children(node) if not any(child is other for other in apart)]
@@ -112,7 +140,7 @@ def _gather(node: Any, at_root: bool, reads: dict[str | None, tuple[str, ...]], 
         or node.focus
         or called == "eval"
     ):
-        reads[None] = ()
+        reads.append(((), ()))
     for child in children(node):
         if not any(child is other for other in handled):
             is_piped = node.type == "apply" and child is node.rhs
@@ -137,6 +165,9 @@ def _reduce(node: Any, depth: int) -> Node:
     if not _is_bare(node) or depth > _DEEPEST:
         return Node("other")
     match node.type, node.value:
+        case "number", float(value):  # which may have more digits than its double
+            is_double = Decimal(getattr(value, "digits", repr(value))) == Decimal(repr(value))
+            return Node("literal", float(value)) if is_double else Node("other")
         case "string" | "number" | "value" | "regex", value:
             return Node("literal", value)
         case "path", _:

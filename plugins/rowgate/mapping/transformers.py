@@ -6,6 +6,7 @@ import hmac
 import os
 from collections.abc import Callable
 from functools import reduce
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from rowgate.config import Place
@@ -37,13 +38,18 @@ _PLAIN: dict[str, Callable[[pl.Series], pl.Series]] = {
 class Transformers:
     """The built-in transformers and a config's own, by name."""
 
-    def __init__(self, configs: dict[str, Transformer], place: Place, zone: ZoneInfo, problems: Problems) -> None:
-        self._configs, self._zone = configs, zone
+    def __init__(self, zone: ZoneInfo) -> None:
+        self._zone = zone
+        self._configs: dict[str, Transformer] = {}
         self._named: dict[str, Transform | None] = {"default": None} | {n: _text(f) for n, f in _PLAIN.items()}
+
+    def add(self, configs: dict[str, Transformer], place: Place, problems: Problems) -> Self:
+        """These take the place of any that have their names."""
         for name, config in configs.items():
-            self._named[name] = None
+            self._named[name], self._configs[name] = None, config
             with problems.caught():
-                self._named[name] = _build(name, config, place / name, zone)
+                self._named[name] = _build(name, config, place / name, self._zone)
+        return self
 
     def chain(self, text: str, place: Place) -> list[Transform]:
         names, problems = [name.strip() for name in text.split("|")], Problems()
@@ -67,6 +73,17 @@ class Transformers:
                 stated = config.model_dump(exclude_none=True) if config else {"type": name}
                 steps.append(stated | ({"zone": self._zone.key} if "format" in stated else {}))
         return steps
+
+
+def apply(transform: Transform, column: Column, refuse: Refuse) -> Column:
+    """The transformer on each value, or on each element of a list."""
+    lists = column.is_(Kind.ARRAY)
+    if not lists.any():
+        return transform(column, refuse)
+    elements, rows = column.elements
+    changed = transform(elements, lambda mask, *reason: refuse(rows.filter(mask).unique().sort(), *reason))
+    plain = transform(column.replace(lists, Column.constant(None, len(column))), refuse)
+    return plain.replace(lists, changed.gather_arrays(rows, len(column)))
 
 
 def _build(name: str, config: Transformer, place: Place, zone: ZoneInfo) -> Transform | None:

@@ -12,7 +12,7 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import msgspec
 
@@ -38,15 +38,14 @@ class RowByRow:
 
     place: Place
     uses: list[Use]
-    clocks: tuple[tuple[str, str | int], ...] = ()
     repeatable: bool = True  # equal rows give equal results
     _slow_rows: int = 0
 
-    def __call__(self, record: Record, language: str, text: str) -> tuple[Column, pl.Series | None]:
-        """Each row's result and, if any row failed, the reasons."""
+    def __call__(self, record: Record, language: str, text: str, **settings: Any) -> tuple[Column, pl.Series | None]:
+        """Each row's result and, if any row failed, the reasons. `settings` are the rest of its Formula."""
         if not len(record):
             return Column.constant(None, 0), None
-        formula, rows = Formula(language, text, self.clocks), self._as_json(record)
+        formula, rows = Formula(language, text, **settings), self._as_json(record)
         asked = rows.unique() if self.repeatable else rows
         replies = pool.ask(formula, asked, patience=_SLOW_ROWS - self._slow_rows)
         values = Column.from_json(pl.concat([pl.Series(r.values, dtype=pl.String) for r in replies]), types.UNKNOWN)

@@ -1,9 +1,13 @@
 """What people may see of a row: the columns that the config reads, less the values that it masks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+from rowgate.data.nested import parse_structure
+from rowgate.data.values import to_json
+from rowgate.errors import RowgateError
 from rowgate.report.findings import RAW
 from rowgate.staging import Exposure
 from rowgate.staging.summary import EVERY_COLUMN
@@ -11,6 +15,9 @@ from rowgate.staging.summary import EVERY_COLUMN
 HIDDEN = "•••"
 
 _POSITION = re.compile(r"\.\d+(?=\.|$)")
+_POSITION_IN_TEXT = re.compile(r"(?<=\.)\d+(?=[. ])")
+_SUBJECT = re.compile(r"The .+? (?=must |is ambiguous)")  # of the mapping's messages
+_REPEAT = re.compile(r"[_.:][0-9]+$")
 _REFUSALS = {
     "database unique": "another row already has this value",
     "database not null": "a value that it needs is empty",
@@ -32,7 +39,18 @@ def is_shown(column: str, exposure: Exposure) -> bool:
 
 
 def is_masked(name: str, exposure: Exposure) -> bool:
-    return name.lower() in exposure.masked or EVERY_COLUMN in exposure.masked
+    return not spellings(name).isdisjoint(exposure.masked) or EVERY_COLUMN in exposure.masked
+
+
+def spellings(name: str) -> set[str]:
+    """The masks that hide a column. A repeat of `ssn` is called `ssn_2` in a file, and `b.ssn` or `ssn.3` in a join."""
+    forms = (name.lower(), _REPEAT.sub("", name.lower()))
+    return {spelling for form in forms for spelling in (form, form.rpartition(".")[2])}
+
+
+def masked_names(mask: Iterable[str]) -> set[str]:
+    """What `report.mask` adds to `Exposure.masked` by itself, without the columns behind the fields that it names."""
+    return {part.lower() for name in mask for part in (name, *name.split("."))}
 
 
 def without_positions(step: str, field: str, exposure: Exposure) -> str:
@@ -56,9 +74,22 @@ def mask_value(name: str, value: Any, exposure: Exposure) -> Any:
         return value
     if is_masked(name, exposure):
         return HIDDEN
+    if isinstance(value, str):
+        return _mask_json_text(name, value, exposure)
     if isinstance(value, dict):
         return {member: mask_value(member, inner, exposure) for member, inner in value.items()}
     return [mask_value(name, element, exposure) for element in value] if isinstance(value, list) else value
+
+
+def _mask_json_text(name: str, text: str, exposure: Exposure) -> str:
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    try:
+        value = parse_structure(text)
+    except ValueError:  # cut short, perhaps, so that a member's end cannot be told
+        return HIDDEN if any(masked in text.lower() for masked in exposure.masked) else text
+    masked = mask_value(name, value, exposure)
+    return text if masked == value else to_json(masked)
 
 
 def mask_record(record: Mapping[str, Any], exposure: Exposure, step: str | None = None) -> dict[str, Any]:
@@ -77,14 +108,36 @@ def mask_record(record: Mapping[str, Any], exposure: Exposure, step: str | None 
 
 
 def mask_message(rule: str, message: str, exposure: Exposure) -> str:
-    """A failure's message. Those of expressions and databases may quote the row, so any mask replaces them."""
+    """A failure's message as people see it, which names the source's column.
+
+    Those of expressions and databases may quote the row, so any mask replaces them.
+    """
     if exposure.masked and rule == "expression":
         return "A formula in the config cannot be worked out from this row's values."
     if exposure.masked and rule.startswith("database"):
         return f"The database refused the row: {_REFUSALS.get(rule, 'a value does not suit the table')}."
-    return message
+    return _by_column(message, exposure.wording) if exposure.wording else message
+
+
+def _by_column(message: str, wording: Mapping[str, str]) -> str:
+    if message in wording:
+        return wording[message]
+    if general := wording.get(_POSITION_IN_TEXT.sub("*", message)):
+        positions = iter(_POSITION_IN_TEXT.findall(message))
+        return re.sub(r"(?<=\.)\*", lambda star: next(positions, star[0]), general)
+    return _SUBJECT.sub(lambda subject: wording.get(subject[0], subject[0]), message, count=1)
 
 
 def scrub(text: str, exposure: Exposure) -> str:
     """A run's error. With any mask, it loses the values that a database quoted."""
     return _QUOTED.sub(lambda found: found["name"] or HIDDEN, text) if exposure.masked else text
+
+
+@contextmanager
+def scrubbing(exposure: Exposure) -> Iterator[None]:
+    """An error that passes through loses the values that a database quoted."""
+    try:
+        yield
+    except RowgateError as error:
+        error.args = (str(error).replace(error.foreign, scrub(error.foreign, exposure)),)
+        raise

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from rowgate.config import Place
 from rowgate.data.digits import LITERAL, spell
 from rowgate.mapping import Expression
+from rowgate.mapping.lookup import Lookup, named_lookup
 from rowgate.rules.dates import read_date
 from rowgate.rules.patterns import Pattern
 from rowgate.rules.subject import Reference
@@ -28,6 +29,7 @@ class Context:
     place: Place
     zone: ZoneInfo
     refer: Callable[[str], Reference]
+    lookups: Mapping[str, Lookup]
 
 
 class Argument(NamedTuple):
@@ -38,6 +40,7 @@ class Argument(NamedTuple):
 class Form(NamedTuple):
     example: str  # empty if the rule takes no argument
     read: Callable[[str, Context], Argument]
+    is_optional: bool = False
 
 
 class Choices(NamedTuple):
@@ -116,6 +119,23 @@ def _date_format(text: str, context: Context) -> Argument:
     return Argument(MomentFormat(text, context.place))
 
 
+def _boolean_words(text: str, _: Context) -> Argument:
+    if not text:
+        return Argument(None, {"true": "true", "false": "false"})
+    true, false = _parts(text, 2)
+    if not (true and false) or true.lower() == false.lower():
+        raise ValueError("it takes the word for true, then another for false")
+    return Argument((true.lower(), false.lower()), {"true": true, "false": false})
+
+
+def _currency_signs(text: str, _: Context) -> Argument:
+    signs = _parts(text) if text else []
+    for sign in signs:
+        if not re.fullmatch(r"[^-+−().\d][^-+−()\d]*", sign):
+            raise ValueError(f'"{sign}" is not a currency sign')
+    return Argument(signs, {"signs": f", with {' or '.join(signs)} or no sign" if signs else ""})
+
+
 NOTHING = Form("", lambda *_: Argument())
 CONFIRMATION = Form("", lambda _, context: Argument([context.refer(f"{context.name}_confirmation")]))
 SEEN = Form("", lambda *_: Argument(Seen()))
@@ -129,4 +149,7 @@ FIELDS = Form("one,other", _fields)
 CONDITION = Form("other,value", _condition)
 DATE_OR_FIELD = Form("2026-01-31", _date_or_field)
 PATTERN = Form("/^[a-z]+$/i", _pattern)
+WORDS = Form("yes,no", _boolean_words, is_optional=True)
+SIGNS = Form("€,EUR", _currency_signs, is_optional=True)
+LOOKUP = Form("products", lambda text, context: Argument(named_lookup(text, context.lookups)))
 DATE_FORMAT = Form("DD/MM/YYYY", _date_format)

@@ -1,6 +1,7 @@
 """Every rule: its argument, its test, its message and its line in the reference.
 
-The messages are those of validatorjs to the letter, because scripts match on them.
+The messages are those of validatorjs to the letter, because scripts match on them. Where one of those says
+nothing, a pipeline has its own.
 """
 
 from operator import and_, ge, gt, le, lt, or_
@@ -22,6 +23,7 @@ class Rule(NamedTuple):
     form: takes.Form = takes.NOTHING
     special_message: str = ""  # for the rows that the verdict singles out
     is_presence: bool = False  # only these rules see an empty value
+    clearer_message: str = ""  # what a pipeline says instead
 
 
 _HAS_ERRORS = "The :attribute attribute has errors."
@@ -38,8 +40,12 @@ def _required(when: str, test: Test, reason: str, form: takes.Form) -> Rule:
     return _presence(f"Is required when {when}.", test, f"The :attribute field is required when {reason}.", form)
 
 
-def _number(passes: str, test: Test, message: str) -> Rule:
-    return Rule(passes, test, message, special_message=f"{message} {AMBIGUOUS}")
+def _unexplained(passes: str, test: Test, wanted: str, form: takes.Form = takes.NOTHING) -> Rule:
+    return Rule(passes, test, _HAS_ERRORS, form, clearer_message=f"The :attribute must be {wanted}.")
+
+
+def _number(passes: str, test: Test, message: str, form: takes.Form = takes.NOTHING) -> Rule:
+    return Rule(passes, test, message, form, special_message=f"{message} {AMBIGUOUS}")
 
 
 def _size(passes: str, test: Test, message: str, form: takes.Form = takes.NUMBER) -> Rule:
@@ -93,20 +99,32 @@ PRESENCE = {
 
 TYPES = {
     "integer": _number(
-        "Is a whole number. As text it has no `+`, leading zero or decimals.",
+        "Is a whole number. As text it has no `+` or leading zero. A cell may end in `.0`.",
         verdicts.integer,
         "The :attribute must be an integer.",
     ),
     "numeric": _number("Is a number, or text that spells one.", verdicts.numeric, "The :attribute must be a number."),
-    "boolean": Rule(
-        "Is `true`, `false`, `1` or `0`; also `TRUE` and `True`.",
+    "money": _number(
+        "Is `numeric`, perhaps with one of these signs. Brackets or a trailing minus make it negative.",
+        verdicts.numeric,
+        "The :attribute must be an amount of money:signs.",
+        takes.SIGNS,
+    ),
+    "percent": _number(
+        "Is text such as `12.5%`, or a real number, which is the fraction itself.",
+        verdicts.numeric,
+        "The :attribute must be a percentage, such as 12.5%.",
+    ),
+    "boolean": _unexplained(
+        "Is one of the two words, in any case. With no words: `true`, `false`, `1` or `0`; also `TRUE` and `True`.",
         holds(lambda subject: subject.booleans.is_not_null()),
-        _HAS_ERRORS,
+        ":true or :false",
+        takes.WORDS,
     ),
     "string": Rule(
         "Is text.", holds(lambda subject: subject.column.is_(Kind.TEXT)), "The :attribute must be a string."
     ),
-    "array": Rule("Is a list.", holds(lambda subject: subject.column.is_(Kind.ARRAY)), _HAS_ERRORS),
+    "array": _unexplained("Is a list.", holds(lambda subject: subject.column.is_(Kind.ARRAY)), "a list"),
 }
 
 SIZES = {
@@ -142,9 +160,11 @@ TEXT = {
     "uuid": Rule(
         "Is a UUID of any version, with hyphens.", written_as(spellings.UUID), "The :attribute must be a valid UUID."
     ),
-    "ip": Rule("Is an IPv4 or IPv6 address.", written_as(f"{spellings.IPV4}|{spellings.IPV6}"), _HAS_ERRORS),
-    "ipv4": Rule("Is an IPv4 address.", written_as(spellings.IPV4), _HAS_ERRORS),
-    "ipv6": Rule("Is an IPv6 address.", written_as(spellings.IPV6), _HAS_ERRORS),
+    "ip": _unexplained(
+        "Is an IPv4 or IPv6 address.", written_as(f"{spellings.IPV4}|{spellings.IPV6}"), "an IP address"
+    ),
+    "ipv4": _unexplained("Is an IPv4 address.", written_as(spellings.IPV4), "an IPv4 address"),
+    "ipv6": _unexplained("Is an IPv6 address.", written_as(spellings.IPV6), "an IPv6 address"),
     "hex": Rule(
         "Is hexadecimal digits.", written_as(spellings.HEX), "The :attribute field should have hexadecimal format"
     ),
@@ -220,8 +240,14 @@ VALUES = {
         "The :attribute confirmation does not match.",
         takes.CONFIRMATION,
     ),
+    "exists": Rule(
+        "Is a key of this [lookup](lookups.md); in a list, every element is.",
+        verdicts.exists,
+        "The :attribute is not in :exists.",
+        takes.LOOKUP,
+    ),
     "unique": Rule(
-        "Is in no earlier row of the run.", verdicts.unique, "The :attribute has already been taken.", takes.SEEN
+        "Is in no earlier row of the delivery.", verdicts.unique, "The :attribute has already been taken.", takes.SEEN
     ),
 }
 
@@ -238,6 +264,12 @@ CHECK = Rule(
     special_message=f"The :attribute could not be checked: its expression met a value that it cannot use, "
     f"such as text in arithmetic, or {TOO_SLOW}.",
 )
+
+# These take a value of any shape. The rest want a plain one, which an XML element's text is.
+ANY_SHAPE = {*PRESENCE, "array", "type", "check"} - {"accepted"}
+MEASURES = ("min", "max", "between", "size")
+# These compare what a type's rule has made of the value.
+COMPARISONS = (*MEASURES, "after", "after_or_equal", "before", "before_or_equal", "exists")
 
 GROUPS = {"Presence": PRESENCE, "Types": TYPES, "Sizes": SIZES, "Text": TEXT, "Dates": DATES, "Values": VALUES}
 RULES = {name: rule for group in GROUPS.values() for name, rule in group.items()}

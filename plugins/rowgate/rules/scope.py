@@ -11,9 +11,11 @@ from rowgate.data.nested import Record, as_lists, positions_in_lists
 from rowgate.data.numbers import NumberReader
 from rowgate.data.series import choose, join, repeat
 from rowgate.lazy import pl
+from rowgate.mapping.elements import element_texts
+from rowgate.mapping.transformers import apply
 from rowgate.rules.arguments import SPOKEN, spoken
-from rowgate.rules.catalogue import SHAPES
-from rowgate.rules.fields import Field, takes_any_shape
+from rowgate.rules.catalogue import COMPARISONS, SHAPES
+from rowgate.rules.fields import Cleaning, Constraint, Field, takes_any_shape
 from rowgate.rules.subject import FieldReader, Reference, Subject
 
 
@@ -51,6 +53,7 @@ class Scope:
         self._fields, self._origin = fields, origin
         # Its parts point back weakly: a cycle would keep each batch in memory until the collector next ran.
         self._weak: Scope = weakref.proxy(self)
+        self._spoilt = {name: Failures() for name in fields}  # the values that a transformer refused
         self._subjects = {name: Subject(self._read(field), field.reader, self._weak) for name, field in fields.items()}
         self._nests = {
             name: self._nest(field, field.nested) for name, field in fields.items() if field.nested is not None
@@ -89,7 +92,7 @@ class Scope:
     def _read(self, field: Field) -> Column:
         if field.groups:
             return Column.constant({}, len(self.record))  # its mapping reads the record, which need not become JSON
-        column = field.path(self.record, self.reading)
+        column = _cleaned(field.path(self.record, self.reading), field.cleaning, self.reading, self._spoilt[field.name])
         return as_lists(column) if field.is_list and (self.reading.xml or field.path.searches) else column
 
     def _nest(self, field: Field, nested: dict[str, Field]) -> _Nest:
@@ -121,25 +124,48 @@ class Scope:
         return values.typed(types.JSON)
 
     def _judge_field(self, field: Field, failures: Failures) -> None:
-        subject = self._subjects[field.name]
-        reported = repeat(False, len(self.record))
-        for name, rule, argument, message, special_message in field.constraints:
-            passed, special = rule.test(subject, argument)
+        own, spoilt = self._subjects[field.name], self._spoilt[field.name]
+        for (rule, problem), found in spoilt.frame().group_by("rule", "message", maintain_order=True) if spoilt else ():
+            rows, key = self.locate(found["index"], field.name)
+            failures.add(rows, key, str(rule), _worded(f"The :attribute {problem}", key))
+        warned = own if field.warning_reader is field.reader else Subject(own.column, field.warning_reader, self._weak)
+        told = dict.fromkeys((False, True), ~spoilt.passed(len(self.record)))  # the rows that need no more words
+        for constraint in field.constraints:
+            subject, warns = warned if constraint.warns else own, constraint.warns
+            passed, special = constraint.rule.test(subject, constraint.argument)
             if passed.all(ignore_nulls=False):
                 continue
-            failed = ~passed.fill_null(False)
-            if not rule.is_presence:
-                failed &= ~subject.blank
-            elif field.reader.has("sometimes"):
-                failed &= ~subject.column.is_(Kind.MISSING)
-            if field.has_one_message:  # which a row needs only once
-                failed, reported = failed & ~reported, failed | reported
+            failed = ~passed.fill_null(False) & _applies(constraint, subject) & ~told[warns]
+            if field.has_one_message:
+                told[warns] = told[warns] | failed
             if failed.any():
                 rows, key = self.locate(failed.arg_true(), field.name)
-                text = _worded(message, key)
+                text = _worded(constraint.message, key)
                 if special is not None and (special := special.filter(failed)).any():
-                    text = choose(special, _worded(special_message, key), text)
-                failures.add(rows, key, name, text)
+                    text = choose(special, _worded(constraint.special_message, key), text)
+                if constraint.list_message and (lists := subject.column.is_(Kind.ARRAY).filter(failed)).any():
+                    text = choose(lists, _worded(constraint.list_message, key), text)
+                (failures.warnings if warns else failures).add(rows, key, constraint.name, text)
+
+
+def _applies(constraint: Constraint, subject: Subject) -> pl.Series:
+    if constraint.rule.is_presence:
+        return ~(subject.column.is_(Kind.MISSING) & subject.reader.has("sometimes"))
+    if subject.reader.in_pipeline and constraint.name in COMPARISONS:  # "at least 0" is no way to say "not a number"
+        return ~(subject.blank | subject.converted.absent)
+    return ~subject.blank
+
+
+def _cleaned(column: Column, cleaning: Cleaning, reading: Reading, spoilt: Failures) -> Column:
+    if reading.xml and cleaning.wants_plain_value:
+        column = element_texts(column)
+    if cleaning.nulls:
+        is_null = column.text_of(Kind.TEXT, Kind.NUMBER).str.strip_chars().is_in(list(cleaning.nulls))
+        column = column.replace(is_null.fill_null(False), Column.constant(None, len(column)))
+    changed = column
+    for transform in cleaning.transforms:
+        changed = apply(transform, changed, lambda rows, rule, problem: spoilt.add(rows, "", rule, problem))
+    return changed.replace(column.is_(Kind.MISSING), column) if cleaning.transforms else column
 
 
 def _positions(length: int) -> pl.Series:

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from rowgate.data import Column, Kind, Reading, Rows, Type, types
 from rowgate.data.booleans import read_booleans
 from rowgate.data.digits import canonical
 from rowgate.data.nested import Record
-from rowgate.data.numbers import NumberReader, exact_numbers
+from rowgate.data.numbers import UNSURE_THOUSANDS, NumberReader, exact_numbers
 from rowgate.data.series import choose, matches, repeat
 from rowgate.lazy import pl
+from rowgate.rules.amounts import hundredths, without_currency, without_percent
 from rowgate.rules.dates import read_dates
 
-if TYPE_CHECKING:
-    from rowgate.mapping.moment import MomentFormat
-
-CONVERTING = ("date", "date_format", "boolean", "integer", "numeric")  # the rules that change a value
+NUMERIC = ("integer", "numeric", "money", "percent")
+CONVERTING = ("date", "date_format", "boolean", *NUMERIC)  # the rules that change a value
 
 
 class Reference(NamedTuple):
@@ -35,8 +34,8 @@ class FieldReader:
     """How one field's values are read through a run, which its rules decide."""
 
     numbers: NumberReader
-    rules: Collection[str] = ()
-    date_format: MomentFormat | None = None
+    rules: Mapping[str, Any] = field(default_factory=dict)  # each with its argument
+    in_pipeline: bool = False  # and so not bound to say and do just what validatorjs does
 
     def has(self, *rules: str) -> bool:
         return any(rule in self.rules for rule in rules)
@@ -83,31 +82,58 @@ class Subject:
 
     @cached_property
     def numbers(self) -> tuple[Column, pl.Series]:
-        return self.reader.numbers(self.column, self.scope.reading)
+        """The numbers, and the mask of the spellings that have more than one reading."""
+        numbers, ambiguous = self.reader.numbers(self._unadorned, self._reading)
+        if self.reader.has("percent"):
+            numbers = numbers.replace(self.column.is_(Kind.TEXT), hundredths(numbers))
+        return numbers, ambiguous
+
+    @property
+    def _reading(self) -> Reading:
+        """An amount with a sign was written for people, even if JSON or a database holds it."""
+        reading = self.scope.reading
+        is_for_people = reading.numbers == "plain" and self.reader.has("money", "percent")
+        return reading._replace(numbers="cell") if is_for_people else reading
 
     @cached_property
-    def integers(self) -> Column:
+    def _unadorned(self) -> Column:
+        if self.reader.has("money"):
+            return without_currency(self.column, self.reader.rules["money"])
+        return without_percent(self.column) if self.reader.has("percent") else self.column
+
+    @cached_property
+    def integers(self) -> tuple[Column, pl.Series]:
+        numbers, ambiguous = self.numbers
         if self.column.values.dtype == pl.Int64:
-            return self.column
-        numbers = self.numbers[0]
-        # In text, `007`, `+5` and `5.0` say something that the integer would lose.
-        as_written = self.column.is_(Kind.NUMBER) | matches(self.text, r"^(0|[-−]?[1-9](.*[0-9])?)$")
+            return self.column, ambiguous
+        # In text, `007` and `+5` say something that the integer would lose.
+        text, style = self._unadorned.text_of(Kind.TEXT), self._reading.numbers
+        as_written = self.column.is_(Kind.NUMBER) | matches(text, r"^(0|-?0[.,]0+|[-−]?[1-9](.*[0-9])?)$")
         if numbers.values.dtype == pl.Int64:
-            return Column(numbers.values if (as_written | numbers.absent).all() else choose(as_written, numbers.values))
+            whole = numbers.values if (as_written | numbers.absent).all() else choose(as_written, numbers.values)
+            return Column(whole), ambiguous
         digits = choose(self.column.is_(Kind.NUMBER), canonical(self.column), numbers.text)
-        return exact_numbers(choose(as_written & matches(digits, "^-?[0-9]+$"), digits))
+        if style == "cell":  # 7.000 may be seven thousand
+            ambiguous = ambiguous | matches(text, UNSURE_THOUSANDS)
+        if style != "plain":  # spreadsheets and dataframes write 7 as 7.0
+            digits = digits.str.replace(r"^(?:-(0)|(.+))\.0+$", "${1}${2}")
+        return exact_numbers(choose(as_written & ~ambiguous & matches(digits, "^-?[0-9]+$"), digits)), ambiguous
 
     @cached_property
     def booleans(self) -> pl.Series:
-        return read_booleans(self.column)
+        if not (words := self.reader.rules.get("boolean")):
+            return read_booleans(self.column)
+        text = canonical(self.column).str.strip_chars().str.to_lowercase()
+        stated = choose(text.is_in(list(words)), text == words[0])
+        return stated.fill_null(self.column.text_of(Kind.BOOLEAN) == "true")
 
     @cached_property
     def dates(self) -> tuple[pl.Series, pl.Series]:
         """ISO 8601 text, and the mask of the spellings that have more than one reading."""
         text = self.column.text_of(Kind.TEXT)
-        if self.reader.date_format is None:
+        if not self.reader.has("date_format"):
             return read_dates(text)
-        iso = self.reader.date_format.parse(self.text)
+        iso = self.reader.rules["date_format"].parse(self.text)
         if self.column.type.is_time or self.scope.reading.workbook:  # a real date was never written in any format
             iso = iso.fill_null(choose(read_dates(text)[0] == text, text))
         return iso, repeat(False, len(self.column))
@@ -116,7 +142,7 @@ class Subject:
     def sizes(self) -> tuple[Column, pl.Series]:
         """What min, max, between and size compare, and the mask of those that are lengths."""
         column = self.column
-        if self.reader.has("integer", "numeric"):
+        if self.reader.has(*NUMERIC):
             return self.numbers[0], repeat(False, len(column))
         lengths = column.text_of(Kind.TEXT).str.len_chars().cast(pl.Int64)
         if (has_parts := column.is_(Kind.ARRAY, Kind.BYTES)).any():
@@ -133,8 +159,8 @@ class Subject:
         elif has("boolean"):
             values, type = Column(self.booleans), types.BOOLEAN
         elif has("integer"):
-            values, type = self.integers, own if _is_whole(own) else types.INTEGER
-        elif has("numeric"):
+            values, type = self.integers[0], own if _is_whole(own) else types.INTEGER
+        elif has(*NUMERIC):
             values, type = self.numbers[0], own if own.is_number else types.NUMBER
         else:
             return (

@@ -8,8 +8,11 @@ from typing import Literal
 from rowgate.config import Place
 from rowgate.config.language import Rules
 from rowgate.data import Failures, Reading, Rows
-from rowgate.mapping import Clock
+from rowgate.mapping import Clock, Given
 from rowgate.mapping.recipe import Recipe
+from rowgate.mapping.tools import Tools
+from rowgate.mapping.transformers import Transformers
+from rowgate.rules.arguments import spoken
 from rowgate.rules.fields import compile_fields, every_field
 from rowgate.rules.scope import Scope
 from rowgate.rules.unique import Seen
@@ -20,6 +23,7 @@ class Validator:
 
     With `convert`, values take the types that their rules give them. Without, they pass on as they came.
     With `keeps_order`, a ruled field stands where its column did among the others, and not before them.
+    `in_pipeline` leaves validatorjs's words and ways where they mislead.
     """
 
     def __init__(
@@ -31,11 +35,17 @@ class Validator:
         others: Literal["drop", "pass"] = "drop",
         convert: bool = True,
         keeps_order: bool = False,
+        in_pipeline: bool = False,
+        given: Given = Given(),  # noqa: B008 - immutable
+        transformers: Transformers | None = None,
     ) -> None:
-        self._fields = compile_fields(rules, place, clock)
+        tools = Tools(clock, given, transformers or Transformers(clock.zone))
+        self._fields, self.params = compile_fields(rules, place, tools, in_pipeline), tools.params_read
         self.passes_others, self._convert, self._keeps_order = others == "pass", convert, keeps_order
         self.uses = [use for field in self._fields.values() for use in field.uses]
         self.origins = {name: field.origins for name, field in self._fields.items()}
+        self.hashed = [use for field in self._fields.values() if field.is_hashed for use in field.origins]
+        self.columns = {name: field.column for name, field in self._fields.items()}
         self.replaced: dict[str, list[str]] = {}  # the input fields that do not pass on, and what takes their place
         for name, uses in self.origins.items():
             for source in filter(None, (name, *(use.name for use in uses))):
@@ -70,6 +80,17 @@ class Validator:
 
     def recipe(self, name: str) -> Recipe:
         return self._fields[name].recipe()
+
+    def wording(self) -> dict[str, str]:
+        """The messages of each field that has a new name, and the same by the source's name for it."""
+        return {
+            message.replace(":attribute", spoken(field.label)): message.replace(":attribute", field.column)
+            for field in every_field(self._fields)
+            if field.column != field.label
+            for one in field.constraints
+            for message in (one.message, one.special_message, one.list_message)
+            if ":attribute" in message
+        }
 
     def close(self) -> None:
         """`unique` forgets what it has seen. The rule set may be used again."""

@@ -13,9 +13,10 @@ from rowgate.data.digits import canonical, compare
 from rowgate.data.series import choose, matches, repeat
 from rowgate.data.times import instant, instants
 from rowgate.lazy import pl
+from rowgate.mapping.lookup import Lookup
 from rowgate.rules.arguments import Check, Choices
 from rowgate.rules.patterns import Pattern
-from rowgate.rules.subject import Reference, Subject
+from rowgate.rules.subject import NUMERIC, Reference, Subject
 from rowgate.rules.unique import Seen
 
 
@@ -58,10 +59,11 @@ def required_by_value(*, listed: bool) -> Test:
 
 
 def integer(subject: Subject, _: None) -> Verdict:
-    return Verdict(~subject.integers.absent, subject.numbers[1])
+    integers, ambiguous = subject.integers
+    return Verdict(~integers.absent, ambiguous)
 
 
-def numeric(subject: Subject, _: None) -> Verdict:
+def numeric(subject: Subject, _: object) -> Verdict:
     numbers, ambiguous = subject.numbers
     return Verdict(~numbers.absent, ambiguous)
 
@@ -69,12 +71,18 @@ def numeric(subject: Subject, _: None) -> Verdict:
 def sized(*, at_least: bool = True, at_most: bool = True) -> Test:
     def test(subject: Subject, bounds: tuple[Decimal, Decimal]) -> Verdict:
         sizes, is_length = subject.sizes
+        # No length is below 0 or has a fraction, so such a bound means the number that a cell spells.
+        if subject.reader.in_pipeline and (
+            (not at_most and not bounds[0]) or any(b < 0 or b != b.to_integral() for b in bounds)
+        ):
+            is_number = ~subject.numbers[0].absent
+            sizes, is_length = sizes.replace(is_number, subject.numbers[0]), is_length & ~is_number
         passed = ~sizes.absent
         if at_least:
             passed &= compare(sizes, bounds[0]) >= 0
         if at_most:
             passed &= compare(sizes, bounds[1]) <= 0
-        if subject.reader.has("integer", "numeric"):
+        if subject.reader.has(*NUMERIC):
             passed |= subject.numbers[1]  # ambiguous, so refused already, and perhaps in range
         return Verdict(passed, is_length)
 
@@ -87,15 +95,11 @@ def digits(subject: Subject, bounds: tuple[Decimal, Decimal]) -> Verdict:
 
 
 def among(*, listed: bool) -> Test:
-    def test(subject: Subject, choices: Choices) -> Verdict:
-        passed = _is_listed(subject, choices) == listed
-        if (is_array := subject.column.is_(Kind.ARRAY)).any():
-            elements, rows = subject.column.elements
-            each = _is_listed(Subject(elements, subject.reader, subject.scope), choices) == listed
-            passed = (passed | is_array).scatter(rows.filter(~each).unique(), False)
-        return Verdict(passed)
+    return lambda subject, choices: _each(subject, lambda one: _is_listed(one, choices) == listed)
 
-    return test
+
+def exists(subject: Subject, lookup: Lookup) -> Verdict:
+    return _each(subject, lambda one: lookup.find(one.converted).is_not_null())
 
 
 def alike(*, equal: bool) -> Test:
@@ -145,6 +149,16 @@ def checked(subject: Subject, check: Check) -> Verdict:
     true, errors = check.expression.test(record.filter(asked), scope.reading)
     at, broken = asked.arg_true(), errors.is_not_null()
     return Verdict((~asked).scatter(at, true & ~broken), repeat(False, len(asked)).scatter(at, broken))
+
+
+def _each(subject: Subject, passes: Callable[[Subject], pl.Series]) -> Verdict:
+    """A list passes if every element does."""
+    passed = passes(subject)
+    if (is_array := subject.column.is_(Kind.ARRAY)).any():
+        elements, rows = subject.column.elements
+        each = passes(Subject(elements, subject.reader, subject.scope))
+        passed = (passed | is_array).scatter(rows.filter(~each).unique(), False)
+    return Verdict(passed)
 
 
 def _is_listed(subject: Subject, choices: Choices) -> pl.Series:

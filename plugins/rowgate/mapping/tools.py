@@ -1,0 +1,21 @@
+"""All that the fields of a rule set or a mapping may call on."""
+
+from dataclasses import dataclass, field
+
+from rowgate.config import Place
+from rowgate.mapping.context import Clock, Given
+from rowgate.mapping.expression import Expression
+from rowgate.mapping.transformers import Transformers
+
+
+@dataclass(frozen=True)
+class Tools:
+    clock: Clock
+    given: Given
+    transformers: Transformers
+    params_read: set[str] = field(default_factory=set)
+
+    def expression(self, text: str, place: Place, *, exact: bool = False) -> Expression:
+        expression = Expression(text, place, self.clock, self.given.params, exact=exact)
+        self.params_read.update(expression.params)
+        return expression
