@@ -67,11 +67,15 @@ def pipeline_name(path: Path) -> str:
 
 
 def configs_folder() -> Path:
-    """Where names are looked up: ROWGATE_CONFIGS, or include/config here, above here or in Airflow's home."""
+    """Where names are looked up: ROWGATE_CONFIGS, or include/config here, above here or in Airflow's home.
+
+    As in the DAG file, one inside the DAGs folder comes before one beside it.
+    """
     if stated := os.environ.get("ROWGATE_CONFIGS"):
         return Path(stated)
     roots = [Path.cwd(), *Path.cwd().parents, airflow_home()]
-    return next((root for root in roots if (root / "include/config").is_dir()), roots[0]) / "include/config"
+    folders = (root / below for root in roots for below in ("dags/include/config", "include/config"))
+    return next((folder for folder in folders if folder.is_dir()), roots[0] / "include/config")
 
 
 def find_configs(folder: Path) -> Iterator[Path]:

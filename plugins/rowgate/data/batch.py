@@ -147,6 +147,8 @@ class Counts(msgspec.Struct, frozen=True):
     updated: int | None = None
     deleted: int | None = None
     warned: int = 0  # of the loaded rows
+    recovered: int = 0  # of the loaded rows: those that were in quarantine
+    open: int | None = None  # rows in quarantine afterwards
 
     @staticmethod
     def of(batch: Batch) -> Counts:
