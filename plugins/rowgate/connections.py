@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rowgate.errors import RowgateError
+
+_USUAL_PORTS = {3306: "mysql", 5432: "postgres"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def find_connection(connection_id: str) -> Connection:
     # Inside Airflow a secrets backend outranks the environment, and asking costs nothing.
     if variable in os.environ and "airflow.sdk" not in sys.modules:
         try:
-            return _parse(label, os.environ[variable].strip())
+            return _specific(_parse(label, os.environ[variable].strip()))
         except (ValueError, TypeError, AttributeError):
             raise RowgateError(
                 f"{variable} is neither a connection URI nor JSON. In a URI, percent-encode the password."
@@ -42,9 +45,22 @@ def find_connection(connection_id: str) -> Connection:
     if (found := ask_airflow(connection_id)) is None:
         raise RowgateError(f"{label} is not defined. Add it in Airflow, or set {variable}.")
     kind = _type_name(found.conn_type or "")
-    return Connection(
-        label, kind, found.host, found.port, found.login, found.password, found.schema, found.extra_dejson
+    return _specific(
+        Connection(label, kind, found.host, found.port, found.login, found.password, found.schema, found.extra_dejson)
     )
+
+
+def _specific(connection: Connection) -> Connection:
+    """A `generic` one names its database by the extra `dialect`, by a scheme before its host, or by its port."""
+    if connection.type != "generic":
+        return connection
+    extra = dict(connection.extra)
+    scheme, _, host = (connection.host or "").rpartition("://")
+    if not (name := extra.pop("dialect", None) or scheme or _USUAL_PORTS.get(connection.port or 0)):
+        raise RowgateError(
+            f'{connection.label} is generic. Name its database in the extras, as in {{"dialect": "mysql"}}.'
+        )
+    return replace(connection, type=_type_name(str(name).lower()), host=host, extra=extra)
 
 
 def _type_name(name: str) -> str:
@@ -62,14 +78,19 @@ def _parse(label: str, text: str) -> Connection:
             extra=json.loads(extra) if isinstance(extra, str) else extra,
             **{name: given.get(name) for name in ("host", "login", "password", "schema")},
         )
-    uri = urlsplit(text)
+    # Airflow writes the scheme of a host after the type, as in generic://mysql://host.
+    inner = re.match(r"generic://(\w+://.*)", text)
+    uri = urlsplit(inner[1] if inner else text)
     if not uri.scheme or "@" in uri.path + uri.fragment:  # the host would be a piece of the password
         raise ValueError
     query = dict(parse_qsl(uri.query, keep_blank_values=True))
+    host = unquote(uri.hostname or "")
+    if "/" in host:  # a path, whose letter case `hostname` has lost
+        host = unquote(uri.netloc.rpartition("@")[2].partition(":")[0])
     return Connection(
         label,
         _type_name(uri.scheme),
-        host=unquote(uri.hostname or ""),
+        host=host,
         port=uri.port,
         login=uri.username and unquote(uri.username),
         password=uri.password and unquote(uri.password),

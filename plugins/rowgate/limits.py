@@ -13,6 +13,7 @@ WORKBOOK_BYTES = 1024 * MB
 NESTING = 100
 COLUMNS = 2000
 EXPRESSION_SECONDS = 1.0
+BATCH_BYTES = 4 * MB  # of rows as a database sends them
 
 # For the garbage collector. Rows and imports make many objects and hardly a cycle.
 OBJECTS_PER_COLLECTION = 1_000_000
@@ -27,6 +28,15 @@ def batch_rows(row_bytes: int = 0) -> int:
 def lock_seconds() -> float:
     """How long a load waits for another one, or for any other lock."""
     return seconds("ROWGATE_LOCK_SECONDS", 600)
+
+
+def stall_seconds() -> float:
+    """How long a server may stay silent in mid-run."""
+    return seconds("ROWGATE_STALL_SECONDS", 3600)
+
+
+def connect_seconds() -> float:
+    return max(min(30, stall_seconds()), 1)
 
 
 def seconds(variable: str, default: float) -> float:

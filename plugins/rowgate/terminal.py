@@ -1,6 +1,5 @@
 """What every command does with the terminal: errors, progress and text that came from data."""
 
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -31,8 +30,7 @@ def say(text: str, color: str | None = None, *, err: bool = False) -> None:
 @contextmanager
 def exiting_on_error() -> Iterator[None]:
     try:
-        with _without_native_noise():
-            yield
+        yield
     except RowgateError as error:
         say(str(error), "red", err=True)
         raise typer.Exit(error.exit_code) from None
@@ -61,21 +59,3 @@ def progress_bar(title: str) -> Iterator[Callable[[str], None]]:
     with Progress(*columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task(inert(title), total=None, counts="")
         yield lambda counts: progress.update(task, counts=counts)
-
-
-@contextmanager
-def _without_native_noise() -> Iterator[None]:
-    """connectorx prints a Rust panic for an error that it also raises, and that rowgate then says in one line."""
-    original = sys.stderr
-    if original is not sys.__stderr__:
-        yield
-        return
-    with open(os.dup(2), "w", buffering=1, encoding=sys.getfilesystemencoding(), errors="backslashreplace") as own:  # noqa: PTH123
-        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-        sys.stderr = own
-        try:
-            yield
-        finally:
-            sys.stderr = original
-            os.dup2(own.fileno(), 2)

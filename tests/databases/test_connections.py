@@ -144,7 +144,7 @@ def test_a_value_past_the_packet_size_never_reads_as_null(project, guarded):
         server.execute(
             "CREATE TABLE t (a LONGTEXT CHARACTER SET latin1)", "INSERT INTO t VALUES (REPEAT(_latin1 x'e9', 60000))"
         )
-        project.connect("db", f"{server.uri}?ssl_mode=DISABLED&ssl_cipher=DEFAULT")
+        project.connect("db", server.uri)
         assert Site(project, server).read("SELECT a FROM t") == [{"a": "é" * 60_000}]
 
 

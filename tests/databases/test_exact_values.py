@@ -119,7 +119,7 @@ def round_trip(site: Site, columns: dict[str, list], *, own_sql: bool = False) -
     names = {declared: f"c{n}" for n, declared in enumerate(columns)}
     site.execute(f"CREATE TABLE t (id INT, {', '.join(f'{name} {declared}' for declared, name in names.items())})")
     connection, found = find_connection("db"), {}
-    with open_target(connection) as target, open_source(connection) as source:
+    with open_target(connection) as target:
         target.zone = BERLIN
         for declared, values in columns.items():
             name, column = names[declared], Column.from_python(values)
@@ -134,7 +134,8 @@ def round_trip(site: Site, columns: dict[str, list], *, own_sql: bool = False) -
                 else:
                     rows = rows.filter(~target.misfits(column, shape.slot(name)))
                     writer.write({shape.slot(one): value for one, value in rows.columns.items()})
-            tables = source.read(Query(f"SELECT id, {name} FROM t", {}, BERLIN))
+            with open_source(connection) as source:
+                tables = list(source.read(Query(f"SELECT id, {name} FROM t", {}, BERLIN)))
             stored = {row["id"]: row[name] for table in tables for row in table.to_python()}
             found[declared] = [stored.get(id, NO) for id in range(len(values))]
     return found

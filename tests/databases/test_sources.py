@@ -99,11 +99,9 @@ def far_from_utc(monkeypatch: pytest.MonkeyPatch):
 
 
 @on_mysql
-@pytest.mark.parametrize("extras", ["", "?ssl_mode=DISABLED&ssl_cipher=DEFAULT"], ids=["connectorx", "pymysql"])
 @pytest.mark.usefixtures("far_from_utc")
-def test_mysql_values_are_exact(site: Site, extras):
+def test_mysql_values_are_exact(site: Site):
     expected = fill(site, MYSQL_VALUES, "SET sql_mode = '', time_zone = '+02:00'")
-    site.project.connect("db", site.server.uri + extras)
     assert site.read("SELECT * FROM t ORDER BY id", timezone="Asia/Kolkata") == expected
 
 
@@ -189,8 +187,6 @@ def test_the_cursors_filter_uses_an_index(site: Site, order):
     )
     query = Query(f"SELECT * FROM t{order}", {}, ZoneInfo("UTC"))
     since = Range("at", datetime(2026, 1, 1, tzinfo=UTC), None, with_unknown=True)
-    if not is_postgres:  # PyMySQL reads in the session whose counters can be asked for
-        site.project.connect("db", site.server.uri + "?ssl_mode=DISABLED&ssl_cipher=DEFAULT")
     with open_source(find_connection("db")) as source:
         assert sorted(row["id"] for table in source.read(query, [since]) for row in table.to_python()) == [-2, -1]
         counters = "SHOW SESSION STATUS WHERE variable_name IN ('Handler_read_next', 'Handler_read_rnd_next')"
@@ -221,10 +217,8 @@ def test_a_window_is_the_same_hours_for_both_kinds_of_time(site: Site, column):
 
 
 @on_servers
-@pytest.mark.parametrize("extras", ["", "?ssl_mode=DISABLED&ssl_cipher=DEFAULT"], ids=["fast", "pymysql"])
-def test_a_connection_cut_in_mid_stream_is_transient(site: Site, extras):
+def test_a_connection_cut_in_mid_stream_is_transient(site: Site):
     site.project.monkeypatch.setenv("ROWGATE_BATCH_ROWS", "100")
-    site.project.connect("db", site.server.uri + ("" if site.kind == "postgres" else extras))
     query = Query(
         f"SELECT REPEAT('x', 200) AS padding FROM ({many_rows(3)}) a, ({many_rows(3)}) b",
         {},

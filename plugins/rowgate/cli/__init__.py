@@ -2,9 +2,11 @@
 
 import gc
 import os
+import signal
 import sys
 
 from rowgate import limits
+from rowgate.waiting import Terminated, raising_on_sigterm
 
 
 def main() -> None:
@@ -15,12 +17,17 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # to find any, it opens every installed package
     from rowgate.cli.app import app
 
+    code = 0
     try:
-        app()
+        with raising_on_sigterm():
+            app()
+    except Terminated:
+        code = 128 + signal.SIGTERM
     except SystemExit as stop:
         if not isinstance(stop.code, int | None):
             raise
-        # Every thread has ended. Unloading polars and the rest would only add a tenth to a small run.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(stop.code or 0)
+        code = stop.code or 0
+    # No thread has work left. Unloading polars and the rest would only add a tenth to a small run.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

@@ -14,6 +14,7 @@ class Slot(NamedTuple):
     default: str | None = None  # as the catalogue spells it
     is_required: bool = False  # an INSERT fails without it
     is_generated: bool = False
+    is_untyped_key: bool = False  # SQLite's: part of a unique key, with no affinity to make 1 and "1" the same
 
 
 class ForeignKey(NamedTuple):

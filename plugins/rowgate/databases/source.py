@@ -39,7 +39,11 @@ class Query:
 
 
 class Source(ABC):
-    """A read-only connection. Its errors are RowgateErrors that name the connection and hold no secret."""
+    """A read-only connection. All its queries see one snapshot of the database, until it is closed.
+
+    Take a read's last rows before the next call: one that is dropped half way may end the connection.
+    Its errors are RowgateErrors that name the connection and hold no secret.
+    """
 
     @abstractmethod
     def describe(self, query: Query) -> dict[str, Type]:
@@ -78,8 +82,11 @@ def distinct_names(columns: Iterable[tuple[str, str | None]]) -> list[str]:
 def wrap(sql: str, width: int, select: str, conditions: Sequence[str]) -> str:
     """A SELECT over the user's query, whose columns it calls c0, c1 and so on."""
     columns = ", ".join(f"c{position}" for position in range(width))
-    where = " WHERE " + " AND ".join(f"({condition})" for condition in conditions) if conditions else ""
-    return f"WITH _rowgate ({columns}) AS (\n{sql}\n) SELECT {select} FROM _rowgate{where}"
+    return f"WITH _rowgate ({columns}) AS (\n{sql}\n) SELECT {select} FROM _rowgate{where(conditions)}"
+
+
+def where(conditions: Sequence[str]) -> str:
+    return " WHERE " + " AND ".join(f"({condition})" for condition in conditions) if conditions else ""
 
 
 def between(column: str, low: str | None, high: str | None) -> str:

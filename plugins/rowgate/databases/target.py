@@ -8,6 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -20,12 +21,16 @@ from rowgate.lazy import pl
 Sql = TypeVar("Sql", str, "pl.Series")  # one text, or one for each row
 
 EVERY_ROW = "1 = 1"
+CONFUSED_KEY = "the table takes its key for a stored one that is spelled differently, as in letter case or spaces"
 
 
 class Target(ABC):
     dialect: ClassVar[str]
-    label: str
     zone = ZoneInfo("UTC")  # of the times that have no offset
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.notes: list[str] = []  # for the run's report, once a transaction has ended
 
     @abstractmethod
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
@@ -74,8 +79,13 @@ class Target(ABC):
         rows: Rows,
         slots: Mapping[int, Slot],
         returned: Callable[[Rows], None] | None = None,
+        passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
-        """Runs the user's statement for each row. `slots` has the column that a placeholder fills, by its start."""
+        """Runs the user's statement for each row. `slots` has the column that a placeholder fills, by its start.
+
+        With `passed_over`, IGNORE and DO NOTHING hide nothing: it is told how many rows were left out for a repeated
+        key, and a row that breaks another constraint is a failure.
+        """
 
     @abstractmethod
     def close(self) -> None: ...
@@ -121,7 +131,7 @@ class Transaction(ABC):
     def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
         target = self._target
         parts = [target.definition(table, name, type, merge) for name, type in types.items()]
-        parts += [f"PRIMARY KEY ({target.listed(merge.key)})"] if merge else []
+        parts += [f"PRIMARY KEY ({target.listed(merge.key)})"] if merge else self._without_key()
         self._define(f"CREATE TABLE {target.quote_table(table)} ({', '.join(parts)})")
 
     def add_column(self, table: str, name: str, type: Type, merge: Merge | None) -> None:
@@ -147,6 +157,13 @@ class Transaction(ABC):
     def _end(self, *, is_committed: bool) -> None:
         """Rolls back what is not committed, and lets go of the locks."""
 
+    def _without_key(self) -> list[str]:
+        """What else a new table needs if it has no key."""
+        return []
+
+    def _commit(self) -> None:
+        self._target.rows("COMMIT")
+
     def _define(self, sql: str) -> None:
         self._target.rows(sql)
 
@@ -164,7 +181,7 @@ class Transaction(ABC):
             if not raised:
                 for writer in self._writers:
                     writer.check_children()
-                self._target.rows("COMMIT")
+                self._commit()
                 is_committed = True
         finally:
             with suppress(RowgateError):  # a lost connection has done all that
@@ -199,11 +216,19 @@ class Writer(ABC):
         return int(self.target.rows(f"SELECT count(*) FROM {self._table} WHERE {condition}")[0][0])
 
     def delete(self, matching: Mapping[Slot, Column] | None) -> int:
-        """Deletes and counts all rows, or those that match. The commit fails if any that others refer to stays away."""
-        deleted = 0
-        for condition in [EVERY_ROW] if matching is None else self.conditions(matching):
+        """Deletes and counts all rows, or those that match.
+
+        It raises rather than change a row that refers to one of them with ON DELETE CASCADE or SET NULL, so delete
+        from the child first. Under any other foreign key, the commit fails if a row that others refer to stays away.
+        """
+        deleted, conditions = 0, [EVERY_ROW] if matching is None else list(self.conditions(matching))
+        if len(conditions) > 1 and any(key.is_own and key.cascades for key in self.shape.foreign_keys):
+            conditions = [f"({' OR '.join(conditions)})"]  # a row and those that refer to it must go together
+        for condition in conditions:
             if count := self.count(condition):
-                self._refuse_cascades(takes_all=matching is None)
+                if self._children is None:
+                    self._children = self.target.referring(self.shape)
+                self._refuse_cascades(condition)
                 self._delete(condition)
             deleted += count
         return deleted
@@ -228,15 +253,21 @@ class Writer(ABC):
         has_parent = f"EXISTS (SELECT 1 FROM {self._table} parent WHERE {same})"
         return bool(self.target.rows(f"SELECT 1 FROM {child} child WHERE {is_set} AND NOT {has_parent} LIMIT 1"))
 
-    def _refuse_cascades(self, *, takes_all: bool) -> None:
-        if self._children is None:
-            self._children = self.target.referring(self.shape)
-        for key in self._children:
-            if key.cascades and not (key.is_own and takes_all) and self.target.has_rows(key.child):
-                raise RowgateError(
-                    f"{self.target.label}: replacing rows of {self.shape.name} would cascade into {_bare(key.child)}. "
-                    "Use `mode: upsert`, or change that foreign key."
-                )
+    def _refuse_cascades(self, condition: str) -> None:
+        for key in filter(attrgetter("cascades"), self._children or ()):
+            quote, child = self.target.quote, self.target.quote_table(key.child)
+            staying = f"(SELECT * FROM {child} WHERE ({condition}) IS NOT TRUE)" if key.is_own else child
+            pairs = zip(map(quote, key.columns), map(quote, key.parent_columns), strict=True)
+            same = " AND ".join(f"{self._table}.{parent} = _child.{name}" for name, parent in pairs)
+            is_hit = f"EXISTS (SELECT 1 FROM {self._table} WHERE {same} AND {condition})"
+            if self.target.rows(f"SELECT 1 FROM {staying} _child WHERE {is_hit} LIMIT 1"):
+                raise self._cascade_error(key.child)
+
+    def _cascade_error(self, child: str) -> RowgateError:
+        return RowgateError(
+            f"{self.target.label}: removing rows of {self.shape.name} would cascade into {_bare(child)}. "
+            "Delete the rows there that refer to them first, or use `mode: upsert`."
+        )
 
     def _stored_value(self, name: str, key: Mapping[str, Sql]) -> Sql:
         """A subquery for one column of the row that has these values."""
@@ -245,22 +276,53 @@ class Writer(ABC):
             sql = sql + f" AND held.{self.target.quote(column)} = " + value
         return sql + ")"  # type: ignore[no-any-return]
 
-    def _on_conflict(self, names: Sequence[str], differs: str, comparable: str = "{}") -> str:
+    def _on_conflict(
+        self,
+        names: Sequence[str],
+        differs: str,
+        unchanging: Mapping[str, str],
+        comparable: str = "{}",
+    ) -> str:
         """The standard upsert clause, for a table with the alias `stored`.
 
         `differs` tells whether the {} stored value is not the {} new one. `comparable` is applied to versions.
+        `unchanging` has the columns that must not differ, each with SQL that raises the row's refusal.
         """
         if (merge := self.merge) is None:
             return ""
         quote, conflict = self.target.quote, f" ON CONFLICT ({self.target.listed(merge.key)})"
-        if not (compared := list(map(quote, merge.compared(names)))):
+        changing = [name for name in names if name not in unchanging]
+
+        def is_changed(name: str) -> str:
+            return differs.format(f"stored.{quote(name)}", f"excluded.{quote(name)}")
+
+        condition = " OR ".join(map(is_changed, merge.compared(changing)))
+        if not (condition or unchanging):
             return f"{conflict} DO NOTHING"
-        assignments = ", ".join(f"{name} = excluded.{name}" for name in map(quote, merge.updated(names)))
-        condition = " OR ".join(differs.format(f"stored.{name}", f"excluded.{name}") for name in compared)
-        if merge.version:
+        if condition and merge.version:
             old, new = (comparable.format(f"{row}.{quote(merge.version)}") for row in ("stored", "excluded"))
             condition = f"({condition}) AND ({old} IS NULL OR {new} >= {old})"
-        return f"{conflict} DO UPDATE SET {assignments} WHERE {condition}"
+        if unchanging:
+            refusals = " ".join(f"WHEN {is_changed(name)} THEN {refuse}" for name, refuse in unchanging.items())
+            condition = f"CASE {refusals} ELSE {condition or 'FALSE'} END"
+        # With nothing to update, the clause still needs an assignment, which is never made.
+        updated = merge.updated(changing) or [name for name in merge.key if name in unchanging] or merge.key
+        assignments = (f"{name} = excluded.{name}" for name in map(quote, updated))
+        return f"{conflict} DO UPDATE SET {', '.join(assignments)} WHERE {condition}"
+
+
+def says_ignore(statement: Statement) -> bool:
+    """Whether it has an INSERT IGNORE, an INSERT OR IGNORE, or the like for an UPDATE."""
+    verbs = ("INSERT", "UPDATE", "OR", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED")
+    return any(statement.find(verb, "IGNORE") for verb in verbs)
+
+
+def passes_over_repeats(statement: Statement) -> bool:
+    """Whether it is an INSERT that writes nothing for a key that is there already."""
+    updates = statement.find("DO", "UPDATE") or statement.find("KEY", "UPDATE")
+    return bool(
+        statement.find("INSERT") and (says_ignore(statement) or statement.find("DO", "NOTHING")) and not updates
+    )
 
 
 def _bare(table: str) -> str:

@@ -3,37 +3,61 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 from rowgate.data.spool import Spool
 from rowgate.errors import RowgateError
+from rowgate.waiting import Stopped, stop_request
 
 T = TypeVar("T")
 
 _DEPTH = 2
+_STOP_SECONDS = 2.5
 
 
 class Threads(ExitStack):
-    """The threads of one run. Closing it stops each one after the item in hand, and waits for it."""
+    """The threads of one run. Closing it stops them all, and any statement that they are waiting for.
+
+    One that is held up where nothing can reach it, as while it connects, is left to end by itself.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._running: list[tuple[threading.Thread, Callable[[], None], Spool[Any]]] = []
+
+    def __exit__(self, *raised: Any) -> Literal[False]:
+        running, self._running = self._running, []
+        for _, stop, _ in running:
+            stop()
+        super().__exit__(*raised)  # its callbacks may be what lets a thread end
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread, _, spool in running:
+            with spool:
+                thread.join(max(deadline - time.monotonic(), 0))
+        return False
 
     def ahead(self, items: Iterable[T], step: str, *, never_waits: bool = False) -> Iterator[T]:
         """The same items, made in a thread that starts now. It waits while a few are untaken, or else parks them."""
         queue: SimpleQueue[tuple[Callable[[], T], bool] | BaseException | None] = SimpleQueue()
-        room, stopped, spool = threading.Semaphore(_DEPTH), threading.Event(), self.enter_context(Spool[T]())
+        room, stopped, spool = threading.Semaphore(_DEPTH), threading.Event(), Spool[T]()
 
         def make() -> None:
+            stop_request.set(stopped)
             try:
-                for item in items:
-                    has_room = room.acquire(blocking=not never_waits)
-                    if stopped.is_set():
-                        break
-                    queue.put(([item].pop if has_room else spool.park(item), has_room))
-                if isinstance(items, Generator):
-                    items.close()  # in this thread, which its connection belongs to
+                try:
+                    for item in items:
+                        has_room = room.acquire(blocking=not never_waits)
+                        if stopped.is_set():
+                            raise Stopped
+                        queue.put(([item].pop if has_room else spool.park(item), has_room))
+                finally:
+                    if isinstance(items, Generator):
+                        items.close()  # in this thread, which its connection belongs to
                 queue.put(None)
             except BaseException as error:
                 if isinstance(error, RowgateError):
@@ -52,11 +76,11 @@ class Threads(ExitStack):
         def stop() -> None:
             stopped.set()
             room.release()
-            thread.join()
+            queue.put(Stopped())  # for the thread that takes the items
 
         thread = threading.Thread(target=make, name=f"rowgate {step}", daemon=True)
         thread.start()
-        self.callback(stop)
+        self._running.append((thread, stop, spool))
         return take()
 
 

@@ -123,7 +123,7 @@ class Execution:
             with open_source(self._connection) as source:
                 yield from source.read(Query(self._statement.text, self.values, ZoneInfo("UTC")))
 
-        # The read never waits for the next command: connectorx would fill memory, and SQLite would hold its lock.
+        # The read never waits for the next command: that one may be waiting for a lock that the read holds.
         with Threads() as threads:
             for table in threads.ahead(tables(), "query", never_waits=True):
                 self._on_rows(table)

@@ -8,6 +8,9 @@ from zoneinfo import ZoneInfo
 from rowgate.data import Type
 from rowgate.databases.server import capacity as holds
 
+# TIMESTAMP holds only 1970 to 2038. So an instant gets a DATETIME, whose comment says how it is to be read.
+IN_UTC = "UTC (rowgate)"
+
 _DECLARED = {
     "text": "LONGTEXT",
     "boolean": "BOOLEAN",
@@ -19,7 +22,7 @@ _DECLARED = {
     "number": "DECIMAL(65,30)",
     "date": "DATE",
     "datetime": "DATETIME(6)",
-    "timestamp": "TIMESTAMP(6)",
+    "timestamp": f"DATETIME(6) COMMENT '{IN_UTC}'",
 }
 _DECLARED_KEYS = {"text": "VARCHAR(768)", "json": "VARCHAR(768)", "bytes": "VARBINARY(768)"}
 KEY_WIDTH = 768  # InnoDB indexes 3,072 bytes, and a character may take four
@@ -63,7 +66,7 @@ def capacity(declared: str, zone: ZoneInfo, *, is_mariadb: bool) -> holds.Capaci
         case "date":
             return holds.Dates()
         case "datetime":
-            return holds.WallTimes(size, zone)
+            return holds.Instants(size, zone) if declared.endswith(IN_UTC) else holds.WallTimes(size, zone)
         case "timestamp":
             return holds.Instants(size, zone, "", *_TIMESTAMP_RANGE)
         case "time":

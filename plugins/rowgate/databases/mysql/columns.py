@@ -1,7 +1,4 @@
-"""How each MySQL type is selected so that it arrives exact, and what it becomes.
-
-connectorx cuts DECIMAL to ten places and fails on zero dates and long TIMEs, so those travel as text.
-"""
+"""How each MySQL type is selected so that its text is exact, and what it becomes."""
 
 from __future__ import annotations
 
@@ -19,7 +16,6 @@ from rowgate.lazy import pl
 
 _BINARY_CHARSET = 63
 _INTEGERS = (FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG, FIELD_TYPE.YEAR)
-_AS_TEXT = "CONVERT({} USING utf8mb4)"  # CAST would give NULL for a value past max_allowed_packet
 _PARSERS: dict[str, Callable[[Any], Any]] = {"integer": int, "unsigned": int, "decimal": Decimal, "float": float}
 
 
@@ -42,33 +38,33 @@ class MysqlField(NamedTuple):
         return MysqlField(*(getattr(packet, name) for name in MysqlField._fields))
 
 
-def select(field: MysqlField, *, is_json: bool = False) -> Selected:
+def select(field: MysqlField, *, is_json: bool = False, is_utc: bool = False) -> Selected:
     code, is_unsigned = field.type_code, bool(field.flags & FLAG.UNSIGNED)
+    number = "{} + 0" if code == FIELD_TYPE.BIT or field.flags & FLAG.ZEROFILL else "{}"
     if (code == FIELD_TYPE.LONGLONG and is_unsigned) or (code == FIELD_TYPE.BIT and field.length == 64):
-        return Selected(types.UNSIGNED, "CAST(CAST({} AS UNSIGNED) AS CHAR)", "String", _digits)
+        return Selected(types.UNSIGNED, number, "String", _digits)
     if code in (*_INTEGERS, FIELD_TYPE.BIT):
-        return Selected(types.INTEGER, "CAST({} AS SIGNED)", "Int64")
+        return Selected(types.INTEGER, number, "Int64")
     if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
         precision = field.length - bool(field.scale) - (not is_unsigned)
-        return Selected(types.decimal(precision, field.scale), "CAST({} + 0 AS CHAR)", "String", _digits)  # no ZEROFILL
+        return Selected(types.decimal(precision, field.scale), number, "String", _digits)
     if code in (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE):
         # The server's own text for a FLOAT keeps six digits.
         return Selected(types.FLOAT, "{} + 0e0", "Float64", _singles if code == FIELD_TYPE.FLOAT else Column)
     if code in (FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP):
-        type = types.TIMESTAMP if code == FIELD_TYPE.TIMESTAMP else types.DATETIME
-        return Selected(type, _AS_TEXT, "String", lambda text: _iso(text, type, field.scale))
+        type = types.TIMESTAMP if code == FIELD_TYPE.TIMESTAMP or is_utc else types.DATETIME
+        return Selected(type, "{}", "String", lambda text: _iso(text, type, field.scale))
     if code in (FIELD_TYPE.DATE, FIELD_TYPE.NEWDATE):
-        return Selected(types.DATE, _AS_TEXT, "String")
+        return Selected(types.DATE, "{}", "String")
     if code == FIELD_TYPE.TIME:
-        return Selected(types.TEXT, _AS_TEXT, "String", lambda text: Column(_without_zero_fraction(text, field.scale)))
+        return Selected(types.TEXT, "{}", "String", lambda text: Column(_without_zero_fraction(text, field.scale)))
     if code == FIELD_TYPE.JSON or is_json:
-        return Selected(types.JSON, _AS_TEXT, "String", _documents)
+        return Selected(types.JSON, "{}", "String", _documents)
     if code == FIELD_TYPE.NULL:
-        return Selected(types.UNKNOWN, _AS_TEXT, "String")
+        return Selected(types.UNKNOWN, "{}", "String")
     if field.charsetnr == _BINARY_CHARSET:
-        return Selected(types.BYTES, "CONVERT({} USING binary)", "Binary")
-    is_plain = code == FIELD_TYPE.VAR_STRING and not field.flags & (FLAG.BINARY | FLAG.ENUM | FLAG.SET)
-    return Selected(types.TEXT, "{}" if is_plain else _AS_TEXT, "String")
+        return Selected(types.BYTES, "{}", "Binary")
+    return Selected(types.TEXT, "{}", "String")
 
 
 def from_text(field: MysqlField, selected: Selected, values: Sequence[Any]) -> Column:

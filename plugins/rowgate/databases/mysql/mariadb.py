@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from rowgate.databases.mysql.columns import MysqlField
+from rowgate.databases.mysql.session import NO_LIMIT
 from rowgate.databases.statement import Statement
-
-_NO_LIMIT = " LIMIT 18446744073709551615"
 
 
 def as_subquery(sql: str, fields: Sequence[MysqlField]) -> tuple[str, str]:
@@ -21,7 +20,7 @@ def as_subquery(sql: str, fields: Sequence[MysqlField]) -> tuple[str, str]:
     if not any(statement.find(*words) for words in (["LIMIT"], ["FETCH"], ["ROWS"])):
         # A LIMIT always keeps the order, but the cursor's filter can then use no index.
         outer = _outer_order(sql[order.start :], fields)
-        sql += "" if outer else _NO_LIMIT
+        sql += "" if outer else f" LIMIT {NO_LIMIT}"
     # The wrapping renames the columns, and a compound query's ORDER BY would no longer find them.
     is_compound = any(statement.find(word) for word in ("UNION", "EXCEPT", "INTERSECT"))
     return f"SELECT * FROM ({sql}) compound" if is_compound else sql, outer

@@ -1,33 +1,24 @@
-"""Reading MySQL or MariaDB: PyMySQL describes the query, and connectorx streams its rows as Arrow."""
+"""Reading MySQL or MariaDB."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from rowgate import limits
 from rowgate.connections import Connection
 from rowgate.data import Type
 from rowgate.data.times import wall_clock
+from rowgate.databases.mysql.capacities import IN_UTC
 from rowgate.databases.mysql.catalog import columns_of
 from rowgate.databases.mysql.columns import MysqlField
 from rowgate.databases.mysql.mariadb import as_subquery
-from rowgate.databases.mysql.session import MysqlSession
+from rowgate.databases.mysql.session import NO_LIMIT, MysqlSession
 from rowgate.databases.server.source import Described, ServerSource
-from rowgate.databases.source import Query, Source, wrap
+from rowgate.databases.source import Query, Source, where
 from rowgate.databases.statement import Statement, Token
 from rowgate.lazy import pl
 
-_STEP_BYTES = 8 * limits.MB
-_LEAST_STEP = 256
-_BATCH_BYTES = 4 * limits.MB
-_SETTINGS = [
-    "SET NAMES utf8mb4",
-    "SET time_zone = '+00:00', net_write_timeout = 3600, sql_select_limit = 18446744073709551615",
-    "SET SESSION TRANSACTION READ ONLY",
-]
 # They change no row, and a subquery may not have them.
 _HINTS = ("HIGH_PRIORITY", "SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_CALC_FOUND_ROWS", "SQL_NO_CACHE")
 
@@ -41,10 +32,12 @@ class MysqlSource(ServerSource):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
-        self._session = MysqlSession(connection, autocommit=True)
-        self._fields: tuple[MysqlField, ...] = ()  # of the query last described
-        self._order = ""
-        self._session.rows(_SETTINGS[-1])
+        self._session = MysqlSession(connection)
+        # Of the query last described.
+        self._fields: tuple[MysqlField, ...] = ()
+        self._unwrapped = self._order = ""
+        self._rows("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        self._rows("START TRANSACTION WITH CONSISTENT SNAPSHOT")
 
     def close(self) -> None:
         self._session.close()
@@ -59,9 +52,13 @@ class MysqlSource(ServerSource):
             sql = sql[: hint.start] + sql[hint.end :]
         limit = Statement(sql, "mysql").find("LIMIT")
         self._rows("SET sql_select_limit = 0")
-        with self._session.explained():
-            self._fields = fields = self._session.results(sql[: limit.start] if limit else sql)[0][0]
-        self._rows(_SETTINGS[1])
+        try:
+            with self._session.explained():
+                self._fields = fields = self._session.results(sql[: limit.start] if limit else sql)[0].fields
+        finally:
+            if self._session.wire.open:
+                self._rows(f"SET sql_select_limit = {NO_LIMIT}")
+        self._unwrapped = sql
         if self._session.is_mariadb:
             sql, self._order = as_subquery(sql, fields)
         elif any(token.keyword == "ROLLUP" for token in statement.tokens):  # MySQL cannot rename its columns
@@ -73,16 +70,17 @@ class MysqlSource(ServerSource):
         if isinstance(value, datetime):
             is_utc = query.zone.key == "UTC" or self._is_beside_timestamp(statement, placeholder)
             value = value.astimezone(UTC) if is_utc else wall_clock(value, query.zone)
-        return str(self._session.escape(value))
+        return self._session.literal(value)
 
     def _is_beside_timestamp(self, statement: Statement, placeholder: Token) -> bool:
         """Whether the time column nearest to a window's bound is a TIMESTAMP, which compares in the session's UTC."""
         names = [token for token in statement.tokens if token.kind in ("word", "quoted")]
         words = [token.name for token in names]
         found = self._session.rows(
-            "SELECT LOWER(column_name), MIN(data_type = 'timestamp') FROM information_schema.columns"
-            " WHERE (table_schema = DATABASE() OR table_schema IN %s) AND table_name IN %s"
-            " AND data_type IN ('date', 'datetime', 'timestamp') GROUP BY 1",
+            "SELECT LOWER(column_name), MIN(data_type = 'timestamp' OR column_comment = %s)"
+            " FROM information_schema.columns WHERE (table_schema = DATABASE() OR table_schema IN %s)"
+            " AND table_name IN %s AND data_type IN ('date', 'datetime', 'timestamp') GROUP BY 1",
+            IN_UTC,
             words,
             words,
         )
@@ -101,45 +99,13 @@ class MysqlSource(ServerSource):
         return f"{column} < '1000-01-01'"
 
     def _frames(self, described: Described, conditions: Sequence[str]) -> Iterator[pl.DataFrame]:
-        sql = wrap(described.sql, len(described.columns), described.listed, conditions) + self._order
-        # A column's width is the most that it may hold, so rows come in steps of a safe size and are then gathered.
-        size = min(
-            max(_STEP_BYTES // sum(field.length + 1 for field in self._fields), _LEAST_STEP), limits.batch_rows()
-        )
-        for batch in _gathered(self._steps(sql, size, described), size):
-            yield pl.DataFrame(batch)
+        if conditions or any(selected.sql != "{}" for selected in described.columns.values()):
+            return self._session.frames(self._wrap(described, described.listed, conditions) + self._order, described)
+        return self._session.frames(self._unwrapped, described)
 
-    def _steps(self, sql: str, size: int, described: Described) -> Iterator[Any]:
-        """Arrow record batches of `size` rows."""
-        if (url := self._session.connectorx_url()) is None:
-            for rows in self._session.stream(sql, size):
-                yield from pl.DataFrame(rows, schema=described.schema, orient="row").to_arrow().to_batches()
-            return
-        import connectorx
-
-        try:
-            yield from connectorx.read_sql(
-                url, sql, return_type="arrow_stream", batch_size=size, pre_execution_query=_SETTINGS
-            )
-        except BaseException as error:
-            if type(error).__name__ not in ("PanicException", "RuntimeError"):  # the first cannot be imported
-                raise
-            refusal = re.search(r"ERROR (\d+) \(\w+\): (.*?) \}", str(error), re.DOTALL)
-            code, text = (int(refusal[1]), refusal[2]) if refusal else (0, "the connection was lost during the read")
-            if "max_allowed_packet" in str(error):
-                code, text = 1153, "a row is longer than the server's max_allowed_packet"
-            raise self._session.failure(code, text) from None
-
-
-def _gathered(steps: Iterator[Any], size: int) -> Iterator[Any]:
-    import pyarrow as pa
-
-    pending, weight, most = [], 0, limits.batch_rows() // size
-    for step in steps:
-        pending.append(step)
-        weight += step.get_total_buffer_size()
-        if len(pending) >= most or weight >= _BATCH_BYTES:
-            yield pa.concat_batches(pending) if len(pending) > 1 else step
-            pending, weight = [], 0
-    if pending:
-        yield pa.concat_batches(pending)
+    def _wrap(self, described: Described, select: str, conditions: Sequence[str]) -> str:
+        if self._session.version >= (8,):
+            return super()._wrap(described, select, conditions)
+        # With no WITH, the columns can be reached only by their own names.
+        names = ", ".join(f"`{field.name.replace('`', '``')}` c{n}" for n, field in enumerate(self._fields))
+        return f"SELECT {select} FROM (SELECT {names} FROM (\n{described.sql}\n) own) _rowgate{where(conditions)}"

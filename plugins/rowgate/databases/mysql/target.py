@@ -24,15 +24,16 @@ from rowgate.databases.server.refusals import Refusal
 from rowgate.databases.server.source import Described
 from rowgate.databases.server.target import Returned, ServerTarget
 from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
-from rowgate.databases.source import wrap
-from rowgate.databases.target import EVERY_ROW, Target, Transaction
+from rowgate.databases.statement import Statement
+from rowgate.databases.target import EVERY_ROW, Target, Transaction, says_ignore
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
-from rowgate.limits import batch_rows, lock_seconds
+from rowgate.limits import lock_seconds
 
 _MODES = {"STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO", "NO_ENGINE_SUBSTITUTION", "ERROR_FOR_DIVISION_BY_ZERO"}
 _UNWANTED_MODES = {"", "NO_BACKSLASH_ESCAPES", "EMPTY_STRING_IS_NULL", "ORACLE", "MAXDB"}
 _INTEGERS = (FIELD_TYPE.TINY, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG)  # other values stay the server's text
+_MOST_WARNINGS = 65535
 
 
 def connect(connection: Connection) -> Target:
@@ -46,13 +47,14 @@ class MysqlTarget(ServerTarget):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
         conversions: dict[Any, Any] = {**encoders, **dict.fromkeys(_INTEGERS, int)}
-        self._session = MysqlSession(connection, autocommit=True, conv=conversions, client_flag=CLIENT.MULTI_STATEMENTS)
+        flags = CLIENT.MULTI_STATEMENTS | CLIENT.LOCAL_FILES
+        self._session = MysqlSession(connection, writes=True, conv=conversions, client_flag=flags)
         modes, self._packet, log = self._session.rows("SELECT @@sql_mode, @@max_allowed_packet, @@binlog_format")[0]
         self.room = min(self.room, self._packet // 2)
         wait = max(math.ceil(lock_seconds()), 1)
         self.rows(
             "SET sql_mode = ?, explicit_defaults_for_timestamp = ON, sql_safe_updates = OFF, completion_type = 0,"
-            " sql_select_limit = 18446744073709551615, innodb_lock_wait_timeout = ?, lock_wait_timeout = ?",
+            f" max_error_count = {_MOST_WARNINGS}, innodb_lock_wait_timeout = ?, lock_wait_timeout = ?",
             ",".join(set(modes.split(",")) - _UNWANTED_MODES | _MODES),
             wait,
             wait,
@@ -61,15 +63,16 @@ class MysqlTarget(ServerTarget):
             self._run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
     def select(self, shape: Shape, slots: Sequence[Slot], condition: str = EVERY_ROW) -> Iterator[Rows]:
-        sql = f"SELECT {self.listed(slot.name for slot in slots)} FROM {self.quote_table(shape.name)}"
+        names, table = [self.quote(slot.name) for slot in slots], self.quote_table(shape.name)
         with self._session.explained():
-            fields = self._session.results(f"{sql} LIMIT 0")[0][0]
-        described = Described(f"{sql} WHERE {condition}", catalog.columns_of(self._session, fields))
-        for rows in self._session.stream(wrap(described.sql, len(slots), described.listed, ()), batch_rows()):
-            yield described.rows(pl.DataFrame(list(map(list, zip(*rows, strict=True))), orient="col"), self.label)
+            fields = self._session.results(f"SELECT {', '.join(names)} FROM {table} LIMIT 0")[0].fields
+        columns = catalog.columns_of(self._session, fields)
+        listed = ", ".join(one.sql.format(name) for name, one in zip(names, columns.values(), strict=True))
+        described = Described(f"SELECT {listed} FROM {table} WHERE {condition}", columns)
+        return (described.rows(frame, self.label) for frame in self._session.frames(described.sql, described))
 
     def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
-        return MysqlTransaction(self, tables)
+        return MysqlTransaction(self, tables, self._session)
 
     def tables(self) -> list[str]:
         return [name for (name,) in self._run("SHOW TABLES")]
@@ -126,6 +129,29 @@ class MysqlTarget(ServerTarget):
                 return refused
         return None
 
+    def _attempt_ignoring(
+        self, sql: str, shape: Shape | None, results: list[Returned], *, is_script: bool = False
+    ) -> Refusal | None:
+        """IGNORE turns every refusal into a warning, and then drops the row or stores another value."""
+        own: list[Returned] = []
+        self._run("SAVEPOINT rowgate_row")
+        for part in [part.text for part in Statement(sql, self.dialect).split()] if is_script else [sql]:
+            refused = self.attempt(part, shape, own)
+            if not refused and (not is_script or says_ignore(Statement(part, self.dialect))):
+                refused = self._ignored_refusal(shape)
+            if refused:
+                self._run("ROLLBACK TO SAVEPOINT rowgate_row")
+                return refused
+        results += own
+        return None
+
+    def _ignored_refusal(self, shape: Shape | None) -> Refusal | None:
+        warnings = self._run("SHOW WARNINGS") if self._session.wire.warnings else []
+        if len(warnings) == _MOST_WARNINGS:
+            return Refusal("it has more warnings than the server lists")
+        found = (refusal(code, text, shape) for level, code, text in warnings if level != "Note")
+        return next((one for one in found if one and one.constraint != "unique"), None)
+
     def _undo_row(self) -> bool:
         """False if DDL among the row's statements has committed some of them."""
         try:
@@ -147,7 +173,7 @@ class MysqlTarget(ServerTarget):
         return capacities.capacity(slot.declared, self.zone, is_mariadb=self._session.is_mariadb)
 
     def _literal(self, value: str | int | None) -> str:
-        return str(self._session.escape(value))
+        return self._session.literal(value)
 
     def _quoted(self, text: pl.Series) -> pl.Series:
         return join("'", text.str.replace_many(["\\", "'", "\0"], ["\\\\", "''", "\\0"]), "'")

@@ -6,7 +6,8 @@ from hashlib import sha256
 
 from rowgate.data import Type
 from rowgate.databases import ledger
-from rowgate.databases.mysql.catalog import MysqlShape
+from rowgate.databases.mysql.catalog import ROW_ID, MysqlShape
+from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.mysql.writer import MysqlWriter
 from rowgate.databases.server.target import ServerTarget
 from rowgate.databases.server.writer import ServerTransaction
@@ -24,8 +25,9 @@ _CANNOT_BE_UNDONE = ("TRUNCATE", "COMMIT", "ROLLBACK", "BEGIN", "START", "LOCK",
 class MysqlTransaction(ServerTransaction):
     _target: ServerTarget
 
-    def __init__(self, target: ServerTarget, tables: Iterable[str]) -> None:
+    def __init__(self, target: ServerTarget, tables: Iterable[str], session: MysqlSession) -> None:
         super().__init__(target, tables)
+        self._session = session
         self._changes: list[str] = []  # what the user's script did to rows
         self._created: list[str] = []
 
@@ -70,7 +72,15 @@ class MysqlTransaction(ServerTransaction):
             self._change(change)
 
     def _writer(self, shape: Shape, merge: Merge | None) -> Writer:
-        return MysqlWriter(self._target, shape, merge)
+        assert isinstance(shape, MysqlShape)
+        return MysqlWriter(self._target, shape, merge, self._session)
+
+    def _without_key(self) -> list[str]:
+        settings = "variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key') AND value = 'ON'"
+        if not self._target.rows(f"SHOW VARIABLES WHERE {settings}"):
+            return []
+        invisible = " INVISIBLE" if self._session.version >= (8, 0, 23) else ""
+        return [f"{ROW_ID} BIGINT UNSIGNED AUTO_INCREMENT{invisible} PRIMARY KEY"]
 
     def _begin(self) -> None:
         self._lock(*self._tables)

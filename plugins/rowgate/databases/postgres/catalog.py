@@ -1,5 +1,6 @@
 """What PostgreSQL says about a table."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rowgate.databases.postgres.session import PostgresSession, literal
@@ -33,18 +34,29 @@ _NAMES = """ARRAY(
 )"""
 _INDEXES = f"""
 SELECT relname, {_NAMES.format(numbers="(indkey::int2[])[0:indnkeyatts - 1]", table="indrelid")},
-    indimmediate AND indisvalid AND indpred IS NULL, indisprimary
+    indimmediate AND indisvalid AND indpred IS NULL, indisprimary,
+    ARRAY(SELECT pg_get_indexdef(indexrelid, part, TRUE) FROM generate_series(1, indnkeyatts) part)
 FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = {{oid}} AND indisunique
 """
 _FULL_NAME = """(
     SELECT nspname || '.' || relname FROM pg_class r, pg_namespace n WHERE n.oid = relnamespace AND r.oid = {}
 )"""
+# A table, its partitions and the tables that inherit from it; or a view and all that it reads.
+BENEATH = """
+WITH RECURSIVE beneath (oid) AS (
+    SELECT {oid}::oid UNION SELECT below FROM beneath, LATERAL (
+        SELECT inhrelid FROM pg_inherits WHERE inhparent = beneath.oid
+        UNION ALL SELECT refobjid FROM pg_rewrite r JOIN pg_depend ON objid = r.oid
+        WHERE ev_class = beneath.oid AND classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass
+    ) link (below)
+)"""
+# The server copies a key to each partition on either side.
 _FOREIGN_KEYS = f"""
-SELECT {_FULL_NAME.format("conrelid")}, {_FULL_NAME.format("confrelid")},
+SELECT {_FULL_NAME.format("conrelid")}, {_FULL_NAME.format("{parent}")},
     {_NAMES.format(numbers="conkey", table="conrelid")}, {_NAMES.format(numbers="confkey", table="confrelid")},
     confdeltype NOT IN ('a', 'r')
 FROM pg_constraint JOIN pg_class c ON c.oid = conrelid
-WHERE contype = 'f' AND {{side}} = {{oid}} AND (conparentid = 0 OR NOT c.relispartition) ORDER BY 1, conname
+WHERE contype = 'f' AND {{condition}} AND (conparentid = 0 OR NOT c.relispartition) ORDER BY 1, conname
 """
 
 
@@ -53,7 +65,8 @@ class PostgresShape(Shape):
     oid: int
     settable: tuple[str, ...]  # the columns that the server does not generate
     takes_copy: bool  # whether COPY does to it what INSERT would
-    rows_are_independent: bool  # whether no second unique index, exclusion or trigger ties one row to another
+    watches_other_rows: bool  # by a trigger or an exclusion constraint
+    index_terms: Mapping[str, Sequence[str]]  # the SQL of each unique index's parts
 
 
 def shape(session: PostgresSession, name: str) -> PostgresShape | None:
@@ -68,18 +81,24 @@ def shape(session: PostgresSession, name: str) -> PostgresShape | None:
     return PostgresShape(
         name=name,
         slots=tuple(Slot(*column) for *column, _ in columns),
-        primary_key=next((tuple(names) for _, names, _, is_primary in indexes if is_primary), ()),
+        primary_key=next((tuple(names) for _, names, _, is_primary, _ in indexes if is_primary), ()),
         indexes={index: tuple(names) for index, names, *_ in indexes},
-        unique_keys=tuple(frozenset(names) for _, names, can_arbitrate, _ in indexes if can_arbitrate),
-        foreign_keys=tuple(foreign_keys(session, "conrelid", oid)),
+        unique_keys=tuple(frozenset(names) for _, names, can_arbitrate, *_ in indexes if can_arbitrate),
+        foreign_keys=tuple(_foreign_keys(session, f"conrelid = {oid}", "confrelid")),
         oid=oid,
         settable=tuple(column for column, *_, is_settable in columns if is_settable),
         takes_copy=takes_copy,
-        rows_are_independent=len(indexes) == 1 and not watches_other_rows,
+        watches_other_rows=watches_other_rows,
+        index_terms={index: terms for index, *_, terms in indexes},
     )
 
 
-def foreign_keys(session: PostgresSession, side: str, oid: int) -> list[ForeignKey]:
-    """Those whose `side`, which is "conrelid" for the child or "confrelid" for the parent, is this table."""
-    found = session.rows(_FOREIGN_KEYS.format(side=side, oid=oid))
+def referring(session: PostgresSession, oid: int) -> list[ForeignKey]:
+    """The keys that point at a table or at one of its partitions."""
+    family = f"SELECT {oid}::oid UNION SELECT relid FROM pg_partition_tree({oid})"
+    return list(dict.fromkeys(_foreign_keys(session, f"confrelid IN ({family})", str(oid))))
+
+
+def _foreign_keys(session: PostgresSession, condition: str, parent: str) -> list[ForeignKey]:
+    found = session.rows(_FOREIGN_KEYS.format(condition=condition, parent=parent))
     return [ForeignKey(child, parent, tuple(own), tuple(its), cascades) for child, parent, own, its, cascades in found]

@@ -24,13 +24,14 @@ class HeldRows:
         for key in self._keys:
             target.rows(f"CREATE INDEX ON {self._held} ({target.listed(key)})")
 
-    def delete(self, condition: str) -> None:
+    def hold(self, condition: str) -> str:
+        """Notes the rows that others refer to, and gives the DELETE of the rest."""
         referred = " OR ".join(self._is_referred(reference, "stored") for reference in self._children)
         self._target.rows(
             f"INSERT INTO {self._held} SELECT {self._columns} FROM {self._table} stored"
-            f" WHERE {condition} AND ({referred or 'FALSE'}); ANALYZE {self._held};"
-            f" DELETE FROM {self._table} stored WHERE {condition} AND NOT ({referred or 'FALSE'})"
+            f" WHERE {condition} AND ({referred}); ANALYZE {self._held}"
         )
+        return f"DELETE FROM {self._table} stored WHERE {condition} AND NOT ({referred})"
 
     def or_else(self, values: Mapping[str, str], insert: str) -> str:
         """PL/pgSQL that overwrites the held row with these values' key, or else runs `insert`."""
@@ -51,9 +52,9 @@ class HeldRows:
         referred = self._is_referred(key, self._held, stays)
         return bool(self._target.rows(f"SELECT 1 FROM {self._held} WHERE {referred} LIMIT 1"))
 
-    def release(self) -> None:
-        """Deletes the held rows that did not come back."""
-        self._target.rows(f"DELETE FROM {self._table} WHERE {self._is_held}")
+    def release(self) -> str:
+        """The DELETE of the held rows that did not come back."""
+        return f"DELETE FROM {self._table} WHERE {self._is_held}"
 
     @property
     def _is_held(self) -> str:

@@ -1,10 +1,13 @@
 """Which of PostgreSQL's errors are about one row, and what they say about it."""
 
+import re
+
 import psycopg
 
 from rowgate.databases.postgres.session import PostgresSession
 from rowgate.databases.server.refusals import Refusal
 from rowgate.databases.shape import Shape
+from rowgate.databases.target import CONFUSED_KEY
 
 # By SQLSTATE or its class: one key twice, bad data, a constraint, a view's check, a size limit, a trigger's RAISE.
 STATES = ("21", "22", "23", "44", "54000", "P0001")
@@ -17,10 +20,22 @@ _CONSTRAINTS = {
     "23505": "unique",
     "23514": "check",
 }
+_OWN = {
+    "spelling": (CONFUSED_KEY, "unique"),
+    "identity": ("its identity column is GENERATED ALWAYS, and the stored row has another value there", ""),
+}
+
+
+def refusing(reason: str, shape: Shape, name: str, stored: str) -> str:
+    """SQL that fails for one of rowgate's own reasons. The `stored` column keeps the planner from trying it early."""
+    position = [slot.name for slot in shape.slots].index(name)
+    return f"concat('rowgate_{reason}_{position}', left({stored}::text, 0))::boolean"
 
 
 def refusal(shape: Shape | None, state: str, message: str, column: str | None, constraint: str | None) -> Refusal:
     """From the primary message alone: DETAIL holds the whole row."""
+    if shape and (own := re.search(rf"boolean\W+rowgate_({'|'.join(_OWN)})_(\d+)", message)):
+        return Refusal(*_OWN[own[1]], shape.slots[int(own[2])].name)
     indexed = shape.indexes.get(constraint or "") if shape else None
     return Refusal(message, _CONSTRAINTS.get(state, ""), indexed[0] if indexed else column)
 

@@ -1,14 +1,21 @@
 """A `postgres` connection with the meaning that PostgresHook gives it, and the server's errors in one line."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import psycopg
+from psycopg import generators, waiting
+from psycopg.pq import ExecStatus, TransactionStatus
 
+from rowgate import limits
 from rowgate.connections import Connection
+from rowgate.databases.server.versions import check_version
 from rowgate.errors import RowgateError, TransientError, database_error
+from rowgate.waiting import CANCEL_SECONDS, SPELL_SECONDS, Silence, check_stop
+
+T = TypeVar("T")
 
 # The extras that PostgresHook keeps for itself. It hands the others to libpq.
 _HOOK_EXTRAS = {"iam", "redshift", "redshift-serverless", "cursor", "cluster-identifier", "workgroup-name"}
@@ -21,6 +28,7 @@ _SETTINGS = (
 )
 # By SQLSTATE: a lost connection, a deadlock, a lack of resources, a lock timeout, a cancel or a shutdown, and I/O.
 _TRANSIENT = ("08", "40", "53", "55P03", "57", "58", "25P03")
+_READ_ONLY = "25006"  # as a server is around a failover
 _LOGIN = "Check the user and the password."
 _TLS = "Check the TLS settings."
 # libpq gives a failed connection no SQLSTATE. These are the causes that a retry cannot mend.
@@ -38,50 +46,153 @@ _CANNOT_CONNECT = {
 }
 
 
+class _Connection(psycopg.Connection[tuple[Any, ...]]):
+    """One whose waits end. It is closed after one that did, and its statement cancelled."""
+
+    label: str
+    _interruption: BaseException | None = None
+
+    def wait(self, gen: Generator[Any, Any, T], *_: Any, **__: Any) -> T:
+        if self._interruption:  # or psycopg's clean-up would raise a lost connection in its place
+            raise self._interruption
+        try:
+            return waiting.wait(self._watched(gen), self.pgconn.socket, interval=SPELL_SECONDS)
+        except BaseException as error:
+            if not isinstance(error, psycopg.Error):
+                self._interruption = error
+                self.abandon()
+            raise
+
+    def abandon(self) -> None:
+        with suppress(psycopg.Error):
+            self.cancel_safe(timeout=CANCEL_SECONDS)
+        self.close()
+
+    def _watched(self, gen: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+        silence = Silence(self.label)
+        try:
+            wanted = next(gen)
+            while True:
+                if ready := (yield wanted):
+                    silence = Silence(self.label)
+                else:
+                    silence.check()
+                wanted = gen.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
 class PostgresSession:
-    def __init__(self, connection: Connection) -> None:
-        self.label = connection.label
+    def __init__(self, connection: Connection, *, writes: bool = False) -> None:
+        self.label, self._writes = connection.label, writes
         if connection.extra.get("iam"):
             raise RowgateError(f"{self.label}: IAM authentication is not supported. Use a password.")
         stated = {"host": connection.host, "port": connection.port, "dbname": connection.schema}
         stated |= {"user": connection.login, "password": connection.password}
-        options: dict[str, Any] = {"application_name": "rowgate", "connect_timeout": 30}
+        options: dict[str, Any] = {"application_name": "rowgate", "connect_timeout": int(limits.connect_seconds())}
         options |= {name: value for name, value in stated.items() if value}
         options |= {name: value for name, value in connection.extra.items() if name not in _HOOK_EXTRAS}
         try:
             settings = psycopg.conninfo.make_conninfo(**options | {"client_encoding": "UTF8"})
-            self.connection = psycopg.connect(settings, autocommit=True, prepare_threshold=None)
+            self.connection = _Connection.connect(settings, autocommit=True, prepare_threshold=None)
         except psycopg.Error as error:
             text = " ".join(str(error).partition("\n")[0].split()).removeprefix("connection failed: ").rstrip(".")
             advice = next((advice for sign, advice in _CANNOT_CONNECT.items() if sign in text), None)
             kind = RowgateError if advice else TransientError
             raise kind(f"{self.label}: {text}. {advice or 'Check the host and the port.'}") from None
+        self.connection.label = self.label
+        try:
+            check_version(self.label, "PostgreSQL", self.connection.info.parameter_status("server_version") or "")
+        except RowgateError:
+            self.close()
+            raise
 
-    def begin(self, characteristics: str, zone: ZoneInfo) -> None:
-        self.rows(f"BEGIN {characteristics}; {_SETTINGS}; SET LOCAL TimeZone = {literal(zone.key)}")
+    @property
+    def has_failed(self) -> bool:
+        """Whether the transaction takes nothing more until it is rolled back."""
+        return self.connection.pgconn.transaction_status == TransactionStatus.INERROR
+
+    def begin(self, characteristics: str) -> None:
+        self.rows(f"BEGIN {characteristics}; {_SETTINGS}")
+
+    def use_zone(self, zone: ZoneInfo) -> None:
+        self.rows(f"SET LOCAL TimeZone = {literal(zone.key)}")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         with self.explained():
             cursor = self.connection.execute(sql.encode())
             return cursor.fetchall() if cursor.description else []
 
+    def changed(self, sql: str) -> int:
+        with self.explained():
+            return self.connection.execute(sql.encode()).rowcount
+
+    def blocks(self, copy: str, most_rows: int) -> Iterator[bytes]:
+        """Whole rows of a COPY TO STDOUT. psycopg's own reader takes several times as long for each.
+
+        Nothing is read ahead. A result that is dropped before its last block ends the session.
+        """
+        connection, libpq = self.connection, self.connection.pgconn
+        with self.explained():
+            libpq.send_query(copy.encode())
+            _check(connection.wait(generators.execute(libpq)))
+            rows, block, next_row = 0, bytearray(), libpq.get_copy_data
+            while True:
+                size, row = next_row(1)
+                if size > 0:
+                    if rows == most_rows or len(block) > limits.BATCH_BYTES:
+                        check_stop()
+                        yield bytes(block)
+                        rows, block = 0, bytearray()
+                    block += row
+                    rows += 1
+                elif size == 0:
+                    connection.wait(_readable())
+                    libpq.consume_input()
+                else:
+                    break
+            _check(connection.wait(generators.fetch_many(libpq)))
+        if rows:
+            yield bytes(block)
+
     @contextmanager
     def explained(self) -> Iterator[None]:
         """Only the primary message is kept: DETAIL and CONTEXT may hold whole rows."""
+        self._abandon_if_busy()
         try:
             yield
         except psycopg.Error as error:
             state = error.sqlstate or ("08" if isinstance(error, psycopg.OperationalError) else "")
             text = error.diag.message_primary or str(error).partition("\n")[0]
-            if state.startswith(_TRANSIENT):
+            if state.startswith(_TRANSIENT) or (self._writes and state == _READ_ONLY):
                 raise database_error(self.label, text, "Try again.", is_transient=True) from None
             if state.startswith("22"):  # the message quotes the value that could not be converted
                 text = text.partition(': "')[0]
             advice = "Check the user's grants." if state == "42501" else "Check the SQL and the table."
+            if state == "55000" and "replica identity" in text:
+                advice = "Give it a primary key, or run ALTER TABLE … REPLICA IDENTITY FULL."
             raise database_error(self.label, text, advice) from None
 
     def close(self) -> None:
+        self._abandon_if_busy()
         self.connection.close()
+
+    def _abandon_if_busy(self) -> None:
+        if self.connection.pgconn.transaction_status == TransactionStatus.ACTIVE:
+            self.connection.abandon()
+
+
+def _readable() -> Generator[Any, Any, None]:
+    while not (yield waiting.Wait.R):
+        continue
+
+
+def _check(results: list[Any]) -> None:
+    for result in results:
+        if result.status == ExecStatus.FATAL_ERROR:
+            error = psycopg.errors.error_from_result(result)
+            raise error if error.sqlstate else psycopg.OperationalError(str(error))
 
 
 def literal(value: object) -> str:

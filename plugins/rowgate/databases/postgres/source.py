@@ -15,8 +15,6 @@ from rowgate.databases.server.source import Described, ServerSource
 from rowgate.databases.source import Query, Source, wrap
 from rowgate.lazy import pl
 
-_BLOCK_BYTES = 16 * limits.MB
-
 
 def connect(connection: Connection) -> Source:
     return PostgresSource(connection)
@@ -28,6 +26,8 @@ class PostgresSource(ServerSource):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
         self._session = PostgresSession(connection)
+        self._session.begin("ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        self._session.rows("SELECT 1; SAVEPOINT rowgate")  # the first query takes the snapshot
 
     def close(self) -> None:
         self._session.close()
@@ -36,9 +36,10 @@ class PostgresSource(ServerSource):
         return self._session.rows(sql)
 
     def _describe(self, query: Query) -> Described:
+        if self._session.has_failed:
+            self._rows("ROLLBACK TO rowgate")
         # In the pipeline's zone, the server itself compares a time that has an offset with one that has none.
-        self._rows("ROLLBACK")
-        self._session.begin("READ ONLY", query.zone)
+        self._session.use_zone(query.zone)
         sql = query.statement(self.dialect).render(lambda placeholder: self._literal(query.value(placeholder)))
         return describe(self._session, sql)
 
@@ -64,19 +65,6 @@ def describe(session: PostgresSession, sql: str) -> Described:
 def frames(session: PostgresSession, described: Described, conditions: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
     # The first column keeps a row of one null from being a blank line.
     sql = wrap(described.sql, len(described.columns), f"NULL, {described.listed}", conditions)
-    for block in _blocks(session, f"COPY ({sql}) TO STDOUT (FORMAT csv)"):
+    most_rows = limits.batch_rows(row_bytes=16 * len(described.columns))
+    for block in session.blocks(f"COPY ({sql}) TO STDOUT (FORMAT csv)", most_rows):
         yield pl.read_csv(block, has_header=False, schema={"": pl.String, **described.schema}).drop("")
-
-
-def _blocks(session: PostgresSession, sql: str) -> Iterator[bytes]:
-    """Whole rows: the server sends each in a message of its own."""
-    most, rows, block = limits.batch_rows(), 0, bytearray()
-    with session.explained(), session.connection.cursor().copy(sql.encode()) as copy:
-        for row in copy:
-            block += row
-            rows += 1
-            if rows == most or len(block) > _BLOCK_BYTES:
-                yield bytes(block)
-                rows, block = 0, bytearray()
-    if rows:
-        yield bytes(block)

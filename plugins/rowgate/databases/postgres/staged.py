@@ -1,12 +1,13 @@
 """The SQL that moves a batch from a temporary table of text into the target."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rowgate.databases.postgres.refusals import CAUGHT
 from rowgate.databases.postgres.session import literal
 from rowgate.databases.shape import Merge
 
 REFUSED = "_rowgate_refused"
+RIVALS = "_rowgate_rivals"
 
 _UNDO = "SQLSTATE 'RG001'"
 _LOOP = f"""
@@ -62,6 +63,30 @@ class Insert:
         """Inserts a row whose key is new. Any other is upserted, to see whether it is refused, and then undone."""
         new = f"{self._into} VALUES ({self._listed}) ON CONFLICT DO NOTHING"
         return f"{new}; IF NOT FOUND THEN {self.of_one()}; RAISE {_UNDO}; END IF"
+
+    def find_rivals(
+        self, table: str, columns: Mapping[str, str], merge: Merge, indexes: Sequence[Sequence[str]], rows: str
+    ) -> str:
+        """Lists the rows of the keys that share a value of these unique indexes, stored or coming, with another key.
+
+        Which of those rows are refused depends on their order. `columns` has the quoted name of each in the table.
+        """
+        key = ", ".join(self.values[name] for name in merge.key)
+        same_key = " AND ".join(f"stored.{columns[name]} = {self.values[name]}" for name in merge.key)
+        coming = (f"{self.values.get(name, f'stored.{quoted}')} AS {quoted}" for name, quoted in columns.items())
+        numbered = f"(SELECT *, dense_rank() OVER (ORDER BY {key}) _key FROM {rows} _row) _row"
+        contested = " UNION ".join(
+            f"SELECT unnest(array_agg(DISTINCT _key)) FROM images WHERE ({listed}) IS NOT NULL"
+            f" GROUP BY {listed} HAVING min(_key) < max(_key)"
+            for listed in map(", ".join, indexes)
+        )
+        return (
+            f"CREATE TEMP TABLE {RIVALS} AS WITH images AS ("
+            f"SELECT _row.position _position, _key, {', '.join(coming)}"
+            f" FROM {numbered} LEFT JOIN {table} stored ON {same_key}"
+            f" UNION ALL SELECT _row.position, _key, stored.* FROM {numbered} JOIN {table} stored ON {same_key}"
+            f") SELECT _position FROM images WHERE _key IN ({contested})"
+        )
 
     def winners(self, merge: Merge, rows: str) -> str:
         """For each key, the row that would have the last word."""

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
 import psycopg
 
 from rowgate.connections import Connection
-from rowgate.data import Rows, Type
+from rowgate.data import Failures, Rows, Type
 from rowgate.data.series import join
 from rowgate.databases.postgres import capacities, catalog
 from rowgate.databases.postgres.columns import fields_of, select
 from rowgate.databases.postgres.refusals import undo
+from rowgate.databases.postgres.sequences import advance_sequences
 from rowgate.databases.postgres.session import ESCAPES, PostgresSession, literal
 from rowgate.databases.postgres.source import describe, frames
 from rowgate.databases.postgres.writer import PostgresWriter
@@ -41,7 +42,8 @@ class PostgresTarget(ServerTarget):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
-        self._session = PostgresSession(connection)
+        self._session = PostgresSession(connection, writes=True)
+        self.filled: dict[str, set[str]] = {}  # the columns of each table that this transaction has given values
         self._spellings_of_tables: dict[str, str] = {}
 
     def select(self, shape: Shape, slots: Sequence[Slot], condition: str = EVERY_ROW) -> Iterator[Rows]:
@@ -66,7 +68,19 @@ class PostgresTarget(ServerTarget):
 
     def referring(self, shape: Shape) -> list[ForeignKey]:
         assert isinstance(shape, catalog.PostgresShape)
-        return catalog.foreign_keys(self._session, "confrelid", shape.oid)
+        return catalog.referring(self._session, shape.oid)
+
+    def execute(
+        self,
+        statement: Statement,
+        rows: Rows,
+        slots: Mapping[int, Slot],
+        returned: Callable[[Rows], None] | None = None,
+        passed_over: Callable[[int], None] | None = None,
+    ) -> Failures:
+        if statement.table and slots:
+            self.filled.setdefault(statement.table, set()).update(slot.name for slot in slots.values())
+        return super().execute(statement, rows, slots, returned, passed_over)
 
     def quote_table(self, name: str) -> str:
         return super().quote_table(self._spellings_of_tables.get(name, name))
@@ -91,10 +105,11 @@ class PostgresTarget(ServerTarget):
             except psycopg.Error as error:
                 return undo(self._session, shape, error)
         while cursor.nextset():
-            if (result := cursor.pgresult) and result.nfields:
+            if result := cursor.pgresult:
                 places = range(result.nfields)
                 rows = [tuple(result.get_value(row, place) for place in places) for row in range(result.ntuples)]
-                results.append(Returned(fields_of(result), rows))
+                results.append(Returned(fields_of(result), rows, result.command_tuples or 0))
+        results.pop()  # the RELEASE
         return None
 
     def _declared(self, type: Type, *, is_key: bool) -> str | None:
@@ -127,6 +142,11 @@ class PostgresTransaction(ServerTransaction):
         super().__init__(target, tables)
         self._session = session
 
+    def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
+        super().create(table, types, merge)
+        if merge is None:  # or a publication FOR ALL TABLES would forbid deleting its rows
+            self._define(f"ALTER TABLE {self._target.quote_table(table)} REPLICA IDENTITY FULL")
+
     def run_script(self, sql: str) -> None:
         script = Statement(sql, "postgres")
         verbs = {part.tokens[0].keyword for part in script.split()} - {"END" if script.find("ATOMIC") else ""}
@@ -136,17 +156,26 @@ class PostgresTransaction(ServerTransaction):
 
     def _writer(self, shape: Shape, merge: Merge | None) -> Writer:
         assert isinstance(shape, catalog.PostgresShape)
-        return PostgresWriter(self._target, shape, merge, self._session)
+        filled = self._target.filled.setdefault(shape.name, set(merge.key if merge else ()))
+        return PostgresWriter(self._target, shape, merge, self._session, filled)
+
+    def _commit(self) -> None:
+        for table, columns in self._target.filled.items():
+            if shape := self._target.shape(table):
+                self._target.notes += advance_sequences(self._target, shape, columns)
+        super()._commit()
 
     def _begin(self) -> None:
         # Each statement must see what the load before this one committed.
-        self._session.begin("ISOLATION LEVEL READ COMMITTED", self._target.zone)
+        self._session.begin("ISOLATION LEVEL READ COMMITTED")
+        self._session.use_zone(self._target.zone)
+        self._target.filled.clear()
         self._session.rows("SET CONSTRAINTS ALL IMMEDIATE")  # a deferred one would fail the commit and name no row
         self._session.rows(f"SET LOCAL lock_timeout = {max(int(lock_seconds() * 1000), 1)}")
         self._lock(*self._tables)
 
     def _end(self, *, is_committed: bool) -> None:
-        if not is_committed:
+        if not (is_committed or self._session.connection.closed):
             self._session.rows("ROLLBACK")
 
     def _try_lock(self, table: str) -> bool:

@@ -8,6 +8,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from io import BytesIO
 
 import psycopg
@@ -15,12 +16,13 @@ import psycopg
 from rowgate.data import Column, Failures
 from rowgate.databases.postgres import staged
 from rowgate.databases.postgres.capacities import from_text
+from rowgate.databases.postgres.cascades import Cascades
 from rowgate.databases.postgres.catalog import PostgresShape
 from rowgate.databases.postgres.held import HeldRows
-from rowgate.databases.postgres.refusals import refusal, undo
+from rowgate.databases.postgres.refusals import refusal, refusing, undo
 from rowgate.databases.postgres.session import PostgresSession
 from rowgate.databases.server.refusals import Refusal, as_failures, sift
-from rowgate.databases.server.target import ServerTarget
+from rowgate.databases.server.target import Returned, ServerTarget
 from rowgate.databases.server.writer import ServerWriter
 from rowgate.databases.shape import ForeignKey, Merge, Slot
 from rowgate.lazy import pl
@@ -33,16 +35,23 @@ class PostgresWriter(ServerWriter):
     shape: PostgresShape
 
     def __init__(
-        self, target: ServerTarget, shape: PostgresShape, merge: Merge | None, session: PostgresSession
+        self,
+        target: ServerTarget,
+        shape: PostgresShape,
+        merge: Merge | None,
+        session: PostgresSession,
+        filled: set[str],
     ) -> None:
+        """It adds the columns that it writes to `filled`."""
         super().__init__(target, shape, merge)
-        self._session = session
+        self._session, self._filled = session, filled
         self._held: HeldRows | None = None
         self._copies: bool | None = None  # whether to try the first way
 
     def write(self, columns: Mapping[Slot, Column]) -> Failures:
         target, shape, merge = self.target, self.shape, self.merge
         frame = pl.DataFrame({slot.name: target.spelled(column, slot) for slot, column in columns.items()})
+        self._filled.update(frame.columns)
         # A statement checks foreign keys at its end, so a row could refer to a later one only within its batch.
         by_row = any(key.is_own for key in shape.foreign_keys) or bool(self._held)
         if self._copies is None:
@@ -54,18 +63,37 @@ class PostgresWriter(ServerWriter):
                 return Failures()
         refusals, insert, rows = self._stage(frame), self._insert(columns), staged.rows(frame.width)
         # Each update of a row leaves a version that every later one must step over until the commit.
-        if merge and shape.rows_are_independent and not by_row and _repeats(frame, merge.key) > _MANY_REPEATS:
-            target.rows(staged.loop(insert.trial(), rows))
-            rows = insert.winners(merge, rows)
+        if merge and not shape.watches_other_rows and not by_row and _repeats(frame, merge.key) > _MANY_REPEATS:
+            rows = self._without_repeats(insert, merge, rows)
         if by_row or target.attempt(insert.of_all(rows), shape, []):
             write = self._held.or_else(insert.values, insert.of_one()) if self._held else insert.of_one()
             target.rows(staged.loop(write, rows))
         refusals |= {row[0]: refusal(shape, *row[1:]) for row in target.rows(f"TABLE {staged.REFUSED}")}
         return as_failures(refusals)
 
+    def _without_repeats(self, insert: staged.Insert, merge: Merge, rows: str) -> str:
+        """Checks every row, and gives the last word on each key, which is all that is left to write."""
+        target, shape = self.target, self.shape
+        others = [terms for name, terms in shape.index_terms.items() if set(shape.indexes[name]) != set(merge.key)]
+        if others:
+            columns = {slot.name: target.quote(slot.name) for slot in shape.slots}
+            target.rows(insert.find_rivals(self._table, columns, merge, others, rows))
+            is_rival = f"position IN (TABLE {staged.RIVALS})"
+            target.rows(staged.loop(insert.of_one(), f"(SELECT * FROM {rows} WHERE {is_rival})"))
+            target.rows(f"DELETE FROM {rows} WHERE {is_rival}; DROP TABLE {staged.RIVALS}")
+        target.rows(staged.loop(insert.trial(), rows))
+        return insert.winners(merge, rows)
+
     def _insert(self, slots: Iterable[Slot]) -> staged.Insert:
         values = {slot.name: from_text(f"_row.c{n}", slot.declared) for n, slot in enumerate(slots)}
-        on_conflict = self._on_conflict(list(values), _DIFFERS)
+        reasons = dict.fromkeys(self._text_key, "spelling")
+        if self.merge:
+            reasons |= {name: "identity" for name in self.merge.updated(values) if name not in self.shape.settable}
+        unchanging = {
+            name: refusing(reason, self.shape, name, f"stored.{self.target.quote(name)}")
+            for name, reason in reasons.items()
+        }
+        on_conflict = self._on_conflict(list(values), _DIFFERS, unchanging)
         if self.merge:
             key = {name: values[name] for name in self.merge.key}
             values |= {name: self._stored_value(name, key) for name in self.shape.lacking(values)}
@@ -92,19 +120,38 @@ class PostgresWriter(ServerWriter):
         session.rows("RELEASE rowgate")
         return None
 
+    def _refuse_cascades(self, condition: str) -> None:
+        """Each DELETE is watched instead."""
+
     def _delete(self, condition: str) -> None:
         delete = f"DELETE FROM {self._table} stored WHERE {condition}"
-        if self._held or self.target.attempt(delete, self.shape, []):
-            self._held = self._held or HeldRows(self.target, self.shape, self._children or ())
-            self._held.delete(condition)
+        if not self._held:
+            before, results = self._cascades.counts(), list[Returned]()
+            if not self.target.attempt(delete, self.shape, results):
+                self._check_cascades(before, results[0].changed)
+                return
+            if restricting := [key for key in self._children or () if not key.cascades]:
+                self._held = HeldRows(self.target, self.shape, restricting)
+        self._run_delete(self._held.hold(condition) if self._held else delete)
 
     def check_children(self) -> None:
         super().check_children()
         if self._held:
-            self._held.release()
+            self._run_delete(self._held.release())
+
+    @cached_property
+    def _cascades(self) -> Cascades:
+        return Cascades(self._session, self.shape)
+
+    def _run_delete(self, sql: str) -> None:
+        self._check_cascades(self._cascades.counts(), self._session.changed(sql))
+
+    def _check_cascades(self, before: dict[int, int], deleted: int) -> None:
+        if child := self._cascades.child_changed(before, deleted):
+            raise self._cascade_error(child)
 
     def _has_orphans(self, key: ForeignKey) -> bool:
-        return bool(self._held and self._held.is_needed(key))
+        return bool(self._held and not key.cascades and self._held.is_needed(key))
 
 
 def _repeats(frame: pl.DataFrame, key: Sequence[str]) -> int:

@@ -80,7 +80,7 @@ class ServerSource(Source):
     def extremes(self, query: Query, column: str, ranges: Sequence[Range] = ()) -> tuple[int, int] | None:
         described = self._described(query)
         select = "MIN({0}), MAX({0})".format(described.alias(column))
-        low, high = self._rows(wrap(described.sql, len(described.columns), select, self._conditions(query, ranges)))[0]
+        low, high = self._rows(self._wrap(described, select, self._conditions(query, ranges)))[0]
         return None if low is None else (int(low), int(high))
 
     @abstractmethod
@@ -99,6 +99,9 @@ class ServerSource(Source):
     @abstractmethod
     def _is_no_time(self, column: str) -> str:
         """The condition on a time column that finds what ISO 8601 cannot spell."""
+
+    def _wrap(self, described: Described, select: str, conditions: Sequence[str]) -> str:
+        return wrap(described.sql, len(described.columns), select, conditions)
 
     def _described(self, query: Query) -> Described:
         if self._last is None or self._last[0] is not query:

@@ -6,7 +6,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -16,24 +15,25 @@ from rowgate.databases.server.capacity import Bytes, Capacity
 from rowgate.databases.server.refusals import Refusal, as_failures, send_in_parts
 from rowgate.databases.shape import Shape, Slot
 from rowgate.databases.statement import Statement, Token
-from rowgate.databases.target import Target
+from rowgate.databases.target import Target, passes_over_repeats, says_ignore
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.lazy import pl
 from rowgate.limits import MB
 
 
 class Returned(NamedTuple):
-    """Rows that a statement gave."""
+    """The rows that a statement gave, and how many it changed."""
 
     fields: tuple[Any, ...]  # equal for results of the same columns
     rows: Sequence[tuple[Any, ...]]
+    changed: int
 
 
 class ServerTarget(Target):
     room = 1 * MB  # for the rows of one statement
 
     def __init__(self, label: str) -> None:
-        self.label = label
+        super().__init__(label)
         self._spellings: dict[Slot, tuple[Column, pl.Series]] = {}
 
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
@@ -59,6 +59,7 @@ class ServerTarget(Target):
         rows: Rows,
         slots: Mapping[int, Slot],
         returned: Callable[[Rows], None] | None = None,
+        passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
         if statement.find(";", "COMMIT"):
             raise ConfigError(f"{self.label}: the query runs in rowgate's transaction. Remove its COMMIT.")
@@ -77,10 +78,24 @@ class ServerTarget(Target):
         start, end = span if span and shape and self._may_join(shape) else (0, len(statement.text))
         texts = join(repeat("", len(rows)), *_pieces(statement, start, end, bound))
 
-        def send_as_one(some: list[str]) -> Refusal | None:
-            return self.attempt(statement.text[:start] + ",".join(some) + statement.text[end:], shape, results)
+        attempt = self._attempt_ignoring if passed_over and says_ignore(statement) else self.attempt
+        is_script, parts = statement.is_script or statement.find("CALL") is not None, len(statement.split())
+        count_repeats = passed_over if passes_over_repeats(statement) else None
 
-        send = send_as_one if start else partial(self._send_each, statement, shape, results)
+        def send(some: list[str]) -> Refusal | None:
+            sql = statement.text[:start] + ",".join(some) + statement.text[end:] if start else ";".join(some)
+            own: list[Returned] = []
+            if refusal := attempt(sql, shape, own, is_script=is_script):
+                return refusal
+            results.extend(result for result in own if result.fields)
+            if count_repeats:
+                changed = [result.changed for result in own]
+                written = (
+                    changed[0] if start else sum(any(changed[n : n + parts]) for n in range(0, len(changed), parts))
+                )
+                count_repeats(len(some) - written)
+            return None
+
         with _without_values(statement):
             refusals = send_in_parts(texts, send, refusals, 0 if self._sends_singly and not start else self.room)
         for fields, alike in groupby(results, lambda result: result.fields):
@@ -90,7 +105,7 @@ class ServerTarget(Target):
 
     # What each dialect supplies.
 
-    _sends_singly: bool  # whether `_send_each` takes only one statement at a time
+    _sends_singly: bool  # whether an attempt takes the statement of only one row
 
     @abstractmethod
     def _run(self, sql: str) -> list[tuple[Any, ...]]: ...
@@ -100,6 +115,12 @@ class ServerTarget(Target):
         self, sql: str, shape: Shape | None, results: list[Returned], *, is_script: bool = False
     ) -> Refusal | None:
         """Runs all of the SQL and adds to `results`, or undoes it and says why the server refused a row of `shape`."""
+
+    def _attempt_ignoring(
+        self, sql: str, shape: Shape | None, results: list[Returned], *, is_script: bool = False
+    ) -> Refusal | None:
+        """For SQL that says IGNORE: what the server would ignore is a refusal, unless it is a repeated key."""
+        return self.attempt(sql, shape, results, is_script=is_script)
 
     @abstractmethod
     def _declared(self, type: Type, *, is_key: bool) -> str | None: ...
@@ -145,12 +166,6 @@ class ServerTarget(Target):
         bare = choose(matches(bare, "^-"), join("(", bare, ")"), bare)  # `1-:n` must not open a comment
         blobs = self._blobs(column.text_of(Kind.BYTES).str.decode("base64").bin.encode("hex"))
         return bare.fill_null(blobs).fill_null(self._quoted(column.text)).fill_null("NULL")
-
-    def _send_each(
-        self, statement: Statement, shape: Shape | None, results: list[Returned], rows: list[str]
-    ) -> Refusal | None:
-        is_script = statement.is_script or statement.find("CALL") is not None
-        return self.attempt(";".join(rows), shape, results, is_script=is_script)
 
 
 def _pieces(statement: Statement, start: int, end: int, bound: Callable[[Token], pl.Series]) -> Iterator[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import groupby
 
 from rowgate.data import Column, Type
@@ -50,6 +51,12 @@ class ServerWriter(Writer):
                 f"{target.label}: {shape.name}.{slot.name} is {slot.declared}, and versions never compare as text. "
                 "Make it a time or a number column, or choose another `version`."
             )
+
+    @cached_property
+    def _text_key(self) -> list[str]:
+        """The parts of the key that a collation may take for equal though they differ."""
+        key = self.merge.key if self.merge else ()
+        return [slot.name for slot in self.shape.slots if slot.name in key and self.target.capacity(slot).is_text]
 
     def conditions(self, matching: Mapping[Slot, Column]) -> Iterator[str]:
         """IN matches no null, so nulls are asked for apart."""

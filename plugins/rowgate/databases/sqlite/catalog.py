@@ -4,7 +4,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from rowgate.databases.shape import ForeignKey, Shape, Slot
-from rowgate.databases.sqlite.values import ROWID
+from rowgate.databases.sqlite.values import ROWID, affinity
 from rowgate.databases.target import Target
 
 SCHEMA = "main."
@@ -38,7 +38,9 @@ def shape(target: Target, table: str) -> Shape | None:
     for name, declared, in_key, not_null, has_default, default, hidden in columns:
         declared = ROWID if in_key and is_rowid else "" if has_any and declared.upper() == "ANY" else declared
         is_required = bool(not_null) and not (has_default or hidden or in_key)
-        slots.append(Slot(name, declared, not not_null, default if has_default else None, is_required, bool(hidden)))
+        is_untyped_key = affinity(declared) == "NONE" and any(name in index for index in indexes.values())
+        default = default if has_default else None
+        slots.append(Slot(name, declared, not not_null, default, is_required, bool(hidden), is_untyped_key))
     keys = {frozenset(indexes[index]) for index, _, is_partial, _ in indexed if not is_partial} | {frozenset(primary)}
     return Shape(
         name=table,

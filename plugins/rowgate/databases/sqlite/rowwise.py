@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress, pairwise
 from operator import length_hint
 from typing import Any, NamedTuple
 
 import apsw
 
 from rowgate.data import Failures
+from rowgate.databases.statement import Statement
+from rowgate.databases.target import CONFUSED_KEY
 from rowgate.lazy import pl
 
 _REFUSALS = (apsw.ConstraintError, apsw.MismatchError, apsw.TooBigError)
@@ -30,8 +32,14 @@ class Executed(NamedTuple):
 
 
 def run_each(
-    connection: apsw.Connection, sql: str, values: Iterator[tuple[Any, ...]], *, is_script: bool = False
+    connection: apsw.Connection,
+    sql: str,
+    values: Iterator[tuple[Any, ...]],
+    *,
+    is_script: bool = False,
+    after_each: Callable[[], None] | None = None,
 ) -> Executed:
+    """`after_each` is called once for each row, refused or not."""
     result, cursor = Executed(Failures(), []), connection.cursor()
     given = list(values)
     pending = iter(given)
@@ -40,18 +48,63 @@ def run_each(
     run = _run_singly if is_script or _needs_savepoints(connection) else _run
     while length_hint(pending):
         try:
-            run(cursor, sql, pending, result)
+            run(cursor, sql, _each_then(pending, after_each) if after_each else pending, result)
         except _REFUSALS as error:
             if in_transaction and not connection.in_transaction:
                 raise apsw.Error(f"{error}, and the table's own ROLLBACK clause ended the whole load") from None
             positions.append(len(given) - length_hint(pending) - 1)
             reasons.append(str(error))
+            if after_each:
+                after_each()
     if positions:
         messages = pl.Series(reasons)
         explanations = {reason: _explain(reason) for reason in set(reasons)}
         parts = (messages.replace_strict({k: v[n] for k, v in explanations.items()}) for n in range(3))
         result.failures.add(pl.Series(positions), *parts)
     return result
+
+
+def run_ignoring(
+    connection: apsw.Connection, statement: Statement, rows: list[tuple[Any, ...]], *, into_table: bool
+) -> tuple[Executed, int]:
+    """For SQL that may leave a row out in silence. Such a row is tried again strictly, to learn why, and undone.
+
+    It also counts the rows that were left out for a repeated key, or by a trigger.
+    """
+    totals, is_script = [connection.total_changes()], statement.is_script
+    # `changes` leaves out what triggers did, so it tells nothing of a view, and knows only a script's last statement.
+    is_direct = into_table and not is_script
+
+    def note_total() -> None:
+        totals.append(totals[-1] + connection.changes() if is_direct else connection.total_changes())
+
+    result = run_each(connection, statement.text, iter(rows), is_script=is_script, after_each=note_total)
+    left_out = (pl.Series(totals).diff(null_behavior="drop") == 0) & result.failures.passed(len(rows))
+    connection.execute("SAVEPOINT rowgate_trial")
+    tried = run_each(connection, _strictly(statement), compress(rows, left_out), is_script=is_script).failures
+    connection.execute("ROLLBACK TO rowgate_trial; RELEASE rowgate_trial")
+    if not tried:
+        return result, int(left_out.sum())
+    broken = tried.among(left_out).frame().filter(pl.col("rule") != "database unique")
+    result.failures.add(*broken.get_columns())
+    return result, int(left_out.sum()) - broken.height
+
+
+def _strictly(statement: Statement) -> str:
+    """The same SQL with OR ABORT, which overrides a table's own ON CONFLICT too."""
+    text = statement.text
+    for before, token in reversed(list(pairwise(statement.tokens))):
+        if (before.keyword, token.keyword) == ("OR", "IGNORE"):
+            text = f"{text[: token.start]}ABORT{text[token.end :]}"
+        elif (before.keyword, token.keyword) == ("INSERT", "INTO"):
+            text = f"{text[: token.start]}OR ABORT {text[token.start :]}"
+    return text
+
+
+def _each_then(pending: Iterator[tuple[Any, ...]], then: Callable[[], None]) -> Iterator[tuple[Any, ...]]:
+    for row in pending:
+        yield row
+        then()
 
 
 def run_joined(
@@ -106,6 +159,8 @@ def _needs_savepoints(connection: apsw.Connection) -> bool:
 @lru_cache
 def _explain(reason: str) -> tuple[str, str, str]:
     """The field, the rule and the message for what SQLite said."""
+    if reason.startswith(CONFUSED_KEY):
+        return reason[len(CONFUSED_KEY) + 2 :], "database unique", f"The database refused the row: {CONFUSED_KEY}."
     constraint = re.match(r"(UNIQUE|NOT NULL|CHECK|FOREIGN KEY) constraint failed", reason)
     column = re.fullmatch(
         r"(?:UNIQUE|NOT NULL) constraint failed: [^.]*\.([^,]+).*|cannot store .* column .*\.(.+)", reason

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
@@ -23,20 +22,23 @@ from rowgate import limits
 from rowgate.data import Failures, Rows, types
 from rowgate.data.times import instant
 from rowgate.databases.sqlite.rowwise import run_each
-from rowgate.databases.sqlite.values import Bound, from_tagged, rows_of, tagged
+from rowgate.databases.sqlite.values import Bound, batches_of, from_tagged, tagged
+from rowgate.databases.target import CONFUSED_KEY
 from rowgate.errors import ConfigError, RowgateError, TransientError, database_error
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
+from rowgate.waiting import check_stop
 
 _TRANSIENT = ("database is locked", "disk is full", "disk I/O error")
 # The page size applies only to a new file, where it makes a load a tenth quicker.
 _SETTINGS = ("PRAGMA page_size = 16384", "PRAGMA foreign_keys = ON", "PRAGMA cache_size = -16384")
+_STEPS_BETWEEN_CHECKS = 1_000_000
 _ADVICE = {
     "database is locked": "Another program is using the file. Try again when it is done.",
     "disk is full": "Free some space and try again.",
     "unable to open": "Check that the path exists and that this user may use it.",
     "not a database": "Check the path.",
-    "readonly database": "Let this user write to the file and its folder.",
+    "readonly database": "Let this user write to the file and its folder, and give the connection no `mode=ro`.",
     "number of bindings": "Write each placeholder as :name, and none in `before`.",
     "generated column": "Leave that field out of the mapping.",
 }
@@ -62,13 +64,19 @@ def open_file(path: Path, flags: int) -> apsw.Connection:
     connection = apsw.Connection(str(path), flags=flags)
     waiting_since = 0.0
 
-    def wait(attempts: int) -> bool:  # in Python, so that Ctrl-C and Airflow's timeout can end the wait
+    # Both handlers are Python, so that Ctrl-C, SIGTERM and Airflow's timeout can end a wait or a long statement.
+    def wait(attempts: int) -> bool:
         nonlocal waiting_since
+        check_stop()
         waiting_since = waiting_since if attempts else time.monotonic()
+        if time.monotonic() - waiting_since >= lock_seconds():
+            # Told to give up, SQLite would keep a page that it wanted to spill, and wait anew for the next.
+            raise apsw.BusyError("database is locked")
         time.sleep(min(0.002 * (attempts + 1), 0.1))
-        return time.monotonic() - waiting_since < lock_seconds()
+        return True
 
     connection.set_busy_handler(wait)
+    connection.set_progress_handler(lambda: bool(check_stop()), _STEPS_BETWEEN_CHECKS)  # type: ignore[func-returns-value]
     return connection
 
 
@@ -85,6 +93,10 @@ def comparable(value: Any, zone: ZoneInfo) -> int | float | None:
     return round(moment.timestamp() * 1e6) if moment else None
 
 
+def _refuse_key(column: Any) -> None:
+    raise apsw.ConstraintError(f"{CONFUSED_KEY}: {column}")
+
+
 def bindable(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat(" ")
@@ -96,10 +108,8 @@ def bindable(value: Any) -> Any:
 class Driver(ABC):
     finds_refused_rows: ClassVar[bool]
 
-    def __init__(self, path: Path, label: str) -> None:
+    def __init__(self, label: str) -> None:
         self._label = label
-        with suppress(OSError):  # opening says what is wrong
-            path.parent.mkdir(parents=True, exist_ok=True)
 
     @abstractmethod
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
@@ -114,6 +124,9 @@ class Driver(ABC):
     @abstractmethod
     def begin(self) -> None: ...
 
+    def commit(self) -> None:
+        self.rows("COMMIT")
+
     @abstractmethod
     def close(self) -> None:
         """Rolls back what is not committed."""
@@ -124,10 +137,14 @@ class RowDriver(Driver):
 
     finds_refused_rows = True
 
-    def __init__(self, path: Path, label: str, zone: ZoneInfo) -> None:
-        super().__init__(path, label)
+    def __init__(self, path: Path, label: str, zone: ZoneInfo, flags: int) -> None:
+        super().__init__(label)
+        with suppress(OSError):  # opening says what is wrong
+            if flags & apsw.SQLITE_OPEN_CREATE:
+                path.parent.mkdir(parents=True, exist_ok=True)
         with explained(label):
-            self.connection = open_file(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
+            self.connection = open_file(path, flags)
+            self.connection.create_scalar_function("rowgate_refuse_key", lambda *one: _refuse_key(one[0]), 1)
             self.connection.create_scalar_function("rowgate_comparable", lambda *one: comparable(one[0], zone), 1)
             self.connection.execute("; ".join(_SETTINGS))
 
@@ -138,8 +155,7 @@ class RowDriver(Driver):
     def select(self, columns: Mapping[str, str], rest: str) -> Iterator[Rows]:
         with explained(self._label):
             cursor = self.connection.execute(f"SELECT {', '.join(columns.values())} {rest}")
-            while some := list(islice(cursor, limits.batch_rows())):
-                yield rows_of(dict.fromkeys(columns, types.UNKNOWN), some)
+            yield from filter(len, batches_of(cursor, dict.fromkeys(columns, types.UNKNOWN)))
 
     def write(self, sql: str, bound: Bound) -> Failures:
         with explained(self._label):
@@ -160,6 +176,16 @@ class RowDriver(Driver):
     def begin(self) -> None:
         self.rows("BEGIN IMMEDIATE")
 
+    def has_readers(self) -> bool:
+        """Waits for any other writer, and then tells whether a reader would hold up a commit. Close it after."""
+        self.rows("BEGIN IMMEDIATE; ROLLBACK")
+        self.connection.set_busy_handler(None)
+        try:
+            self.connection.execute("BEGIN EXCLUSIVE; ROLLBACK")
+        except apsw.BusyError:
+            return True
+        return False
+
     def close(self) -> None:
         self.connection.close(force=True)
 
@@ -173,7 +199,7 @@ class BulkDriver(Driver):
         import adbc_driver_manager
         import adbc_driver_sqlite
 
-        super().__init__(path, label)
+        super().__init__(label)
         self._adbc = adbc_driver_manager
         with self._explained():
             self._database = adbc_driver_sqlite.connect(path.as_uri())
@@ -204,17 +230,26 @@ class BulkDriver(Driver):
         return Failures()
 
     def begin(self) -> None:
-        """It waits in short spells, so that Ctrl-C and Airflow's timeout can end the wait."""
+        self._when_unlocked(*_SETTINGS, "BEGIN IMMEDIATE")
+
+    def commit(self) -> None:
+        self._when_unlocked("COMMIT")
+
+    def _when_unlocked(self, *statements: str) -> None:
+        """Waits in short spells, so that a signal can end the wait.
+
+        No other statement waits. If a reader comes before the first pages are spilled, they stay in memory.
+        """
         deadline = time.monotonic() + lock_seconds()
         while True:
             try:
-                for sql in ("PRAGMA busy_timeout = 50", *_SETTINGS, "BEGIN IMMEDIATE"):
+                for sql in ("PRAGMA busy_timeout = 50", *statements, "PRAGMA busy_timeout = 0"):
                     self.rows(sql)
-                break
+                return
             except TransientError as error:
+                check_stop()
                 if "locked" not in str(error) or time.monotonic() > deadline:
                     raise
-        self.rows(f"PRAGMA busy_timeout = {int(lock_seconds() * 1000)}")
 
     def close(self) -> None:
         self._connection.close()

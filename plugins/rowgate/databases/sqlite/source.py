@@ -4,23 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 import apsw
 
-from rowgate import limits
 from rowgate.connections import Connection
 from rowgate.data import Rows, Type, types
 from rowgate.data.times import wall_clock
 from rowgate.databases.source import Query, Range, Source, between, distinct_names, wrap
 from rowgate.databases.sqlite.session import bindable, comparable, explained, open_file
-from rowgate.databases.sqlite.values import affinity, rows_of
+from rowgate.databases.sqlite.values import affinity, batches_of
 from rowgate.databases.statement import Token
 from rowgate.errors import RowgateError
 
 _TYPES = {"INTEGER": types.INTEGER, "TEXT": types.TEXT, "REAL": types.FLOAT}
-_FIRST_BATCH = 256
 
 
 def connect(connection: Connection) -> Source:
@@ -34,6 +31,7 @@ class SqliteSource(Source):
             raise RowgateError(f"{self._label}: there is no file {path}. Check the path.")
         with explained(self._label):
             self._connection = open_file(path, apsw.SQLITE_OPEN_READONLY)
+            self._connection.execute("BEGIN")  # the first read takes the snapshot, and keeps it
 
     def describe(self, query: Query) -> dict[str, Type]:
         from apsw.ext import query_info  # slow to import, and the target needs this module without it
@@ -50,14 +48,7 @@ class SqliteSource(Source):
         columns = self.describe(query)
         with explained(self._label):
             cursor = self._select(query, "*", ranges) if ranges else self._connection.execute(*self._render(query))
-            size = min(_FIRST_BATCH, limits.batch_rows())
-            while True:
-                rows = list(islice(cursor, size))
-                yield (table := rows_of(columns, rows))
-                if len(rows) < size:
-                    return
-                weight = sum(column.values.estimated_size() for column in table.columns.values())
-                size = limits.batch_rows(row_bytes=int(weight) // size + 40 * len(columns))
+            yield from batches_of(cursor, columns)
 
     def extremes(self, query: Query, column: str, ranges: Sequence[Range] = ()) -> tuple[int, int] | None:
         name = f"c{list(self.describe(query)).index(column)}"

@@ -10,23 +10,33 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import apsw
+
 from rowgate.connections import Connection
 from rowgate.data import Column, Failures, Rows, Type, types
 from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
 from rowgate.databases.source import distinct_names
 from rowgate.databases.sqlite import catalog
-from rowgate.databases.sqlite.rowwise import Executed, run_each, run_joined
+from rowgate.databases.sqlite.rowwise import Executed, run_each, run_ignoring, run_joined
 from rowgate.databases.sqlite.session import BulkDriver, Driver, RowDriver, explained
 from rowgate.databases.sqlite.values import Bound, identity, rows_of, store
 from rowgate.databases.sqlite.writer import SqliteWriter
 from rowgate.databases.statement import Statement
-from rowgate.databases.target import EVERY_ROW, Target, Transaction, Writer
-from rowgate.errors import TransientError
+from rowgate.databases.target import EVERY_ROW, Target, Transaction, Writer, passes_over_repeats
+from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
 
 _DECLARED = {"unknown": "", "integer": "INTEGER", "boolean": "INTEGER", "float": "REAL", "number": "NUMERIC"}
-_MAY_REFUSE = re.compile(r"\b(AS|CHECK|CONFLICT|NULL|REFERENCES|STRICT|TRIGGER|UNIQUE|VIEW|VIRTUAL)\b", re.IGNORECASE)
+_MODES = {
+    "ro": apsw.SQLITE_OPEN_READONLY,
+    "rw": apsw.SQLITE_OPEN_READWRITE,
+    "rwc": apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE,
+}
+_IGNORES = re.compile(r"\bIGNORE\b", re.IGNORECASE)
+_MAY_REFUSE = re.compile(
+    r"\b(AS|CHECK|COLLATE|CONFLICT|NULL|REFERENCES|STRICT|TRIGGER|UNIQUE|VIEW|VIRTUAL)\b", re.IGNORECASE
+)
 _SEES_EACH_ROW = re.compile(r"\b(REFERENCES|ROLLBACK|TRIGGER|VIRTUAL|last_insert_rowid|\w*changes)\b", re.IGNORECASE)
 # Two drivers cannot see each other's locks within one process, so its threads take turns at a file.
 _TURNS: WeakValueDictionary[Path, threading.RLock] = WeakValueDictionary()
@@ -40,7 +50,10 @@ class SqliteTarget(Target):
     dialect = "sqlite"
 
     def __init__(self, connection: Connection) -> None:
-        self.label, self._path = connection.label, connection.path
+        super().__init__(connection.label)
+        self._path, self._mode = connection.path, connection.extra.get("mode", "rwc")
+        if self._mode not in _MODES:
+            raise RowgateError(f'{self.label}: rowgate cannot honour the mode "{self._mode}". Use ro, rw or rwc.')
         self._driver: Driver | None = None
         self._turn, self._has_turn = _TURNS.setdefault(self._path.resolve(), threading.RLock()), False
 
@@ -50,7 +63,7 @@ class SqliteTarget(Target):
             if not (self._has_turn or self._turn.acquire(timeout=lock_seconds())):
                 raise TransientError(f"{self.label}: another thread is loading it. Try again when that is done.")
             self._has_turn = True
-            self._driver = RowDriver(self._path, self.label, self.zone)
+            self._driver = RowDriver(self._path, self.label, self.zone, _MODES[self._mode])
         return self._driver
 
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
@@ -61,10 +74,13 @@ class SqliteTarget(Target):
         return self.driver.select(columns, f"FROM {self.quote(shape.name)} WHERE {condition}")
 
     def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
-        if by_writers and not self.may_refuse(tables):
-            self.driver.begin()  # waits for a writer in this very process, whose lock ADBC would not see
-            self.driver.close()
-            self._driver = BulkDriver(self._path, self.label)
+        if self._mode == "ro":
+            raise RowgateError(f"{self.label} is read-only. To write to it, remove its `mode=ro`.")
+        if by_writers and not self.may_refuse(tables) and isinstance(driver := self.driver, RowDriver):
+            # ADBC would not see a lock that this very process holds, and cannot wait for a reader in mid-write.
+            has_readers = driver.has_readers()
+            driver.close()
+            self._driver = None if has_readers else BulkDriver(self._path, self.label)
         return SqliteTransaction(self, tables)
 
     def tables(self) -> list[str]:
@@ -91,7 +107,7 @@ class SqliteTarget(Target):
         return store(column, slot.declared).misfits
 
     def identity(self, column: Column, slot: Slot) -> pl.Series:
-        return identity(column, slot.declared)
+        return identity(column, slot)
 
     def execute(
         self,
@@ -99,15 +115,26 @@ class SqliteTarget(Target):
         rows: Rows,
         slots: Mapping[int, Slot],
         returned: Callable[[Rows], None] | None = None,
+        passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
         bound, driver = Bound(), self.driver
         assert isinstance(driver, RowDriver)
         declared = {start: slot.declared for start, slot in slots.items()}
         sql = statement.render(lambda token: bound.add(rows.field(token.name), declared.get(token.start, "")))
+        rendered = Statement(sql, self.dialect)
+        schema = catalog.definitions(self, statement.table) if statement.table else []
+        # A table's own ON CONFLICT IGNORE, or a trigger's RAISE(IGNORE), drops rows as well.
+        table_ignores = any(map(_IGNORES.search, schema)) and not statement.find("DO", "UPDATE")
         with explained(self.label):
-            result = self._joined(driver, Statement(sql, self.dialect), bound) or run_each(
-                driver.connection, sql, bound.rows(len(rows)), is_script=statement.is_script
-            )
+            if passed_over and (passes_over_repeats(statement) or table_ignores):
+                into_table = any(text.startswith("CREATE TABLE") for text in schema)
+                values = list(bound.rows(len(rows)))
+                result, repeats = run_ignoring(driver.connection, rendered, values, into_table=into_table)
+                passed_over(repeats)
+            else:
+                result = self._joined(driver, rendered, bound, schema) or run_each(
+                    driver.connection, sql, bound.rows(len(rows)), is_script=statement.is_script
+                )
         if returned:
             for names, alike in groupby(result.returned, lambda part: part.names):
                 columns = dict.fromkeys(distinct_names((name, None) for name in names), types.UNKNOWN)
@@ -138,12 +165,11 @@ class SqliteTarget(Target):
                 return True
         return False
 
-    def _joined(self, driver: RowDriver, insert: Statement, bound: Bound) -> Executed | None:
+    def _joined(self, driver: RowDriver, insert: Statement, bound: Bound, schema: list[str]) -> Executed | None:
         """None unless one INSERT of many rows did just what many of one row would."""
         span = insert.row_of_values
         if not span or not insert.find("RETURNING") or not bound.parts or not len(bound.parts[0]):
             return None
-        schema = catalog.definitions(self, str(insert.table))
         if not schema or any(map(_SEES_EACH_ROW.search, [*schema, insert.text])):
             return None
         parts = insert.text[: span[0]], insert.text[span[0] : span[1]], insert.text[span[1] :]
@@ -169,6 +195,9 @@ class SqliteTransaction(Transaction):
         target.driver.begin()
         if not target.driver.finds_refused_rows and target.may_refuse(self._merges):
             raise TransientError(f"{target.label}: a table was altered while this load waited for it. Try again.")
+
+    def _commit(self) -> None:
+        self._target.driver.commit()
 
     def _end(self, *, is_committed: bool) -> None:
         self._target.close()

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import marshal
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from rowgate.data import Column, Kind, Rows, Type, types
 from rowgate.data.digits import PLAIN_NUMBER, survives_double
 from rowgate.data.numbers import exact_numbers
 from rowgate.data.series import choose, join, matches, repeat
+from rowgate.databases.shape import Slot
 from rowgate.lazy import pl
+from rowgate.limits import BATCH_BYTES, batch_rows
+from rowgate.waiting import check_stop
 
 ROWID = "INTEGER PRIMARY KEY"
 
+_WEIGHED_AT_ONCE = 16
 _TEXT_TAKEN_FOR_A_NUMBER = r"(?-u)^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
 _AFFINITIES = {"INT": "INTEGER", "CHAR": "TEXT", "CLOB": "TEXT", "TEXT": "TEXT", "BLOB": "NONE"}
 _AFFINITIES |= {"REAL": "REAL", "FLOA": "REAL", "DOUB": "REAL"}
@@ -62,26 +68,54 @@ def store(column: Column, declared: str) -> Stored:
 class Bound:
     """The parameters of one statement. A column of mixed kinds takes one for each storage class."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_numbered: bool = False) -> None:
+        """With numbers, the SQL of a value may stand in several places."""
+        self._is_numbered = is_numbered
         self.parts: list[pl.Series] = []
 
     def add(self, column: Column, declared: str) -> str:
         parts = store(column, declared).parts
+        marks = [
+            f"?{n + 1}" if self._is_numbered else "?" for n in range(len(self.parts), len(self.parts) + len(parts))
+        ]
         self.parts += [part.alias(str(n)) for n, part in enumerate(parts, len(self.parts))]
-        return "?" if len(parts) == 1 else f"coalesce({', '.join('?' * len(parts))})"
+        return marks[0] if len(parts) == 1 else f"coalesce({', '.join(marks)})"
 
     def rows(self, height: int) -> Iterator[tuple[Any, ...]]:
         """`height` counts the rows of a statement that binds nothing."""
         return zip(*(part.to_list() for part in self.parts), strict=True) if self.parts else iter([()] * height)
 
 
-def identity(column: Column, declared: str) -> pl.Series:
+def identity(column: Column, slot: Slot) -> pl.Series:
     """The text of each value, marked with its storage class where the column may hold another with that text."""
-    texts = []
-    for part in store(column, declared).parts:
-        text, is_usual = Column(part).text, affinity(declared) == "TEXT" or part.dtype.is_numeric()
+    texts, is_one_class = [], slot.is_untyped_key or affinity(slot.declared) == "TEXT"
+    for part in store(column, slot.declared).parts:
+        text, is_usual = Column(part).text, is_one_class or part.dtype.is_numeric()
         texts.append(join("\0", text) if part.dtype == pl.Binary else text if is_usual else join("'", text))
     return texts[0] if len(texts) == 1 else pl.select(pl.coalesce(texts)).to_series()
+
+
+def twin(value: str) -> str:
+    """SQL for the number that a text spells, or the text of a number. It is null for any other value."""
+    number, whole = f"CAST({value} AS NUMERIC)", f"CAST({value} AS INTEGER)"
+    return (
+        f"CASE typeof({value}) WHEN 'text' THEN iif(CAST({number} AS TEXT) = {value}, {number}, NULL)"
+        f" WHEN 'blob' THEN NULL ELSE CAST(iif({value} = {whole}, {whole}, {value}) AS TEXT) END"
+    )
+
+
+def batches_of(cursor: Iterator[tuple[Any, ...]], columns: dict[str, Type]) -> Iterator[Rows]:
+    """At least one, each within the limits of rows and of bytes."""
+    most, rows, weight, is_first = batch_rows(row_bytes=40 * len(columns)), list[tuple[Any, ...]](), 0, True
+    while some := list(islice(cursor, min(_WEIGHED_AT_ONCE, most - len(rows)))):
+        rows += some
+        weight += len(marshal.dumps(some, 2))  # the quickest way to the size of all their values
+        if len(rows) == most or weight > BATCH_BYTES:
+            check_stop()
+            yield rows_of(columns, rows)
+            rows, weight, is_first = [], 0, False
+    if rows or is_first:
+        yield rows_of(columns, rows)
 
 
 def rows_of(columns: dict[str, Type], rows: Sequence[tuple[Any, ...]]) -> Rows:

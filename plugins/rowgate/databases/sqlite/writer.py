@@ -7,28 +7,46 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from rowgate.data import Column, Counts, Failures
 from rowgate.databases.shape import Merge, Shape, Slot
 from rowgate.databases.sqlite.session import Driver
-from rowgate.databases.sqlite.values import Bound
+from rowgate.databases.sqlite.values import Bound, affinity, store, twin
 from rowgate.databases.target import Target, Writer
+from rowgate.errors import RowgateError
+from rowgate.lazy import pl
 
 
 class SqliteWriter(Writer):
     def __init__(self, target: Target, shape: Shape, merge: Merge | None, driver: Driver) -> None:
         super().__init__(target, shape, merge)
         self._driver = driver
+        key = [slot for slot in shape.slots if merge and slot.name in merge.key]
+        # For each part of the key that has no type: whether it holds texts, and whether it holds numbers.
+        self._holds = {slot: self._classes_in(slot) for slot in key if slot.is_untyped_key}
+        if any(len(classes) > 1 for classes in self._holds.values()):
+            self._refuse_twins(key)
 
     def write(self, columns: Mapping[Slot, Column]) -> Failures:
-        bound, names = Bound(), [slot.name for slot in columns]
-        values = [bound.add(column, slot.declared) for slot, column in columns.items()]
+        bound, names, quote = Bound(is_numbered=True), [slot.name for slot in columns], self.target.quote
         key = {slot: column for slot, column in columns.items() if self.merge and slot.name in self.merge.key}
+        given = {slot: bound.add(column, slot.declared) for slot, column in columns.items()}
+        for slot, classes in self._holds.items():
+            classes |= {_class_of(part) for part in store(columns[slot], slot.declared).parts} - {""}
+        if any(len(classes) > 1 for classes in self._holds.values()):
+            held = self._either_spelling({slot: given[slot] for slot in key})
+            for slot in self._holds:  # the stored row keeps its own spelling of the key
+                given[slot] = f"coalesce((SELECT {quote(slot.name)} {held}), {given[slot]})"
         lacking = self.shape.lacking(names) if key else []
-        for name in lacking:
-            values.append(self._stored_value(name, {s.name: bound.add(one, s.declared) for s, one in key.items()}))
+        values = [*given.values(), *(self._stored_value(name, {s.name: given[s] for s in key}) for name in lacking)]
+        # Only a table that may refuse rows can have a collation.
+        unchanging = {
+            slot.name: "rowgate_refuse_key('{}')".format(slot.name.replace("'", "''"))
+            for slot in key
+            if self._driver.finds_refused_rows
+        }
         # OR ABORT overrides a table's own ON CONFLICT, which could drop a row unseen. Where no row can be refused,
         # OR FAIL spares SQLite the journal of each statement.
         sql = (
             f"INSERT OR {'ABORT' if self._driver.finds_refused_rows else 'FAIL'} INTO {self._table} AS stored "
             f"({self.target.listed(names + lacking)}) VALUES ({', '.join(values)})"
-            f"{self._on_conflict(names, '{} IS NOT {} COLLATE BINARY', 'rowgate_comparable({})')}"
+            f"{self._on_conflict(names, '{} IS NOT {} COLLATE BINARY', unchanging, 'rowgate_comparable({})')}"
         )
         return self._driver.write(sql, bound)
 
@@ -65,6 +83,11 @@ class SqliteWriter(Writer):
         run("DROP TABLE IF EXISTS temp._rowgate_values")
         run(f"CREATE TEMP TABLE _rowgate_values AS SELECT {listed} FROM {self._table} LIMIT 0")
         self._driver.write(f"INSERT INTO _rowgate_values VALUES ({values})", bound)
+        for slot in matching:
+            if affinity(slot.declared) == "NONE":  # where 1 and "1" are the same only if both are asked for
+                other = twin(own := self.target.quote(slot.name))
+                twins = ", ".join(other if name == own else name for name in names)
+                run(f"INSERT INTO _rowgate_values SELECT {twins} FROM _rowgate_values WHERE {other} NOT NULL")
         if not any(column.absent.any() for column in matching.values()):
             yield f"({listed}) IN _rowgate_values"
             return
@@ -76,3 +99,36 @@ class SqliteWriter(Writer):
         self.target.rows("PRAGMA defer_foreign_keys = ON")
         self.target.rows(f"DELETE FROM {self._table} WHERE {condition}")
         self.target.rows("PRAGMA defer_foreign_keys = OFF")
+
+    def _classes_in(self, slot: Slot) -> set[str]:
+        """Numbers sort before texts, and texts before blobs."""
+        name = self.target.quote(slot.name)
+        ranges = {"number": f"{name} < ''", "text": f"{name} >= '' AND {name} < x''"}
+        return {
+            kind for kind, sql in ranges.items() if self.target.rows(f"SELECT 1 FROM {self._table} WHERE {sql} LIMIT 1")
+        }
+
+    def _either_spelling(self, key: Mapping[Slot, str]) -> str:
+        """The FROM and WHERE of the stored rows with this key, where a number and its text are the same."""
+        same = (
+            f"held.{self.target.quote(slot.name)} IN ({value}{f', {twin(value)}' if slot in self._holds else ''})"
+            for slot, value in key.items()
+        )
+        return f"FROM {self._table} held WHERE {' AND '.join(same)}"
+
+    def _refuse_twins(self, key: Sequence[Slot]) -> None:
+        own = {slot: f"own.{self.target.quote(slot.name)}" for slot in key}
+        if self.target.rows(
+            f"SELECT 1 FROM {self._table} own WHERE (SELECT count(*) {self._either_spelling(own)}) > 1 LIMIT 1"
+        ):
+            names = ", ".join(slot.name for slot in key)
+            raise RowgateError(
+                f"{self.target.label}: {self.shape.name} holds a key ({names}) twice, as a number and as text, like 1 "
+                'and "1". Delete the outdated row of each pair, or empty the table and run with --full.'
+            )
+
+
+def _class_of(part: pl.Series) -> str:
+    if part.null_count() == len(part) or part.dtype == pl.Binary:
+        return ""
+    return "text" if part.dtype == pl.String else "number"
