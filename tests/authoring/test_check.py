@@ -121,13 +121,13 @@ def test_slow_fields_and_a_doubling_append_are_pointed_out(project):
     project.config("""
         source: {connection: unknown, query: SELECT * FROM t}
         map:
-          mapping: {quick: {expr: a + 1}, slow: {expr: "$reduce(b, function($x, $y) { $x + $y })"}}
+          mapping: {quick: {expr: utc()}, slow: {expr: "$reduce(b, function($x, $y) { $x + $y })"}}
         load: {database: out.db, table: t, mode: append}
     """)
     result = project.cli("check")
     assert result.exit == 0
     assert "row by row, which is many times slower: slow." in result.stdout
-    assert "each new run appends all of its rows" in result.stdout
+    assert "each run appends all of them" in result.stdout
 
 
 def test_connect_tries_each_end_and_changes_nothing(project, mysql, smtp):

@@ -35,16 +35,19 @@ def test_rows_are_numbered_within_their_file(project):
 
 
 @pytest.mark.parametrize("file", ["inbox/*.csv", "inbox/a.csv"])
-def test_a_changed_file_is_not_appended_again_unless_asked(project, file):
+def test_a_file_adds_only_its_new_lines_and_fails_if_it_has_lost_some(project, file):
     configure(project, "mode: append", file)
     drop(project, "a.csv", "n\n1\n")
     project.run("--run-id", "first")
     assert project.run().counts == (0, 0, 0)
-    assert project.run("--file", project.folder / "inbox/a.csv").counts == (0, 0, 0)
-    drop(project, "a.csv", "n\n1\n2\n")
-    assert "has changed since the run first" in project.run().error
-    assert project.run("--again").counts == (2, 2, 0)
-    assert project.rows("SELECT count(*) FROM t") == [(3,)]
+    assert project.run("--file", project.folder / "inbox/a.csv").counts == (1, 0, 0)
+    drop(project, "a.csv", "n\n1\n2\n1\n")
+    assert project.run().counts == (3, 2, 0)
+    drop(project, "a.csv", "n\n1\n2\n3\n", age=-1)
+    assert "1 of the rows that were appended" in project.run().error
+    assert project.run("--again").counts == (3, 3, 0)
+    assert project.run("--full").counts == (3, 0, 0)
+    assert project.rows("SELECT count(*) FROM t") == [(6,)]
 
 
 def test_widening_a_pattern_appends_no_file_twice(project):
@@ -106,11 +109,11 @@ def test_a_file_leaves_alone_the_columns_that_only_another_file_has(project):
     assert project.rows("SELECT a, b FROM t") == [("x", "y")]
 
 
-def test_renaming_a_file_or_respelling_the_table_appends_nothing_but_a_new_twin_does(project):
+def test_renaming_a_file_or_respelling_the_table_appends_nothing_and_nor_does_a_twin(project):
     configure(project, "mode: append")
     drop(project, "a.csv", "n\n1\n")
     project.run()
     (project.folder / "inbox/a.csv").rename(project.folder / "inbox/monday.csv")
     assert project.run("--set", "load.table=T").counts == (0, 0, 0)
     drop(project, "tuesday.csv", "n\n1\n", age=-86400)
-    assert project.run().counts == (1, 1, 0)
+    assert project.run().counts == (0, 0, 0)

@@ -34,16 +34,17 @@ def change_first_row(project):
     )
 
 
-def test_each_step_of_a_committed_run_gives_the_recorded_counts_and_changes_nothing(project):
+def test_each_step_of_a_committed_run_changes_nothing_and_announces_nothing(project):
     configure(project, "mode: append")
     read = by_task.query("daily")
     mapped = tasks.transform(tasks.validate(read), "map")
     assert load(mapped) == (3, 2, 1)
     tasks.cleanup("pipeline", "daily")
     change_first_row(project)
-    assert load(mapped) == load(tasks.transform(tasks.validate(read), "map")) == load(stage("daily")) == (3, 2, 1)
+    assert load(mapped) == load(tasks.transform(tasks.validate(read), "map")) == load(stage("daily")) == (0, 0, 0)
+    assert not tasks.load([mapped])["is_new"]
     assert project.rows("SELECT v FROM t") == [("old",), ("old",)]
-    assert len(RunFolder.find("pipeline", "daily")[0].rejects.read_text().splitlines()) == 1
+    assert len(RunFolder.find("pipeline", "daily")[-1].rejects.read_text().splitlines()) == 1
 
 
 def test_clearing_a_whole_upsert_reads_again_and_keeps_the_first_rejects(project):
@@ -109,9 +110,7 @@ def test_two_runs_that_staged_one_file_append_it_once(project):
     first, twin = stage(), stage()
     project.write("inbox/b.csv", "n\n2\n")
     wider = stage()
-    assert [load(first), load(twin)] == [(1, 1, 0), (0, 0, 0)]
-    with pytest.raises(StaleReadError, match=r"has appended inbox/a\.csv"):
-        load(wider)
+    assert [load(first), load(twin), load(wider)] == [(1, 1, 0), (1, 0, 0), (2, 1, 0)]
 
 
 def test_a_table_dropped_after_the_read_is_not_refilled_with_only_the_changes(project):

@@ -24,7 +24,7 @@ def test_json_has_the_fixed_fields_and_the_rejects_keep_the_row_as_read(people):
     run = people.run("--run-id", "first")
     assert set(run.summary) == {
         *("pipeline", "run_id", "status", "error", "notes", "tables", "target", "mailed", "report", "rejects"),
-        *("read", "loaded", "rejected", "skipped", "inserted", "updated", "deleted"),
+        *("read", "loaded", "rejected", "skipped", "inserted", "updated", "deleted", "warned"),
     }
     assert (run.exit, run.summary["run_id"], run.summary["status"], run.counts) == (0, "first", "success", (3, 2, 1))
     assert run.rejects == [

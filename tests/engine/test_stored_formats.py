@@ -42,5 +42,5 @@ def test_the_workbook_can_still_be_sent_back(stock):
 
 
 def test_a_later_format_is_refused_by_name(stock):
-    stock.sql("UPDATE _rowgate_runs SET format = 2", "stock/out.db")
+    stock.sql("UPDATE _rowgate_runs SET format = 3", "stock/out.db")
     assert "written by a newer rowgate" in stock.cli("run", "stock").stderr

@@ -144,18 +144,19 @@ def test_short_windows_across_a_clock_change_append_each_row_once(project, day):
     assert ids(project) == list(range(12))
 
 
-def test_an_appended_window_is_skipped_and_an_overlap_names_the_earlier_run(project):
+def test_an_appended_window_adds_nothing_twice_and_an_unclear_overlap_names_the_earlier_run(project):
     project.config(WINDOWED.format(zone="UTC"))
     add(project, (1, "2025-03-01T23:59:59"), (2, "2025-03-02"))
     day = ["--from", "2025-03-01", "--to", "2025-03-02"]
     assert project.run(*day, "--run-id", "first").counts == (1, 1, 0)
-    assert project.run(*day).counts == (0, 0, 0)
-    assert project.run(*day, "--run-id", "first").counts == (1, 1, 0)
-    for arguments in (["--from", "2025-03-01T12:00", "--to", "2025-03-03"], ["--full"]):
-        assert "the run first" in project.run(*arguments).error
-    assert ids(project) == [1]
+    assert project.run(*day).counts == project.run(*day, "--run-id", "first").counts == (1, 0, 0)
+    assert project.run("--from", "2025-03-01T12:00", "--to", "2025-03-03").counts == (2, 1, 0)
+    assert project.run("--full").counts == (2, 0, 0)
+    add(project, (3, "2025-03-01T13:00"))
+    assert "the run first" in project.run("--from", "2025-03-01T12:00", "--to", "2025-03-02").error
+    assert ids(project) == [1, 2]
     project.run("--full", "--again")
-    assert ids(project) == [1, 1, 2]
+    assert ids(project) == [1, 1, 2, 2, 3]
 
 
 def test_a_windowed_run_with_no_interval_takes_the_last_whole_one(project):

@@ -87,11 +87,8 @@ def _compile(config: Config, diagnosis: Diagnosis) -> Pipeline:
 def _notes(table: Table) -> Iterator[str]:
     if fields := table.steps.row_by_row:
         yield f"These run row by row, which is many times slower: {', '.join(fields)}."
-    if not table.mode.may_repeat and table.query and not table.is_windowed:
-        yield (
-            "The query has no window, so each new run appends all of its rows again. "
-            "To add each row once, give load a `key`, or use :window_start and :window_end."
-        )
+    if not table.mode.may_repeat and table.query and not table.is_windowed and table.steps.volatile:
+        yield "The query has no window and its rows take the time of the run, so each run appends all of them."
 
 
 def _line(problem: str) -> float:

@@ -11,10 +11,11 @@ from rowgate.databases import Query, open_source, open_target
 from rowgate.engine.chain import Stream
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.read import checked_columns
+from rowgate.engine.source_file import read_source_file
 from rowgate.engine.table import Table
 from rowgate.engine.window import ALL_TIME, WINDOW_NAMES, dated_paths
 from rowgate.errors import RowgateError
-from rowgate.files import format_of, has_header, read_file
+from rowgate.files import format_of, has_header
 
 
 def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager[None]]) -> list[str]:
@@ -63,7 +64,7 @@ def _file(table: Table) -> tuple[Chunk | None, str]:
     name, wanted = names[-1], lineage.columns(optional=False)
     inbox.version(name)
     with storage.explained(name), inbox.path(name).open("rb") as stream:
-        chunk = next(read_file(stream, name, source, wanted, lineage.columns(optional=True)), None)
+        chunk = next(read_source_file(table, stream, name), None)
     if chunk is None:
         return None, f"{name} holds no record, so its fields were not checked."
     lineage.check_mask(chunk.table.columns)
@@ -83,4 +84,6 @@ def _target(table: Table, columns: dict[str, Type], values: dict[str, object]) -
                 f"{connection.label}: cannot write {connection.path}. Check the path and its permissions."
             )
     with open_target(connection) as target:
-        yield from table.mode(target, load, values).rehearse(columns) or [f"The target, {connection.label}, is ready."]
+        yield from table.mode(target, load, values, table.fields_of_rejected).rehearse(columns) or [
+            f"The target, {connection.label}, is ready."
+        ]

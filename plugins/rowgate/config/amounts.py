@@ -1,5 +1,6 @@
 """Lengths of time, and numbers of rows, as a config writes them."""
 
+import math
 import re
 from datetime import timedelta
 from decimal import Decimal
@@ -17,10 +18,17 @@ def duration(value: Any) -> timedelta:
 
 
 class Allowance(NamedTuple):
-    """How many rows may be rejected: a count, or a percentage of those read."""
+    """A number of rows: a count, or a percentage of some whole."""
 
     amount: Decimal
     is_share: bool
+
+    def of(self, whole: int) -> int:
+        """The least number of rows that reaches it."""
+        return math.ceil(self.amount * whole / 100 if self.is_share else self.amount)
+
+    def is_passed_by(self, count: int, whole: int) -> bool:
+        return count > (self.amount * whole / 100 if self.is_share else self.amount)
 
     def __str__(self) -> str:
         return f"{self.amount}%" if self.is_share else str(self.amount)

@@ -1,11 +1,11 @@
 """The `source` section."""
 
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from rowgate.config.amounts import duration
+from rowgate.config.amounts import Allowance, allowance, duration
 from rowgate.config.files import FileOptions
 from rowgate.config.section import Section
 
@@ -31,9 +31,15 @@ class SourceSection(FileOptions):
     lookback: Annotated[timedelta | int, PlainValidator(_lookback, str | int)] | None = Field(
         None, description="How far before the saved cursor to read again: 15m, or 1000 ids, by default."
     )
+    start: str | None = Field(None, description="With a cursor: the time or id at which the first run begins.")
     file: str | None = Field(None, min_length=1, description="A path, a pattern or an object-store URL.")
+    files: Literal["deliveries", "parts"] | None = Field(
+        None, description="Whether each file of a pattern stands by itself, or the files make one delivery."
+    )
     skip_if: str | None = Field(None, description="A JSONata test for rows to leave out on purpose.")
-    min_rows: int = Field(0, ge=0, description="Fail a run that reads fewer rows.")
+    min_rows: Annotated[Allowance, PlainValidator(allowance, str | int)] = Field(
+        allowance(0), description="Fail a delivery that has fewer rows: a count, or a share of the last one."
+    )
     partitions: Annotated[Partitions, BeforeValidator(_count_shorthand, Partitions | int)] | None = Field(
         None, description="Read, validate and map in several Airflow tasks."
     )
@@ -42,13 +48,13 @@ class SourceSection(FileOptions):
     def _is_one_source(self) -> Self:
         if (self.file is None) == (self.query is None):
             raise ValueError("give either `file`, or `query` with `connection` or `database`")
-        foreign = {"database", "cursor", "lookback"} if self.file else set(FileOptions.model_fields)
+        foreign = {"database", "cursor", "lookback", "start"} if self.file else {"files", *FileOptions.model_fields}
         if stray := sorted(foreign & self.model_fields_set):
             raise ValueError(f"`{stray[0]}` does not apply to a {'file' if self.file else 'query'}. Remove it")
         if self.query and (self.connection is None) == (self.database is None):
             raise ValueError("give either `connection` or `database`")
-        if self.lookback is not None and not self.cursor:
-            raise ValueError("`lookback` needs a `cursor`")
+        if not self.cursor and (stray := sorted({"lookback", "start"} & self.model_fields_set)):
+            raise ValueError(f"`{stray[0]}` needs a `cursor`")
         if self.partitions and bool(self.partitions.column) != bool(self.query):
             raise ValueError("`partitions` takes a `column` and a `count` for a query, and a `count` alone for files")
         return self

@@ -1,5 +1,6 @@
 """`_rowgate_runs`: the record of each load, written in the load's own transaction."""
 
+import hashlib
 from typing import Literal
 
 import msgspec
@@ -10,23 +11,58 @@ from rowgate.databases.target import Target, Transaction
 from rowgate.errors import RowgateError
 
 TABLE = "_rowgate_runs"
-FORMAT = 1
+FORMAT = 2
+
+# The connection's own schema, and whether case names no other table.
+_NAMING = {
+    "sqlite": "SELECT 'main', 1",
+    "mysql": "SELECT DATABASE(), @@lower_case_table_names",
+    "postgres": "SELECT current_schema(), 0",
+}
+_MAY_READ = f"SELECT has_table_privilege(to_regclass('{TABLE}'), 'SELECT')"
+_FORMAT_1 = "read_id < 'a'"  # its ids begin with a year
 
 
-class FileMark(msgspec.Struct, frozen=True):
+class FileMark(msgspec.Struct, frozen=True, omit_defaults=True):
     """What tells one version of a file from another."""
 
     name: str
     size: int
     modified: float
     digest: str = ""
+    order: int = 0  # among the table's deliveries. It stays when the file is touched, renamed or read again.
+    unit: str = ""  # what an append knows the file by, whatever becomes of its name and its bytes
+    groups: tuple[int, ...] | None = None  # checksums of its values of `by`, if they are few
+
+
+class Appended(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The rows that a load added from one file or window. Their hashes are in staging."""
+
+    unit: str = ""
+    window: tuple[str | None, str | None] = (None, None)
+    rows: int | None = None  # None where the load kept no hashes
+    start: int = 0  # among the load's hashes
+    checksum: int = 0
+    columns: tuple[str, ...] = ()  # the source's, that were hashed
+    starts_over: bool = False  # what earlier loads added from here no longer counts
 
 
 class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     files: tuple[FileMark, ...] = ()
+    appended: tuple[Appended, ...] = ()
     resent: tuple[str, ...] = ()  # the references of corrected rows that were loaded
+    warned: int = 0
     added_columns: tuple[str, ...] = ()
     changes: tuple[int | None, int | None, int | None] = (None, None, None)  # inserted, updated, deleted
+    folder: str = ""  # of the config
+    origin: str = ""  # a digest of the database and the query that were read
+    params: dict[str, str] | None = None  # a digest of each that the config uses
+    # Digests of the columns that were loaded, of how their values were made, and of how the key's were.
+    columns: str = ""
+    mapping: str = ""
+    key: str = ""
+    whole_rows: int | None = None  # how many the last delivery, or the last full reading, had
+    left_rows: bool | None = None  # whether the table had any afterwards
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,60 +82,96 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     rows_rejected: int
     rows_skipped: int
     details: Details
-    # Set by `add`. `voided` marks the loads of a table that has been dropped since.
     target: str = ""
-    position: int = 0
-    voided: int = 0
+    position: int = 0  # among the table's loads
+    voided: int = 0  # the table has been dropped or emptied since
     format: int = FORMAT
 
     @property
     def counts(self) -> Counts:
-        return Counts(self.rows_read, self.rows_loaded, self.rows_rejected, self.rows_skipped, *self.details.changes)
+        inserted, updated, deleted = self.details.changes
+        counts = Counts(self.rows_read, self.rows_loaded, self.rows_rejected, self.rows_skipped)
+        return counts + Counts(warned=self.details.warned, inserted=inserted, updated=updated, deleted=deleted)
 
 
 _FIELDS = msgspec.structs.fields(Record)
 
 
 class Ledger:
-    """The loads of one pipeline into one table."""
+    """The loads of one table, by any pipeline and under any spelling of its name. It lives in that table's schema.
 
-    def __init__(self, target: Target, pipeline: str, table: str) -> None:
-        self._target = target
-        self._table = table.lower() if target.dialect == "sqlite" else table  # where case names no other table
-        self._pipeline = pipeline
-        self._columns = target.listed(field.name for field in _FIELDS)
+    The stored `read_id` is `t<digest of the table><position>_<read id>`. As the primary key, it finds a table's
+    records in order, however many tables and runs there have been.
+    """
 
-    def records(self) -> list[Record]:
-        """Oldest first."""
-        if self._target.shape(TABLE) is None:
-            return []
-        sql = f"SELECT {self._columns} FROM {TABLE} WHERE pipeline = ? AND target = ?"
-        records = [self._record(row) for row in self._target.rows(sql, self._pipeline, self._table)]
-        return sorted(records, key=lambda record: record.position)
+    def __init__(self, target: Target, table: str) -> None:
+        self._target, self._columns = target, target.listed(field.name for field in _FIELDS)
+        self.shape = target.shape(table) if table else None
+        own_schema, ignores_case = target.rows(_NAMING[target.dialect])[0] if self.shape or "." in table else ("", 0)
+        name = (self.shape.name if self.shape else table).removeprefix(f"{own_schema}.")
+        self.name = name.lower() if ignores_case or target.dialect == "sqlite" else name
+        self._prefix = f"t{hashlib.sha256(self.name.encode()).hexdigest()[:16]}"
+        schema = self.name.rpartition(".")[0] if target.dialect != "sqlite" else ""
 
-    def record_of(self, read_id: str) -> Record | None:
-        return next((record for record in self.records() if record.read_id == read_id), None)
+        spellings = sorted({table, self.name, f"{own_schema}.{self.name}"})
+        of_format_1 = f"{_FORMAT_1} AND target IN ({', '.join('?' * len(spellings))})"
+        self._table, self.exists = TABLE, self._has(TABLE)
+        is_readable = self.exists and (not schema or target.dialect != "postgres" or target.rows(_MAY_READ)[0][0])
+        self._condition: tuple[str, list[str]] = (self._from(0), [])
+        if is_readable and target.rows(f"SELECT 1 FROM {TABLE} WHERE {of_format_1} LIMIT 1", *spellings):
+            self._condition = (f"({self._from(0)} OR {of_format_1})", spellings)
+        elif schema:  # format 1 kept every record in the connection's own schema, and those stay there
+            self._table, self.exists = f"{schema}.{TABLE}", self._has(f"{schema}.{TABLE}")
 
-    @staticmethod
-    def ensure(target: Target, transaction: Transaction) -> None:
-        if target.shape(TABLE) is None:
+    def find(self, condition: str = "1 = 1", *values: str | int, limit: int | None = None) -> list[Record]:
+        """The newest records that are not void, oldest first."""
+        order = "position DESC, read_id DESC" if self._condition[1] else "read_id DESC"
+        rest = f"voided = 0 AND {condition} ORDER BY {order}" + (f" LIMIT {limit}" if limit else "")
+        return [self._record(row) for row in reversed(self._select(self._columns, rest, *values))]
+
+    def every_record(self) -> list[Record]:
+        """Those that are void too."""
+        return [self._record(row) for row in self._select(self._columns, "1 = 1 ORDER BY position")]
+
+    def since(self, position: int) -> list[Record]:
+        return self.find(self._from(position))
+
+    def next_position(self) -> int:
+        order = "position" if self._condition[1] else "read_id"
+        return next((last + 1 for (last,) in self._select("position", f"1 = 1 ORDER BY {order} DESC LIMIT 1")), 0)
+
+    def ensure(self, transaction: Transaction) -> None:
+        if not (self.exists or self._has(self._table)):
             columns = {field.name: types.INTEGER if field.type is int else types.TEXT for field in _FIELDS}
-            transaction.create(TABLE, columns, Merge(key=("read_id",)))
+            transaction.create(self._table, columns, Merge(key=("read_id",)))
+        self.exists = True
 
-    def void(self) -> None:
-        """Forgets what any pipeline has loaded into the table, which is gone."""
-        self._target.rows(f"UPDATE {TABLE} SET voided = 1 WHERE target = ?", self._table)
+    def void(self, before: int) -> None:
+        """Forgets what any pipeline loaded up to this position, which the table no longer has."""
+        condition, values = self._condition
+        sql = f"UPDATE {self._target.quote_table(self._table)} SET voided = 1 WHERE {condition}"
+        self._target.rows(f"{sql} AND voided = 0 AND position < {before}", *values)
 
     def add(self, record: Record) -> None:
-        values = msgspec.structs.asdict(record)
-        last = f"SELECT coalesce(max(position), -1) FROM {TABLE} WHERE pipeline = ? AND target = ?"
-        values |= {"target": self._table, "position": self._target.rows(last, self._pipeline, self._table)[0][0] + 1}
-        values |= {"details": msgspec.json.encode(record.details).decode()}
-        marks = ", ".join("?" * len(values))
-        self._target.rows(f"INSERT INTO {TABLE} ({self._columns}) VALUES ({marks})", *values.values())
+        values = msgspec.structs.asdict(record) | {"details": msgspec.json.encode(record.details).decode()}
+        values |= {"read_id": f"{self._prefix}{record.position:010}_{record.read_id}", "target": self.name}
+        into, marks = f"{self._target.quote_table(self._table)} ({self._columns})", ", ".join("?" * len(values))
+        self._target.rows(f"INSERT INTO {into} VALUES ({marks})", *values.values())
+
+    def _has(self, table: str) -> bool:
+        return self._target.shape(table) is not None
+
+    def _from(self, position: int) -> str:
+        return f"read_id BETWEEN '{self._prefix}{position:010}' AND '{self._prefix}{'9' * 10}'"
+
+    def _select(self, columns: str, rest: str, *values: str | int) -> list[tuple[int, ...]]:
+        condition, spellings = self._condition
+        sql = f"SELECT {columns} FROM {self._target.quote_table(self._table)} WHERE {condition} AND {rest}"
+        return self._target.rows(sql, *spellings, *values) if self.exists else []
 
     def _record(self, row: tuple[object, ...]) -> Record:
         values = {field.name: value for field, value in zip(_FIELDS, row, strict=True)}
-        if values["format"] != FORMAT:
+        if values["format"] not in (1, FORMAT):
             raise RowgateError(f"{self._target.label}: {TABLE} was written by a newer rowgate. Upgrade this one.")
+        values["read_id"] = str(values["read_id"]).rpartition("_")[2]
         return msgspec.convert(values | {"details": msgspec.json.decode(str(values["details"]))}, Record)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from rowgate.connections import Connection
@@ -22,6 +22,9 @@ _DIALECTS = {
     "postgres": (r"--[^\n]*", rf"[eE]{_ESCAPED_STRING}|{_STANDARD_STRING}|{_DOLLAR_STRING}", _DOUBLE_QUOTED),
 }
 _STRAY_MARKS = set("'\"`#\\")  # which SQL read in its own dialect hardly has
+_CHOOSING = {"COALESCE", "IFNULL", "NULLIF", "GREATEST", "LEAST", "MAX", "MIN", "IF", "IIF", "VALUES", "CAST", "NOW"}
+_CHOOSING |= {"CASE", "WHEN", "THEN", "ELSE", "AND", "OR", "IN"}  # which may stand before a bracket too
+_COMPUTING = set("+-*/%^|~")
 _TOKEN = (
     r"(?P<comment>{}|/\*.*?\*/)|(?P<string>{})|(?P<quoted>{})"
     r"|(?<![\w\]]):(?P<placeholder>[^\W\d]\w*)|(?P<word>[\w$]+)|(?P<mark>::|\S)"
@@ -119,12 +122,46 @@ class Statement:
         """Whether running it again for the same row adds nothing: an upsert, a REPLACE, an UPDATE or a DELETE."""
         clauses = ("ON CONFLICT", "ON DUPLICATE", "OR REPLACE", "OR IGNORE", "INSERT IGNORE")
         verb = self.tokens[0].keyword if self.tokens else ""
-        return verb in ("REPLACE", "UPDATE", "DELETE", "MERGE") or any(self.find(*c.split()) for c in clauses)
+        overwrites = verb in ("REPLACE", "UPDATE", "DELETE", "MERGE") or any(self.find(*c.split()) for c in clauses)
+        return overwrites and not self.accumulates
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether it works a column out from what it has itself stored there, as `SET n = n + :n` does."""
+        opening = self.find("DUPLICATE", "KEY", "UPDATE") or self.find("SET")
+        assignments: list[list[Token]] = [[]]
+        for token in self.tokens[self.tokens.index(opening) + 1 :] if opening else ():
+            if token.depth == 0 and token.keyword in (",", "SET", "UPDATE", "WHERE", "FROM", "RETURNING"):
+                assignments.append([])
+            else:
+                assignments[-1].append(token)
+        sides = [
+            (one[:at], one[at + 1 :])
+            for one in assignments
+            if (at := next((n for n, t in enumerate(one) if t.keyword == "="), 0))
+        ]
+        assigned = {token.name.lower() for left, _ in sides for token in left[-1 if left[0].keyword != "(" else 0 :]}
+        new_rows = {
+            "excluded",
+            *(
+                b.name.lower()
+                for a, b in pairwise(self.tokens)
+                if a.keyword == "AS" and self.dialect == "mysql" and self.table
+            ),
+        }
+        return any(_computes(value) and _stored_names(value, new_rows) & assigned for _, value in sides)
 
     @cached_property
     def table(self) -> str | None:
         """The table that an INSERT or a REPLACE writes to."""
         return ".".join(self._folded(token) for token in self._insert[0]) or None
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Those in the brackets after an INSERT's table."""
+        rest = self._insert[1][2:] if self._insert[1][:1] and self._insert[1][0].keyword == "AS" else self._insert[1]
+        listed = takewhile(lambda token: token.depth, rest[1:]) if rest and rest[0].keyword == "(" else ()
+        return [token.name for token in listed if token.keyword != ","]
 
     def columns(self, of_table: Sequence[str] = ()) -> dict[int, str]:
         """For `INSERT INTO t (a, b) VALUES (:x, f(:y))`, the column that each bare placeholder fills, by its start."""
@@ -154,6 +191,23 @@ class Statement:
 
     def _folded(self, token: Token) -> str:
         return token.name.lower() if self.dialect == "postgres" and token.kind == "word" else token.name
+
+
+def _computes(value: Sequence[Token]) -> bool:
+    """Whether it does more than choose among its operands."""
+    calls = {name.keyword for name, mark in pairwise(value) if name.kind == "word" and mark.keyword == "("}
+    return bool(calls - _CHOOSING) or any(token.keyword in _COMPUTING for token in value)
+
+
+def _stored_names(value: Sequence[Token], new_rows: set[str]) -> set[str]:
+    """The names in it, but for those of the row that is being inserted."""
+    names = set()
+    for position, token in enumerate(value):
+        before = [one.name.lower() for one in value[max(position - 2, 0) : position]]
+        is_new = before == ["values", "("] or (before[1:] == ["."] and before[0] in new_rows)
+        if token.kind in ("word", "quoted") and not is_new:
+            names.add(token.name.lower())
+    return names
 
 
 def _tokens(text: str, dialect: str) -> Iterator[Token]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from rowgate.data import Column, Counts, Failures, Rows
+from rowgate.data import Column, Counts, Failures
 from rowgate.data.series import repeat
 from rowgate.data.spool import KeyedHashes, Spool
 from rowgate.databases import Slot, Writer
+from rowgate.databases.target import EVERY_ROW
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 
@@ -37,62 +39,59 @@ class ChangedRows:
     def write(self, columns: Columns) -> Failures:
         if self._was_empty or self._watched:
             return self._writer.write(columns)
-        keys, differs = self._key_of(columns), self._differs(columns, self._slots)
+        keys, differs = self.key_of(columns), self._differs(columns, self._slots)
         if not differs.any():
             return Failures()
         with self._journaling(_filter(keys, differs)) as stored_keys:
             # A row that equals the stored one must still follow an earlier row of its key that did not.
-            differs |= self._hashes(keys).is_in(stored_keys.implode())
+            differs |= self.hashes(keys).is_in(stored_keys.implode())
             return self._writer.write(_filter(columns, differs)).among(differs)
 
-    def make_way(self, batches: Iterable[Columns], groups: Iterable[Columns | None]) -> None:
-        """Deletes the rows of these groups, or of the whole table, whose keys are in none of the batches."""
-        if self._was_empty:
-            return
+    def is_stored(self, keys: Columns) -> pl.Series:
+        return self.hashes(keys).is_in(self.stored_keys(keys).implode())
+
+    @contextmanager
+    def sweep(self) -> Iterator[Sweep | None]:
+        """For one delivery. There is none if the table is empty."""
+        self._put_back()
         with KeyedHashes() as keys, Spool[Columns]() as candidates:
-            for columns in batches:
-                keys.add(key=self._stored_keys(self._key_of(columns)), has_come=True)
-                self._displace(columns)
-            for group in groups:
-                for stored in self._select(self._key, self._writer.conditions(group) if group else ["1 = 1"]):
-                    keys.add(key=self._hashes(stored), has_come=False)
-                    candidates.park(stored)
-            gone = pl.concat(part.group_by("key").agg(pl.any("has_come")).remove("has_come") for part in keys.parts())
-            for stored in candidates if gone.height else ():
-                self._delete(_filter(stored, self._hashes(stored).is_in(gone["key"].implode())))
+            yield Sweep(self, keys, candidates) if self._target.has_rows(self._shape.name) else None
 
     def finish(self) -> Counts:
         with self._journal, self._displaced:
-            for stored in self._displaced:
-                self._put_back(stored)
+            self._put_back()
             if self._was_empty:
                 return Counts(inserted=self._writer.count(), updated=0, deleted=0)
             if self._watched:
                 return self._watched()
             return sum(map(_net_changes, self._journal.parts()), Counts(inserted=0, updated=0, deleted=0))
 
-    def _displace(self, columns: Columns) -> None:
+    def displace(self, columns: Columns) -> None:
         """Sets aside the rows whose value of another unique index changes, so that two rows can swap theirs."""
         indexed = {name for index in self._shape.indexes.values() for name in index} - set(self._merge.key)
         slots = [slot for slot in self._slots if slot.name in indexed or ("" in indexed and slot not in self._key)]
         if slots and (moves := self._differs(columns, self._key + slots)).any():
-            keys = _filter(self._key_of(columns), moves)
+            keys = _filter(self.key_of(columns), moves)
             for stored in self._matching([slot for slot in self._shape.slots if not slot.is_generated], keys):
                 self._displaced.park(stored)
-            self._delete(keys)
+            self.delete(keys)
 
-    def _put_back(self, stored: Columns) -> None:
+    def _put_back(self) -> None:
         """Restores the rows that were set aside for a newer copy that the database then refused."""
-        keys = self._key_of(stored)
-        if (is_gone := ~self._hashes(keys).is_in(self._stored_keys(keys).implode())).any():
-            with self._journaling(_filter(keys, is_gone)):
-                if self._writer.write(_filter(stored, is_gone)):
-                    raise RowgateError(
-                        f"{self._target.label}: {self._shape.name} refused a row, and another row has taken a unique "
-                        "value of its last good copy. Mend the row in the source: the rejected rows show it."
-                    )
+        for stored in self._displaced:
+            if (is_gone := ~self.is_stored(self.key_of(stored))).any():
+                with self._journaling(self.key_of(gone := _filter(stored, is_gone))):
+                    if self._writer.write(gone):
+                        raise RowgateError(
+                            f"{self._target.label}: {self._shape.name} refused a row, and another row has taken a "
+                            "unique value of its last good copy. Mend the row in the source: the rejected rows show it."
+                        )
 
-    def _delete(self, keys: Columns) -> None:
+    def keys_in(self, groups: Columns | None) -> Iterator[Columns]:
+        """The stored keys of these groups, or of the whole table."""
+        return self._select(self._key, self._writer.conditions(groups) if groups else [EVERY_ROW])
+
+    def delete(self, keys: Columns) -> None:
         if _height(keys):
             with self._journaling(keys):
                 self._writer.delete(keys)
@@ -100,8 +99,8 @@ class ChangedRows:
     def _differs(self, columns: Columns, slots: Sequence[Slot]) -> pl.Series:
         """The mask of the rows that are not surely stored as they are, in these of their columns."""
         given = {slot: columns[slot] for slot in slots if slot in columns}
-        stored = [self._hashes(part) for part in self._select(list(given), self._covering(self._key_of(columns)))]
-        return ~self._hashes(given).is_in(pl.concat(stored).implode()) if stored else repeat(True, _height(given))
+        stored = [self.hashes(part) for part in self._select(list(given), self._covering(self.key_of(columns)))]
+        return ~self.hashes(given).is_in(pl.concat(stored).implode()) if stored else repeat(True, _height(given))
 
     def _covering(self, keys: Columns) -> Iterable[str]:
         """Conditions that find the rows with these keys, and perhaps a few more."""
@@ -115,7 +114,7 @@ class ChangedRows:
     @contextmanager
     def _journaling(self, keys: Columns) -> Iterator[pl.Series]:
         """Notes what becomes of the rows with these keys. Gives the hashes of the keys that are there now."""
-        if self._watched:
+        if self._watched or self._was_empty:
             yield pl.Series(dtype=pl.UInt64)
             return
         before = self._images(keys).rename({"row": "before"})
@@ -125,14 +124,14 @@ class ChangedRows:
 
     def _images(self, keys: Columns) -> pl.DataFrame:
         images = [
-            pl.DataFrame({"key": self._hashes(self._key_of(stored)), "row": self._hashes(stored)})
+            pl.DataFrame({"key": self.hashes(self.key_of(stored)), "row": self.hashes(stored)})
             for stored in self._matching(self._slots, keys)
         ]
         return pl.concat([pl.DataFrame(schema={"key": pl.UInt64, "row": pl.UInt64}), *images])
 
-    def _stored_keys(self, keys: Columns) -> pl.Series:
+    def stored_keys(self, keys: Columns) -> pl.Series:
         """Hashes of the keys as the table spells them, for those that it has."""
-        return pl.concat([pl.Series(dtype=pl.UInt64), *map(self._hashes, self._matching(self._key, keys))])
+        return pl.concat([pl.Series(dtype=pl.UInt64), *map(self.hashes, self._matching(self._key, keys))])
 
     def _matching(self, slots: Sequence[Slot], keys: Columns) -> Iterator[Columns]:
         return self._select(slots, self._writer.conditions(keys))
@@ -142,22 +141,43 @@ class ChangedRows:
             for rows in self._target.select(self._shape, slots, condition):
                 yield dict(zip(slots, rows.columns.values(), strict=True))
 
-    def _key_of(self, columns: Columns) -> Columns:
+    def key_of(self, columns: Columns) -> Columns:
         return {slot: columns[slot] for slot in self._key}
 
-    def _hashes(self, columns: Columns) -> pl.Series:
+    def hashes(self, columns: Columns) -> pl.Series:
         identities = {slot.name: self._target.identity(column, slot) for slot, column in columns.items()}
         return pl.DataFrame(identities).hash_rows()
 
 
-class RepeatedKeys(KeyedHashes):
-    """Counts the rows whose key an earlier row had too."""
+class Sweep(NamedTuple):
+    """Finds the stored rows whose keys a delivery does not have."""
 
-    def note(self, keys: Rows) -> None:
-        self.add(key=keys.hashes())
+    table: ChangedRows
+    keys: KeyedHashes
+    candidates: Spool[Columns]
 
-    def count(self) -> int:
-        return sum(part.height - part["key"].n_unique() for part in self.parts())
+    def spare(self, rows: Columns, rejected_keys: Columns, groups: Columns | None) -> None:
+        for keys in filter(_height, map(self.table.key_of, filter(None, (rows, rejected_keys)))):
+            if len(stored := self.table.stored_keys(keys)):
+                self.keys.add(key=stored, has_come=True)
+        if rows and _height(rows):
+            self.table.displace(rows)
+        if groups:
+            self._consider(groups)
+
+    def delete_others(self, *, in_groups: bool) -> int:
+        if not in_groups:
+            self._consider(None)
+        parts = [part.group_by("key").agg(pl.any("has_come")).remove("has_come")["key"] for part in self.keys.parts()]
+        gone = pl.concat([pl.Series("key", [], pl.UInt64), *parts])
+        for stored in self.candidates if len(gone) else ():
+            self.table.delete(_filter(stored, self.table.hashes(stored).is_in(gone.implode())))
+        return len(gone)
+
+    def _consider(self, groups: Columns | None) -> None:
+        for stored in self.table.keys_in(groups):
+            self.keys.add(key=self.table.hashes(stored), has_come=False)
+            self.candidates.park(stored)
 
 
 def _net_changes(journal: pl.DataFrame) -> Counts:

@@ -9,7 +9,6 @@ import msgspec
 from rowgate import limits
 from rowgate.data import Counts, Type, types
 from rowgate.engine.chain import Progress, Stream
-from rowgate.engine.cursor import furthest
 from rowgate.engine.window import point_of, text_of
 from rowgate.errors import RowgateError
 from rowgate.staging.batches import BatchFiles, StagedBatch
@@ -18,7 +17,7 @@ from rowgate.staging.batches import BatchFiles, StagedBatch
 class Checkpoint(msgspec.Struct, frozen=True):
     batches: tuple[StagedBatch, ...]
     counts: Counts
-    reached: str | None
+    reached: tuple[str, ...]
 
 
 def stage(stream: Stream, files: BatchFiles, progress: Progress) -> Checkpoint:
@@ -26,7 +25,7 @@ def stage(stream: Stream, files: BatchFiles, progress: Progress) -> Checkpoint:
     for batch in stream.batches():
         staged.append(files.put_batch(batch))
         progress(counts := counts + Counts.of(batch))
-    return Checkpoint(tuple(staged), counts, text_of(stream.reached()))
+    return Checkpoint(tuple(staged), counts, tuple(str(text_of(point)) for point in stream.reached()))
 
 
 def resume(checkpoints: Sequence[Checkpoint], files: BatchFiles) -> Stream:
@@ -34,7 +33,7 @@ def resume(checkpoints: Sequence[Checkpoint], files: BatchFiles) -> Stream:
     staged = [batch for checkpoint in checkpoints for batch in checkpoint.batches]
     return Stream(
         lambda: map(files.get_batch, staged),
-        lambda: furthest(*(point_of(checkpoint.reached) for checkpoint in checkpoints)),
+        lambda: [point for one in checkpoints for point in map(point_of, one.reached) if point is not None],
         _columns_of(staged),
         sum((checkpoint.counts for checkpoint in checkpoints), Counts()),
     )

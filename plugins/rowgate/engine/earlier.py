@@ -1,136 +1,154 @@
-"""What earlier loads mean for a run: where its cursor stands, and whether its rows are a repeat or out of date."""
+"""What a table's earlier loads mean for a run: where its cursor stands, and whether its rows are out of date."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
+from pathlib import Path
 
+from rowgate.config.loader import config_in
 from rowgate.data.times import utc_text
-from rowgate.databases.ledger import FileMark, Record
-from rowgate.engine.cursor import furthest, is_behind
+from rowgate.databases import Target
+from rowgate.databases.ledger import Ledger, Record
+from rowgate.engine import cursor
+from rowgate.engine.digests import digest, logic_of, scope_of
 from rowgate.engine.plan import Plan, TablePlan
 from rowgate.engine.table import Table
 from rowgate.engine.window import Point, Window, point_of
-from rowgate.errors import RowgateError, StaleReadError
-
-
-def repeat_note(earlier: Record, *, appended: bool = True) -> str:
-    if not appended:
-        return f"The run {earlier.run_id} read the source later and has loaded it, so this one had nothing to add."
-    return f"The run {earlier.run_id} has loaded these rows already, so nothing was added. --again adds them once more."
+from rowgate.errors import StaleReadError
 
 
 class EarlierLoads:
-    def __init__(self, records: Sequence[Record], run: Plan, plan: TablePlan) -> None:
-        self._run, self._plan = run, plan
-        self.loads = [record for record in records if not record.voided]
-        self.in_scope = [load for load in self.loads if load.scope == plan.scope]
-        # An edit to the query or the pattern must not let the same rows be appended again.
-        params = plan.scope.partition(":")[2]
-        self._same_params = [load for load in self.loads if load.scope.endswith(params) and load.kind != "resend"]
+    def __init__(self, target: Target, table: Table, run: Plan) -> None:
+        self._target, self._table, self._run = target, table, run
+        self.ledger, self.scope = Ledger(target, table.target_name), scope_of(table)
+
+    @cached_property
+    def is_lost(self) -> bool:
+        """Whether the table has been dropped or emptied since its last load, so that none of them counts."""
+        name, last = self._table.target_name, self.ledger.find(limit=1)
+        if not (name and last):
+            return False
+        return self.ledger.shape is None or (last[0].details.left_rows is not False and not self._target.has_rows(name))
+
+    def find(self, condition: str = "1 = 1", *values: str, limit: int | None = None) -> list[Record]:
+        return [] if self.is_lost else self.ledger.find(condition, *values, limit=limit)
+
+    def own(self, condition: str = "1 = 1", *values: str, limit: int | None = None) -> list[Record]:
+        """This pipeline's, under its present name."""
+        return self.find(f"pipeline = ? AND {condition}", self._table.loader, *values, limit=limit)
+
+    @cached_property
+    def last(self) -> Record | None:
+        return next(iter(self.own("kind <> 'resend'", limit=1)), None)
+
+    @cached_property
+    def last_in_scope(self) -> Record | None:
+        return next(iter(self.own("scope = ?", self.scope, limit=1)), None)
+
+    def of_reading(self, read_id: str, plan: TablePlan | None) -> Record | None:
+        """The record of this very reading, if it was committed."""
+        loads = self.ledger.since(plan.position) if plan else self.ledger.find()
+        return next((load for load in loads if (load.read_id, load.pipeline) == (read_id, self._table.loader)), None)
+
+    def is_own(self, record: Record) -> bool:
+        """Whether this pipeline made it, perhaps before its folder was renamed."""
+        if record.pipeline == self._table.loader:
+            return True
+        folder = Path(record.details.folder or self._table.config.folder.parent / record.pipeline)
+        return record.scope.partition(":")[0] == self.scope.partition(":")[0] and not config_in(folder)
 
     @property
     def cursor(self) -> Point | None:
-        return point_of(self.in_scope[-1].saved_cursor) if self.in_scope else None
+        return point_of(self.last_in_scope.saved_cursor) if self.last_in_scope else None
 
     def cursor_to_read_from(self) -> Point | None:
         """A run that is cleared reads again from where it first did."""
-        runs = [load.run_id for load in self.in_scope]
-        if self._run.run_id not in runs:
+        if not (tries := self.own("scope = ? AND run_id = ?", self.scope, self._run.run_id)):
             return self.cursor
-        position = runs.index(self._run.run_id)
-        before = point_of(self.in_scope[position - 1].saved_cursor) if position else None
-        return before if is_behind(before, self.cursor) else self.cursor
+        earlier = self.own(f"scope = ? AND position < {tries[0].position}", self.scope, limit=1)
+        before = point_of(earlier[0].saved_cursor) if earlier else None
+        return before if cursor.is_behind(before, self.cursor) else self.cursor
 
-    def next_cursor(self, greatest: Point | None) -> Point | None:
-        plan, seen = self._plan, point_of(self._plan.cursor_seen)
-        if self._later_reads():
-            # These rows may overwrite newer ones, all of which lie past the cursor as it stood when they were read.
-            return seen if is_behind(seen, self.cursor) else self.cursor
-        if plan.kind == "full":
-            return greatest
-        if plan.kind != "cursor" or is_behind(self.cursor, seen):  # a late load has set it back, for the next run
-            return self.cursor
-        return furthest(self.cursor, greatest)
+    def reason_to_start_over(self, plan: TablePlan) -> str | None:
+        """Why what was read before must be read again."""
+        table, last = self._table, self.last_in_scope
+        if self.is_lost:
+            return f"The table {table.target_name} was {'empty' if self.ledger.shape else 'missing'}"
+        if last is None:
+            if self.last and self.last.scope.partition(":")[0] == self.scope.partition(":")[0]:
+                return "These param values are new"
+            new = "The pattern is new" if table.source.file else "The query is new, or its cursor or time zone is"
+            return new if self.last else None
+        if last.format == 1:
+            return "The rules or the mapping changed" if last.logic != logic_of(table) else None
+        if last.details.mapping != plan.mapping:
+            return "The mapping, or the key of a hash, changed"
+        return (
+            "The columns changed"
+            if table.source.cursor and last.details.columns != self.columns(plan.columns)
+            else None
+        )
 
-    def files(self, *, appended: bool) -> dict[str, tuple[Record, FileMark]]:
-        """The last load of each file. Unless they were appended, a run that is cleared reads its own again."""
-        loads = self._same_params if appended else [load for load in self.in_scope if load.run_id != self._run.run_id]
-        return {mark.name: (load, mark) for load in loads for mark in load.details.files}
+    def columns(self, of_query: str) -> str:
+        """A digest that changes when the query gives other columns, or the table loses one."""
+        shape = self._target.shape(self._table.target_name) if self._table.target_name else None
+        return digest(of_query, [slot.name for slot in shape.slots] if shape else None)
 
-    def resent(self, *, runs_replace_all: bool) -> set[str]:
-        """The corrected rows that were loaded, less those that a later run has swept out of the table."""
-        runs = [at for at, load in enumerate(self.loads) if runs_replace_all and load.kind != "resend"]
-        return {reference for load in self.loads[max(runs, default=0) :] for reference in load.details.resent}
-
-    def refuse_full(self) -> None:
-        for load in reversed(self._same_params):
-            if load.rows_loaded and load.run_id != self._run.run_id:
-                raise RowgateError(
-                    f"a full run would append again the rows of the run {load.run_id}. Give --again if that is meant."
-                )
-
-    def same_rows(self) -> Record | None:
-        """The load that has appended this run's window or, with none, this run. Raises for an overlap."""
-        plan, window = self._plan, Window.parse(*self._plan.window)
-        alike = [load for load in self._same_params if (load.window_start, load.window_end) == plan.window]
-        if own := [load for load in alike if load.run_id == self._run.run_id]:
-            return own[-1]
-        if plan.kind != "window":
-            return None
-        if alike:
-            return alike[-1]
-        for load in reversed(self._same_params):
-            if load.rows_loaded and load.kind != "plain" and window.overlaps(_covered(load)):
-                raise RowgateError(
-                    f"this window overlaps the one that the run {load.run_id} appended, so rows would double. "
-                    "Choose another window, or give --again."
-                )
-        return None
-
-    def superseded(self, table: Table) -> Record | None:
+    def settle(self, plan: TablePlan) -> Record | None:
         """Under the lock: the load that has made this one needless since its plan. Raises if its rows are stale."""
-        plan = self._plan
-        if plan.kind == "resend" or plan.is_repeat:
+        table, ledger = self._table, self.ledger
+        if plan.rests_on_loads and not self.find(f"position < {plan.position}", limit=1):
+            raise StaleReadError("the table was dropped or emptied after this run read its source.")
+        if self.is_lost or (plan.position and not plan.rests_on_loads):
+            ledger.void(before=ledger.next_position() if self.is_lost else plan.position)
+            self.is_lost = False
+        # An append compares the rows themselves. A cursor or a version keeps older rows from winning for good.
+        if plan.kind == "resend" or not table.mode.may_repeat or table.source.cursor or table.load.version:
             return None
-        if len(self.loads) < plan.loads_seen:
-            raise StaleReadError("the table was dropped after this run read its source.")
-        if not table.mode.may_repeat:
-            return None if self._run.again else self._appended_meanwhile()
-        if table.source.cursor or table.load.version:  # which keep older rows from overwriting newer ones for good
-            return None
-        for load in self._later_reads():
-            if plan.kind == "window" and not self._may_share_rows(load):
+        for load in self._later_reads(plan):
+            is_in_date_order = table.source.file and table.mode.may_fill_gaps
+            if plan.kind == "window" and not is_in_date_order and not self._may_share_rows(plan, load):
                 continue
             if self._run.trigger == "backfill" and plan.kind == load.kind == "plain" and load.scope == plan.scope:
                 return load
             raise StaleReadError(f"the run {load.run_id} has loaded rows that it read later than these.")
         return None
 
-    def _appended_meanwhile(self) -> Record | None:
-        if not self._plan.files:
-            return self.same_rows() if len(self.loads) > self._plan.loads_seen else None
-        newer = self.loads[self._plan.loads_seen :]
-        loaded = {(m.name, m.digest): load for load in self._same_params if load in newer for m in load.details.files}
-        mine = [(mark.name, mark.digest) for mark in self._plan.files]
-        if all(file in loaded for file in mine):
-            return loaded[mine[0]]
-        for (name, _), load in loaded.items():
-            if name in dict(mine):
-                raise StaleReadError(f"the run {load.run_id} has appended {name} since this one began.")
-        return None
+    def next_cursor(self, plan: TablePlan, reached: Sequence[Point]) -> Point | None:
+        seen, saved = point_of(plan.cursor_seen), self.cursor
+        source, started = self._table.source, self._run.started
+        if not source.cursor:
+            return None
+        if self._later_reads(plan):
+            # These rows may overwrite newer ones, all of which lie past the cursor as it stood when they were read.
+            return seen if cursor.is_behind(seen, saved) else saved
+        if plan.kind == "full" or (plan.kind == "cursor" and seen is None):
+            return cursor.settled(reached, source, started)
+        if plan.kind != "cursor":
+            return None if seen is None else saved  # a start from the beginning stays due
+        if cursor.is_behind(saved, seen):  # a late load has set it back, for the next run
+            return saved
+        return cursor.furthest(saved, cursor.settled(reached if saved is None else [*reached, saved], source, started))
 
-    def _later_reads(self) -> list[Record]:
-        started = utc_text(self._run.started)
-        return [load for load in self.loads if load.read_at > started and load.rows_loaded and load.kind != "resend"]
+    def resent(self) -> set[str]:
+        """The corrected rows that were loaded, less those that a later run has swept out of the table."""
+        swept = self.last.position if self.last and self._table.mode.replaces_table else -1
+        return {one for load in self.own(f"kind = 'resend' AND position > {swept}") for one in load.details.resent}
 
-    def _may_share_rows(self, later: Record) -> bool:
+    def _later_reads(self, plan: TablePlan) -> list[Record]:
+        started, loader = utc_text(self._run.started), self._table.loader
+        loads = (load for load in self.ledger.since(plan.position) if load.pipeline == loader and load.rows_loaded)
+        return [load for load in loads if load.read_at > started and load.kind != "resend"]
+
+    def _may_share_rows(self, plan: TablePlan, later: Record) -> bool:
         """A row that changed after this read can only have moved to a window that reaches past the read."""
-        covered = _covered(later)
-        return covered.overlaps(Window.parse(*self._plan.window)) or covered.overlaps(Window(self._run.started))
+        covered = covered_by(later)
+        return covered.overlaps(Window.parse(*plan.window)) or covered.overlaps(Window(self._run.started))
 
 
-def _covered(load: Record) -> Window:
+def covered_by(load: Record) -> Window:
     if load.kind == "window":
         return Window.parse(load.window_start, load.window_end)
     return Window(end=datetime.fromisoformat(load.read_at))

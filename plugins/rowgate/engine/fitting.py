@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from rowgate.data import Batch, Column, Failures, Kind, Rows, Type
 from rowgate.data.digits import PLAIN_NUMBER
-from rowgate.data.series import matches
+from rowgate.data.series import matches, repeat
 from rowgate.data.times import instants
 from rowgate.databases import Merge, Shape, Slot, Target, Transaction, Writer
 from rowgate.errors import RowgateError, suggest
@@ -66,6 +66,13 @@ class Fitting:
 
     def placed(self, rows: Rows) -> dict[Slot, Column]:
         return {self.slots[name]: column for name, column in rows.columns.items()}
+
+    def fitting(self, keys: Rows) -> dict[Slot, Column]:
+        """The keys that the table could have."""
+        fits = repeat(True, len(keys))
+        for slot, column in self.placed(keys).items():
+            fits &= ~column.absent & ~self._target.misfits(column, slot)
+        return self.placed(keys.filter(fits))
 
     def screen(self, batch: Batch) -> Batch:
         """Rejects the rows that must not reach the table."""

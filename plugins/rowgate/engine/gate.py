@@ -1,43 +1,75 @@
-"""The counts at which a run must not commit."""
+"""The counts at which a run must not commit. They apply to each delivery."""
 
 from __future__ import annotations
 
 from decimal import Decimal
 
 from rowgate.config.amounts import Allowance
-from rowgate.data import Counts
+from rowgate.data import Batch, Counts
+from rowgate.databases import Range
+from rowgate.engine import cursor
 from rowgate.engine.plan import TablePlan
 from rowgate.engine.table import Table
+from rowgate.engine.window import point_of
 from rowgate.errors import RowgateError, TooManyRejectedError
 
 _REPLACE_ALLOWANCE = Allowance(Decimal(10), is_share=True)
 _LEAST_CURSOR_BASE = 100  # so that one bad row among a few changed ones cannot stall the cursor
 
 
-def objection(counts: Counts, table: Table, plan: TablePlan) -> RowgateError | None:
-    rejected = f"{counts.rejected:,} of {counts.read:,} rows were rejected"
-    if plan.is_repeat:
-        return None
-    if plan.kind == "resend":  # these rows were all bad once, so any share of them may still be
-        if counts.rejected and counts.rejected == counts.read:
-            return TooManyRejectedError(f"{rejected}, so nothing was loaded. The report gives the reasons.")
-        return None
-    if counts.read < table.source.min_rows:
-        return RowgateError(
-            f"the source gave {counts.read:,} rows, fewer than source.min_rows ({table.source.min_rows:,}). "
-            "Nothing was loaded."
-        )
-    allowance = table.section.validation.max_rejected or (_REPLACE_ALLOWANCE if table.load.mode == "replace" else None)
-    if allowance:
-        base = max(counts.read, _LEAST_CURSOR_BASE) if plan.kind == "cursor" else counts.read
-        if counts.rejected > (allowance.amount * base / 100 if allowance.is_share else allowance.amount):
-            return TooManyRejectedError(
-                f"{rejected}, more than max_rejected ({allowance}) allows, so nothing was loaded."
+class Gate:
+    """Of one delivery. `name` is how an error names it, where the run may have others."""
+
+    def __init__(self, table: Table, plan: TablePlan, name: str = "") -> None:
+        self._table, self._plan, self._name = table, plan, name
+        self.counts = Counts()
+        self.present = 0  # rows that were skipped because the table has them
+        self._new_rejected: int | None = 0  # of those past the cursor, until one of them is not rejected
+
+    def add(self, batch: Batch) -> None:
+        self.counts += Counts.of(batch)
+        if self._plan.kind == "cursor" and self._new_rejected is not None and batch.size:
+            new, column = batch.chunk().table, str(self._table.source.cursor)
+            if (seen := point_of(self._plan.cursor_seen)) is None:
+                is_new = new.field(column).absent | True
+            else:
+                is_new = cursor.is_within(new, Range(column, cursor.just_after(seen), None, False), self._table.zone)
+            rejected = 0 if batch.failures is None else int(is_new.gather(batch.failures["index"].unique()).sum())
+            self._new_rejected = None if is_new.gather(batch.index).any() else self._new_rejected + rejected
+
+    def objection(self) -> RowgateError | None:
+        if error := self._objection():
+            error.args = (f"{self._name}: {error}" if self._name else str(error),)
+        return error
+
+    def _objection(self) -> RowgateError | None:
+        table, plan, counts = self._table, self._plan, self.counts
+        rejected, good = f"{counts.rejected:,} of {counts.read:,} rows were rejected", counts.loaded + self.present
+        if plan.kind == "resend":  # these rows were all bad once, so any share of them may still be
+            if counts.rejected and counts.rejected == counts.read:
+                return TooManyRejectedError(f"{rejected}, so nothing was loaded. The report gives the reasons.")
+            return None
+        if counts.read < plan.least_rows:
+            least = table.source.min_rows
+            stated = f"{least} of the last, so {plan.least_rows:,}" if least.is_share else f"{plan.least_rows:,}"
+            return RowgateError(
+                f"the source gave {counts.read:,} rows, fewer than source.min_rows ({stated}). Nothing was loaded."
             )
-    elif counts.rejected and not counts.loaded and plan.kind != "cursor":
-        return TooManyRejectedError(f"{rejected} and none was good, so nothing was loaded.")
-    if table.mode.replaces_table and not counts.loaded and not table.load.allow_empty:
-        return RowgateError(
-            f"there is no good row, so `replace` would empty {table.name}. Set load.allow_empty if that is meant."
-        )
-    return None
+        allowance = table.section.validation.max_rejected
+        if allowance := allowance or (_REPLACE_ALLOWANCE if table.load.mode == "replace" else None):
+            base = max(counts.read, _LEAST_CURSOR_BASE) if plan.kind == "cursor" else counts.read
+            if allowance.is_passed_by(counts.rejected, base):
+                return TooManyRejectedError(
+                    f"{rejected}, more than max_rejected ({allowance}) allows, so nothing was loaded."
+                )
+        elif plan.kind == "cursor":
+            if (self._new_rejected or 0) >= _LEAST_CURSOR_BASE:
+                return TooManyRejectedError(f"{rejected} and no new one was good, so nothing was loaded.")
+        elif counts.rejected and not good:
+            return TooManyRejectedError(f"{rejected} and none was good, so nothing was loaded.")
+        if table.mode.replaces_table and not good and not table.load.allow_empty:
+            return RowgateError(
+                f"there is no good row, so `replace` would empty {table.target_name}. "
+                "Set load.allow_empty if that is meant."
+            )
+        return None

@@ -10,6 +10,7 @@ from rowgate.data import Batch, Column, Failures, Rows, Type
 from rowgate.data.times import wall_clock
 from rowgate.databases import Statement, Target
 from rowgate.engine.fitting import add_misfits, check_given
+from rowgate.errors import RowgateError
 
 
 class OwnStatement:
@@ -20,6 +21,7 @@ class OwnStatement:
         filled = self._statement.columns([slot.name for slot in shape.slots] if shape else ()).items()
         self._slots = {start: slot for start, name in filled if shape and (slot := shape.slot(name))}
         self._constants: dict[str, Any] = {}
+        self._shape = shape
 
     def bind(self, columns: Mapping[str, Type], values: Mapping[str, Any]) -> None:
         """A placeholder takes the row's field or, if there is none, the param or the window's bound."""
@@ -30,6 +32,21 @@ class OwnStatement:
                 self._constants[name] = wall_clock(value, self._target.zone).isoformat() if is_time else value
             elif columns:
                 check_given(name, columns, "load.query")
+
+    def check_repeats(self) -> None:
+        """An upsert that no unique index can stop is an append, and would double whatever is read again."""
+        shape, statement = self._shape, self._statement
+        if not (shape and statement.may_repeat and statement.tokens[0].keyword in ("INSERT", "REPLACE")):
+            return
+        named = {name.lower() for name in statement.named_columns} or {slot.name.lower() for slot in shape.slots}
+        constants = (slot for slot in shape.slots if slot.default is not None and "(" not in slot.default)
+        named |= {"", *(slot.name.lower() for slot in (*constants, *(one for one in shape.slots if one.is_generated)))}
+        if any({name.lower() for name in index} <= named for index in shape.indexes.values()):
+            return
+        raise RowgateError(
+            f"load.query: no unique index of {shape.name} covers the columns that it fills, so a rerun would double "
+            "the rows. Add such an index, or write a plain INSERT, which rowgate runs once for each row."
+        )
 
     def screen(self, batch: Batch) -> Batch:
         failures = Failures()

@@ -18,28 +18,49 @@ from rowgate.engine.window import ALL_TIME, WINDOW_NAMES, Window, point_of
 from rowgate.staging.summary import RunKind, Trigger
 
 
+class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One file, or the query over one window. Pieces in a row that share a `delivery` are that delivery's parts."""
+
+    file: FileMark | None = None
+    window: tuple[str | None, str | None] = (None, None)
+    delivery: int = 0
+    is_read_again: bool = False  # an earlier run has loaded this very delivery
+    is_overtaken: bool = False  # a later delivery was loaded, and is not read again: this one only adds missing keys
+    may_be_a_part: bool = False  # a new file, and the config does not say whether it stands by itself
+
+
 class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
     params: str  # JSON, which keeps a decimal's digits
     scope: str
-    logic: str
     kind: RunKind
     window: tuple[str | None, str | None] = (None, None)
     cursor_from: str | None = None  # where a cursor run starts, lookback included
-    files: tuple[FileMark, ...] = ()
+    pieces: tuple[Piece, ...] = (Piece(),)
+    unread: tuple[FileMark, ...] = ()  # files that are not read, and whose new name or time the ledger should learn
     cuts: tuple[int, ...] = ()  # between the partitions of a query
-    # The ledger when the plan was made: how many loads it held, and where the cursor stood.
-    loads_seen: int = 0
+    mapping: str = ""  # digests of how the loaded values are made, and of how the key's are
+    key: str = ""
+    has_files: bool = False  # whether any matched, new or not
+    columns: str = ""  # a digest of the query's columns, where they pass on unnamed
+    # The ledger when the plan was made: its next position, whether any load still counted, and the cursor.
+    position: int = 0
+    rests_on_loads: bool = False
     cursor_seen: str | None = None
-    is_repeat: bool = False  # an earlier run has loaded these very rows, so this one reads nothing
+    least_rows: int = 0  # for each delivery
     notes: tuple[str, ...] = ()
 
-    def values(self) -> dict[str, Any]:
+    @property
+    def files(self) -> list[FileMark]:
+        return [piece.file for piece in self.pieces if piece.file]
+
+    def values(self, piece: Piece | None = None) -> dict[str, Any]:
         """What the placeholders of the config's SQL stand for."""
-        bounds = ALL_TIME if self.kind == "full" else Window.parse(*self.window)
+        bounds = Window.parse(*(piece.window if piece and any(piece.window) else self.window))
+        bounds = Window(*ALL_TIME) if self.kind == "full" and not any(bounds) else bounds
         return dict(decoder.decode(self.params)) | dict(zip(WINDOW_NAMES, bounds, strict=True))
 
-    def query(self, table: Table) -> Query:
-        return Query(str(table.source.query), self.values(), table.config.pipeline.zone)
+    def query(self, table: Table, piece: Piece | None = None) -> Query:
+        return Query(str(table.source.query), self.values(piece), table.config.pipeline.zone)
 
     def ranges(self, table: Table, part: int = 0) -> list[Range]:
         source, ranges = table.source, []

@@ -10,13 +10,12 @@ from typing import Any
 from rowgate.config import Config
 from rowgate.data import Batch, Counts, Type, types
 from rowgate.engine.chain import Progress
-from rowgate.engine.gate import objection
-from rowgate.engine.load import TableLoad
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.planning import make_plan
 from rowgate.engine.request import Request
 from rowgate.engine.run import Run
 from rowgate.engine.table import Table
+from rowgate.engine.table_load import TableLoad
 from rowgate.errors import RowgateError
 from rowgate.report.masking import mask_record
 from rowgate.report.rejects import masked_rejects
@@ -50,7 +49,7 @@ class Rehearsal:
 def rehearse(config: Config, request: Request, limit: int, progress: Progress = lambda _: None) -> list[Rehearsal]:
     with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
         folder = RunFolder.new(config.name, request.run_id, pipeline.started)  # which is never made
-        run = Run(pipeline, make_plan(pipeline, request)[0], folder, progress)
+        run = Run(pipeline, make_plan(pipeline, request), folder, progress)
         with run.threads:
             return [_rehearse(run, table, limit) for table in pipeline.tables]
 
@@ -58,9 +57,9 @@ def rehearse(config: Config, request: Request, limit: int, progress: Progress = 
 def _rehearse(run: Run, table: Table, limit: int) -> Rehearsal:
     result, load = Rehearsal(table, limit), TableLoad(run, table, run.rows_to_load(table))
     with run.pipeline.open_target() as target:
-        mode = load.mode(target)
-        load.drain(mode.screen, result.add)
-        result.counts, result.error = load.counts, objection(load.counts, table, load.plan)
+        load.open(target)
+        mode = load.rehearse(result.add)
+        result.counts, result.error = load.counts, load.objection
         result.notes, run.notes[:] = [*load.plan.notes, *run.notes], []
         try:
             result.notes += [] if result.error else mode.rehearse(result.columns)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import cast
 
 from rowgate import storage
 from rowgate.data import Chunk, Type
 from rowgate.databases import Query, Source, open_source
 from rowgate.databases.ledger import FileMark
 from rowgate.engine import cursor
-from rowgate.engine.plan import Plan
+from rowgate.engine.plan import Piece, Plan
+from rowgate.engine.source_file import read_source_file
 from rowgate.engine.table import Table
 from rowgate.engine.window import Point
 from rowgate.errors import RowgateError, StaleReadError, suggest
-from rowgate.files import read_file
 from rowgate.report.originals import REFERENCE
 
 
@@ -30,43 +33,41 @@ def checked_columns(table: Table, source: Source, query: Query) -> dict[str, Typ
 
 
 class Reader:
-    """Reads one of a table's `parts`. Once it is done, `reached` is how far the cursor column got."""
+    """Reads one of a table's `parts`. Once it is done, `reached` has the cursor column's greatest values."""
 
     def __init__(self, table: Table, run: Plan, part: int, parts: int, note: Callable[[str], None]) -> None:
         self._table, self._plan, self._started = table, run.tables[table.name], run.started
         self._part, self._parts, self._note = part, parts, note
-        self.reached: Point | None = None
+        self.reached: list[Point] = []
 
     def __iter__(self) -> Iterator[Chunk]:
-        plan = self._plan
-        if self._table.query and plan.kind != "resend" and not plan.is_repeat:
-            yield from self._rows()
-        first, last = (len(plan.files) * part // self._parts for part in (self._part, self._part + 1))
+        pieces = list(enumerate(self._plan.pieces))
+        first, last = (len(pieces) * part // self._parts for part in (self._part, self._part + 1))
+        pieces = pieces if self._plan.cuts else pieces[first:last]
         given: set[str] = set()
-        for mark in plan.files[first:last]:
-            for chunk in self._file(mark):
-                given.update(chunk.table.columns)
-                yield chunk
+        is_query = any(piece.file is None for _, piece in pieces)
+        with open_source(self._table.source_connection()) if is_query else nullcontext() as source:
+            for number, piece in pieces:
+                for chunk in self._rows(source, piece) if source else self._file(cast(FileMark, piece.file)):
+                    given.update(chunk.table.columns)
+                    yield replace(chunk, reading=chunk.reading._replace(piece=number))
         # JSON and XML have no header to check a name against, and any field of theirs may be left out.
         for name in self._table.lineage.columns(optional=False) if given and self._parts == 1 else ():
-            if name not in given:
+            if name not in given and not is_query:
                 self._note(f'No record has the field "{name}", so it was missing in every row. {suggest(name, given)}')
 
-    def _rows(self) -> Iterator[Chunk]:
+    def _rows(self, source: Source, piece: Piece) -> Iterator[Chunk]:
         table, plan = self._table, self._plan
-        query, ranges = plan.query(table), plan.ranges(table, self._part)
-        column = table.source.cursor
-        with open_source(self._table.source_connection()) as source:
-            columns = checked_columns(self._table, source, query)
+        query, ranges = plan.query(table, piece), plan.ranges(table, self._part)
+        columns = checked_columns(table, source, query)
+        for part in ranges:
+            cursor.check_range(part, columns[part.column])
+        for rows in source.read(query, ranges):
             for part in ranges:
-                cursor.check_range(part, columns[part.column])
-            for rows in source.read(query, ranges):
-                for part in ranges:
-                    rows = cursor.within(rows, part, query.zone)
-                if column and plan.kind != "window":
-                    reached = cursor.greatest(rows.field(column), self._started, query.zone)
-                    self.reached = cursor.furthest(self.reached, reached)
-                yield Chunk(rows)
+                rows = cursor.within(rows, part, query.zone)
+            if table.source.cursor and plan.kind != "window":
+                self.reached += cursor.leaders(rows.field(table.source.cursor), self._started, query.zone)
+            yield Chunk(rows)
 
     def _file(self, mark: FileMark) -> Iterator[Chunk]:
         table, inbox = self._table, self._table.inbox
@@ -76,8 +77,7 @@ class Reader:
 
                 chunks = read_corrections(stream, mark.name, table.config.name, adds_rows=not table.mode.may_repeat)
             else:
-                wanted, optional = table.lineage.columns(optional=False), table.lineage.columns(optional=True)
-                chunks = read_file(stream, mark.name, table.source, wanted, optional)
+                chunks = read_source_file(table, stream, mark.name)
             for number, chunk in enumerate(chunks):
                 if number == 0 and self._plan.kind == "resend":  # the config may have come to read another column
                     table.lineage.check_columns(chunk.table.columns, mark.name)

@@ -10,12 +10,12 @@ from typing import Self
 
 from msgspec.structs import asdict
 
-from rowgate import report, storage
+from rowgate import report
 from rowgate.config.operating import ReportSection
-from rowgate.data import Counts
-from rowgate.databases import Target
-from rowgate.databases.ledger import Ledger, Record
-from rowgate.engine.chain import Progress, Stream
+from rowgate.data import Batch, Counts
+from rowgate.databases.ledger import Record
+from rowgate.engine.chain import Progress, Step, Stream
+from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Plan
 from rowgate.engine.planning import make_plan
@@ -39,27 +39,19 @@ class Run:
 
     @classmethod
     def begin(cls, pipeline: Pipeline, request: Request, folder: RunFolder) -> Self:
-        """Plans the run. One that has appended its rows before is given its earlier folder, and is committed."""
-        plan, earlier = make_plan(pipeline, request)
+        plan = make_plan(pipeline, request)
         table, first = pipeline.tables[0], next(iter(plan.tables.values()))
         window = (first.cursor_from, None) if first.kind == "cursor" else first.window
         if table.source.cursor and is_masked(table.source.cursor, table.lineage.exposure()):
             window = (window[0] and HIDDEN, window[1] and HIDDEN)  # the bounds come from its values
-        summary = folder.update(
+        folder.update(
             kind=first.kind,
             scope=first.scope,
             window=window,
             files={mark.name: mark.digest for one in plan.tables.values() for mark in one.files},
             notes=tuple(note for one in plan.tables.values() for note in one.notes),
         )
-        run = cls(pipeline, plan, folder)
-        if earlier:
-            storage.remove_folder(folder.path)
-            run.folder = RunFolder.of(folder.pipeline, earlier.run_id, earlier.read_id)
-            run.folder.create()
-            run.folder.save_summary(run.folder.summary() or summary)
-            run.succeed({table.name: earlier})
-        return run
+        return cls(pipeline, plan, folder)
 
     @property
     def is_committed(self) -> bool:
@@ -79,20 +71,33 @@ class Run:
         """The same stream, made in a thread of its own."""
         return replace(stream, batches=lambda: self.threads.ahead(stream.batches(), step))
 
-    def rows_to_load(self, table: Table) -> Stream:
-        return self.ahead(self.read(table).through(table.steps.validate, table.steps.map), "validate")
+    def validation(self, table: Table) -> Step:
+        """The validate step. `unique` starts afresh with each delivery."""
+        pieces, delivery = self.plan.tables[table.name].pieces, None
 
-    def own_records(self, target: Target) -> dict[str, Record]:
-        """What the ledger has of this very reading, which tells whether it was committed."""
-        ledgers = {table.name: Ledger(target, self.pipeline.name, table.name) for table in self.pipeline.tables}
-        return {name: record for name, one in ledgers.items() if (record := one.record_of(self.folder.read_id))}
+        def validate(batch: Batch) -> Batch:
+            nonlocal delivery
+            if delivery != (delivery := pieces[batch.reading.piece].delivery):
+                table.steps.new_delivery()
+            return table.steps.validate(batch)
+
+        return validate
+
+    def rows_to_load(self, table: Table) -> Stream:
+        return self.ahead(self.read(table).through(self.validation(table), table.steps.map), "validate")
 
     def recover(self) -> bool:
         """After a load that was stopped so late that it may have committed: whether it did."""
         if not self.folder.rejects.exists():
             return False
         with self.pipeline.open_target() as target:
-            records = self.own_records(target)
+            found = {
+                table.name: EarlierLoads(target, table, self.plan).of_reading(
+                    self.folder.read_id, self.plan.tables.get(table.name)
+                )
+                for table in self.pipeline.tables
+            }
+        records = {name: record for name, record in found.items() if record}
         return bool(records and self.succeed(records))
 
     def succeed(self, records: Mapping[str, Record]) -> Summary:

@@ -65,12 +65,11 @@ def _read_and_load(pipeline: Pipeline, request: Request, progress: Progress) -> 
     try:
         with recording(folder, "query"):
             run = Run.begin(pipeline, request, folder)
-        folder, run.progress = run.folder, progress
-        if not run.is_committed:
-            with run.step("query"):
-                streams = {table.name: _stream_for_load(run, table) for table in pipeline.tables}
-            with run.step("load"):
-                load(run, streams)
+        run.progress = progress
+        with run.step("query"):
+            streams = {table.name: _stream_for_load(run, table) for table in pipeline.tables}
+        with run.step("load"):
+            load(run, streams)
         return Ending(folder, folder.own_summary(), None)
     except Exception as error:
         with suppress(RowgateError):  # a connection may be lost at the very moment of the commit

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from rowgate.config import Config, Place
 from rowgate.config.pipeline import TableSection
 from rowgate.connections import Connection, find_connection
+from rowgate.data import Batch, Chunk, Rows
 from rowgate.databases import Statement
 from rowgate.engine.admit import admit
 from rowgate.engine.lineage import Stage
 from rowgate.engine.modes import mode_of
 from rowgate.engine.steps import Steps
-from rowgate.engine.window import WINDOW_NAMES, dated_names, meant_names
+from rowgate.engine.window import WINDOW_NAMES, dated_names, meant_names, point_of
 from rowgate.errors import ConfigError, Problems, suggest
 from rowgate.files import check_root, format_of, has_header
 from rowgate.files.listing import Inbox
@@ -29,7 +30,9 @@ class Table:
         source, load = section.source, section.load
         self.query = Statement.on(self.source_connection, source.query) if source.query else None
         self.statement = Statement.on(self.target_connection, load.query) if load.query else None
-        self.name = (self.statement.table if self.statement else load.table) or ""
+        self.name = self.target_name = (self.statement.table if self.statement else load.table) or ""
+        self.loader = config.name  # what the ledger knows its loads by
+        self.params, self.zone = params, clock.zone
         self.mode = mode_of(load, self.statement)
         self.inbox = Inbox(config.folder, source.connection if source.file else None)
         problems = Problems()
@@ -47,6 +50,18 @@ class Table:
         """Whether the query or the file's path takes the run's window."""
         names = self.query.placeholders if self.query else dated_names(self.source.file or "")
         return any(name in WINDOW_NAMES for name in names)
+
+    @cached_property
+    def reads_one_path(self) -> bool:
+        return bool(self.source.file and not self.is_windowed and not self.inbox.is_pattern(self.source.file))
+
+    def fields_of_rejected(self, batch: Batch, names: Sequence[str]) -> Rows:
+        """What these loaded fields would have been in the batch's rejected rows."""
+        if batch.failures is None:
+            return Rows({}, 0).select(names)
+        chunk = batch.chunk()
+        rejected = Chunk(chunk.table.take(batch.failures["index"].unique()), chunk.reading)
+        return self.steps.fields_of(self.admit(rejected), names)
 
     def has_header(self, file: str | None) -> bool:
         """Whether each batch has all the columns of its file. One of JSON has only those that its records name."""
@@ -80,6 +95,10 @@ class Table:
                     format_of(source.file, source)
                 except ConfigError as error:
                     raise (place / "file").error(str(error)) from None
+        try:
+            point_of(source.start, self.zone)
+        except ConfigError as error:
+            raise (place / "start").error(f"source.start: {error}") from None
         if self.query:
             if not self.query.is_select:
                 raise (place / "query").error("source.query must be one SELECT statement.")
@@ -92,6 +111,11 @@ class Table:
         if self.mode.replaces_table and (source.cursor or self.is_windowed):
             raise (place / "load" / "mode").error(
                 "`replace` would keep only the rows of the last cursor or window. Add `by`, or use `mode: upsert`."
+            )
+        if source.cursor and self.statement and self.statement.accumulates:
+            raise (place / "source" / "cursor").error(
+                "a cursor reads some rows again, and load.query would count them twice. Read by :window_start and "
+                ":window_end instead, or sum the rows up in source.query and set the totals."
             )
         if source.cursor and not (self.mode.may_repeat and (self.load.key or self.statement)):
             raise (place / "source" / "cursor").error(

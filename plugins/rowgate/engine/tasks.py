@@ -64,7 +64,6 @@ def plan(config: Config, request: Request, *, is_split: bool) -> list[Json]:
     folder = open_folder(pipeline, request)
     with recording(folder, "query"):
         run = Run.begin(pipeline, request, folder)
-        is_split = is_split and not run.is_committed
         run.folder.save("plan.json", planning.split(pipeline, run.plan) if is_split else run.plan)
     for note in run.folder.own_summary().notes:
         log.info("%s", note)
@@ -80,11 +79,12 @@ def validate(manifest: Json, parts: Sequence[Json] = ()) -> Json:
     """`parts` are the query step's manifests: `unique` must know the values of those before this one."""
 
     def check(run: Run, table: Table, given: Manifest) -> Stream:
+        step = run.validation(table)
         for batch in (
             _resume(run, table, _in_order(parts)[: given.part]).batches() if table.steps.needs_whole_run else ()
         ):
-            table.steps.validate(batch)
-        return _resume(run, table, [given]).through(table.steps.validate)
+            step(batch)
+        return _resume(run, table, [given]).through(step)
 
     return _task("validate", manifest, check)
 
@@ -100,7 +100,7 @@ def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _
     """`check` sees the pipeline that the run began with, and may refuse to load it here."""
     given = _in_order(manifests)
     run, first = _open(given[0]), given[0]
-    if not run.is_committed:
+    if is_new := not run.is_committed:
         with closing(run.pipeline), run.step("load", stale_advice=first.stale_advice):
             check(run.pipeline)
             if [(one.folder, one.part) for one in given] != [(first.folder, part) for part in range(first.parts)]:
@@ -109,9 +109,15 @@ def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _
                 tables = run.pipeline.tables
                 load_streams(run, {table.name: run.ahead(_resume(run, table, given), "load") for table in tables})
     summary = run.folder.own_summary()
-    log.info("Committed: %s.", summary.in_words())
-    names = (*Counts.__struct_fields__, "notes", "tables")
-    return {"pipeline": first.pipeline, "folder": first.folder} | {n: msgspec.to_builtins(summary)[n] for n in names}
+    if is_new:
+        log.info("Committed: %s.", summary.in_words())
+    else:
+        log.info("This run was committed before, so nothing was written now.")
+        summary = msgspec.structs.replace(summary, notes=(), tables={}, **msgspec.structs.asdict(Counts()))
+    outcome = {
+        name: msgspec.to_builtins(getattr(summary, name)) for name in (*Counts.__struct_fields__, "notes", "tables")
+    }
+    return {"pipeline": first.pipeline, "folder": first.folder, "is_new": is_new, **outcome}
 
 
 def report(path: Path, request: Request, failed_step: str | None, link: str | None) -> Summary:

@@ -1,8 +1,10 @@
 """The stretch of time, or of ids, that a run reads."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -25,6 +27,8 @@ PRESETS = {
     "@quarterly": "0 0 1 */3 *",
     "@yearly": "0 0 1 1 *",
 }
+_MOST_INTERVALS = 10_000  # that a window is split into
+_DATE_CODES = {"%Y": "[0-9]{4}"} | dict.fromkeys(("%y", "%m", "%d", "%H", "%M", "%S"), "[0-9]{2}")
 _BRACED = re.compile(r"\{(\w+)(?::([^}]*))?\}")
 _DATED = re.compile(r"\{(window_start|window_end)(?::([^}]*))?\}")
 
@@ -42,6 +46,24 @@ class Window(NamedTuple):
     @property
     def texts(self) -> tuple[str | None, str | None]:
         return text_of(self.start), text_of(self.end)
+
+    def __str__(self) -> str:
+        start, end = (text and text.replace(".000000", "") for text in self.texts)
+        return f"from {start or 'the beginning'} to {end or 'the end'}"
+
+    def holds(self, other: "Window") -> bool:
+        starts_before = self.start is None or (other.start is not None and not precedes(other.start, self.start))
+        return starts_before and (self.end is None or (other.end is not None and not precedes(self.end, other.end)))
+
+    def without(self, others: Iterable["Window"]) -> list["Window"]:
+        """What is left of it."""
+        left = [self]
+        for other in others:
+            apart = [one for one in left if not one.overlaps(other)]
+            cut = [one for one in left if one.overlaps(other)]
+            apart += [Window(one.start, other.start) for one in cut if not Window(other.start).holds(one)]
+            left = apart + [Window(other.end, one.end) for one in cut if not Window(end=other.end).holds(one)]
+        return left
 
     def overlaps(self, other: "Window") -> bool:
         return all(
@@ -68,11 +90,13 @@ def point_of(text: str | None, zone: ZoneInfo | None = None) -> Point | None:
     return moment
 
 
-def resolve(request: Request, pipeline: PipelineSection, now: datetime, *, is_windowed: bool) -> Window | None:
+def resolve(
+    request: Request, pipeline: PipelineSection, now: datetime, *, is_windowed: bool, has_cursor: bool
+) -> Window | None:
     """The window that the request states or the schedule gives; None for a run that has none."""
     if request.start or request.end:
-        return _stated(request, pipeline, now, is_windowed=is_windowed)
-    if request.full or not (is_windowed or (pipeline.source.cursor and request.trigger == "backfill")):
+        return _stated(request, pipeline, now, is_windowed=is_windowed) if is_windowed or has_cursor else None
+    if request.full or not (is_windowed or (has_cursor and request.trigger == "backfill")):
         return None
     if request.interval and request.interval[0] < request.interval[1]:
         return Window(*(datetime.fromtimestamp(bound.timestamp(), UTC) for bound in request.interval))
@@ -81,6 +105,48 @@ def resolve(request: Request, pipeline: PipelineSection, now: datetime, *, is_wi
     ticks = _ticks(pipeline.schedule, now, pipeline.zone, backwards=True)
     end = next(ticks)
     return Window(next(ticks), end)
+
+
+def in_intervals(window: Window | None, pipeline: PipelineSection, now: datetime) -> list[Window]:
+    """The window cut where the schedule fires, so that each part can be run again by itself.
+
+    All of time is cut only around the interval that has not ended, which the schedule is about to run.
+    """
+    start, end = window or ALL_TIME
+    if not (pipeline.schedule and isinstance(start, datetime) and isinstance(end, datetime)):
+        return [Window(start, end)]
+    if window is None:
+        present = _interval_of(now, pipeline.schedule, pipeline.zone)
+        return [Window(start, present.start), present, Window(present.end, end)]
+    cuts = list(islice(takewhile(end.__gt__, _ticks(pipeline.schedule, start, pipeline.zone)), _MOST_INTERVALS))
+    return [Window(*bounds) for bounds in pairwise([start, *cuts, end])]
+
+
+def whole_intervals(window: Window, pipeline: PipelineSection) -> Window:
+    start, end = window
+    if not (pipeline.schedule and isinstance(start, datetime) and isinstance(end, datetime)):
+        return window
+    first, last = (_interval_of(one, pipeline.schedule, pipeline.zone) for one in (start, end - timedelta.resolution))
+    return Window(first.start, last.end)
+
+
+def date_in(path: str, name: str) -> datetime | None:
+    """The date in a file's name, which a dated path stands for. The path may give it in several places."""
+    pieces = _DATED.split(path.removeprefix("./").lstrip("./"))
+    texts = [re.sub(r"(\\\*)+|\\\?|\\\[.*?\]", ".*?", re.escape(text)) for text in pieces[::3]]
+    formats = [format or "%Y-%m-%d" for format in pieces[2::3]]
+    dates = [re.sub("%[a-zA-Z]", lambda code: _DATE_CODES.get(code[0], "[^/]+?"), re.escape(one)) for one in formats]
+    pattern = "".join(f"{text}({date})" for text, date in zip(texts, dates, strict=False)) + texts[-1]
+    if not formats or (found := re.search(f"{pattern}$", name)) is None:
+        return None
+    stated = {
+        format: text
+        for format, text, bound in zip(formats, found.groups(), pieces[1::3], strict=True)
+        if bound == pieces[1]
+    }
+    with suppress(ValueError, re.error):  # the second, for a code that comes twice
+        return datetime.strptime(" ".join(stated.values()), " ".join(stated))
+    return None
 
 
 def check_schedule(schedule: str | None, place: Place) -> None:
@@ -135,8 +201,6 @@ def _fill(path: str, bounds: dict[str, datetime], zone: ZoneInfo) -> str:
 def _stated(request: Request, pipeline: PipelineSection, now: datetime, *, is_windowed: bool) -> Window:
     if request.full:
         raise ConfigError("give either `full`, or `from` and `to`.")
-    if not (is_windowed or pipeline.source.cursor):
-        raise ConfigError("`from` and `to` need a source.cursor, or a query or a path that uses window_start.")
     start, end = (point_of(text or None, pipeline.zone) for text in (request.start, request.end))
     if is_windowed and not isinstance(start, datetime):
         raise ConfigError("this pipeline reads a window of time. Give `from` as a time, such as 2026-07-01.")
@@ -144,6 +208,10 @@ def _stated(request: Request, pipeline: PipelineSection, now: datetime, *, is_wi
     if start is not None and end is not None and not precedes(start, end):
         raise ConfigError("`from` must be before `to`, and both must be times or both ids.")
     return Window(start, end)
+
+
+def _interval_of(moment: datetime, schedule: str, zone: ZoneInfo) -> Window:
+    return Window(next(_ticks(schedule, moment, zone, backwards=True)), next(_ticks(schedule, moment, zone)))
 
 
 def _ticks(schedule: str, moment: datetime, zone: ZoneInfo, *, backwards: bool = False) -> Iterator[datetime]:

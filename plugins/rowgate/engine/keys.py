@@ -1,0 +1,73 @@
+"""What a load learns from the keys of all its rows, in little memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from rowgate.config.load import LoadSection
+from rowgate.data import Batch, Rows
+from rowgate.data.series import repeat
+from rowgate.data.spool import KeyedHashes
+from rowgate.engine.chain import Stream
+from rowgate.engine.plan import TablePlan
+from rowgate.engine.table import Table
+from rowgate.lazy import pl
+
+
+class RepeatedKeys(KeyedHashes):
+    """The rows of one delivery whose key an earlier row had too."""
+
+    def __init__(self, load: LoadSection, delivery: str) -> None:
+        super().__init__()
+        self._load, self._delivery = load, delivery
+
+    def note(self, batch: Batch) -> None:
+        if self._load.key:
+            self.add(key=batch.rows.select(self._load.key).hashes())
+
+    def report(self, note: Callable[[str], None]) -> int:
+        """Gives their number."""
+        if repeats := sum(part.height - part["key"].n_unique() for part in self.parts()):
+            winner = f"the greatest {self._load.version}" if self._load.version else "the last one"
+            where, verb = self._delivery and f"{self._delivery}: ", "row repeats" if repeats == 1 else "rows repeat"
+            note(
+                f"{where}{repeats:,} {verb} the key ({', '.join(self._load.key)}) of an earlier row, and {winner} "
+                "wins. The rule `unique` would reject repeats."
+            )
+        return repeats
+
+
+class LaterKeys:
+    """The keys of the deliveries that a run reads again. An older delivery must leave their rows alone.
+
+    The later row may be rejected now, and then its last good copy stays.
+    """
+
+    def __init__(self, table: Table, plan: TablePlan, stream: Stream) -> None:
+        self._pieces, self._key = plan.pieces, table.load.key
+        self._last = pl.DataFrame(schema={"key": pl.UInt64, "delivery": pl.Int32})
+        again = {
+            n for n, piece in enumerate(plan.pieces) if piece.is_read_again and piece.delivery > plan.pieces[0].delivery
+        }
+        for batch in stream.batches() if again and not table.load.version else ():
+            if batch.reading.piece in again:
+                keys = pl.concat(
+                    [batch.rows.select(self._key).hashes(), table.fields_of_rejected(batch, self._key).hashes()]
+                )
+                delivery = pl.lit(plan.pieces[batch.reading.piece].delivery, pl.Int32)
+                self._last.vstack(keys.to_frame("key").with_columns(delivery=delivery), in_place=True)
+        self._last = self._last.group_by("key").max().sort("key")
+
+    def protected(self, numbers: Sequence[int]) -> Callable[[Rows], pl.Series] | None:
+        """What tells the rows of these pieces that may only be added, and not overwrite."""
+        if not numbers:
+            return None
+        if (piece := self._pieces[numbers[0]]).is_overtaken:
+            return lambda rows: repeat(True, len(rows))
+        return partial(self._come_later, piece.delivery) if self._last.height else None
+
+    def _come_later(self, delivery: int, rows: Rows) -> pl.Series:
+        keys = rows.select(self._key).hashes()
+        found = self._last[self._last["key"].search_sorted(keys).clip(upper_bound=self._last.height - 1)]
+        return (found["key"] == keys) & (found["delivery"] > delivery)

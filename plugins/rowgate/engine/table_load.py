@@ -1,0 +1,279 @@
+"""One table's share of a load: its deliveries in turn, and its record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from rowgate.data import Batch, Counts
+from rowgate.data.times import utc_text
+from rowgate.databases import Target, Transaction
+from rowgate.databases.ledger import Details, FileMark, Record
+from rowgate.engine.appended import Appending
+from rowgate.engine.chain import Step, Stream
+from rowgate.engine.digests import logic_of, origin_of, params_of
+from rowgate.engine.earlier import EarlierLoads
+from rowgate.engine.gate import Gate
+from rowgate.engine.keys import LaterKeys, RepeatedKeys
+from rowgate.engine.modes import Delivery, Mode
+from rowgate.engine.plan import Piece
+from rowgate.engine.run import Run
+from rowgate.engine.table import Table
+from rowgate.engine.window import Window, text_of
+from rowgate.errors import RowgateError
+
+Log = Callable[[Batch], None]
+
+
+class TableLoad:
+    _target: Target
+    _earlier: EarlierLoads
+
+    def __init__(self, run: Run, table: Table, stream: Stream) -> None:
+        self._run, self.table, self.plan, self._stream = run, table, run.plan.tables[table.name], stream
+        self._batches = _ByPiece(stream.batches())
+        first = self._batches.next
+        self.columns = stream.columns or {name: one.type for name, one in (first.rows.columns if first else {}).items()}
+        self.counts, self._changes = Counts(), table.mode.no_changes
+        self.objection: RowgateError | None = None  # why the run must not commit
+        self._mode: Mode | None = None
+        self._appending: Appending | None = None
+        self._details = Details()
+        self._distinct_keys = 0
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the earlier steps have already rejected too much, so that no lock need be taken."""
+        if self._stream.counts is None or len(self.plan.pieces) != 1 or not self.table.mode.may_repeat:
+            return False
+        gate = Gate(self.table, self.plan)
+        gate.counts = self._stream.counts
+        return gate.objection() is not None
+
+    @property
+    def goes_by_writer(self) -> bool:
+        """Whether nothing but a writer touches the target: no SQL of the user's, and no reader that is still at it."""
+        table = self.table
+        if table.query and self._stream.counts is None:
+            source, target = table.source_connection(), table.target_connection()
+            if source.type == "sqlite" and source.path.resolve() == target.path.resolve():
+                return False
+        return not (table.load.query or table.load.before)
+
+    def open(self, target: Target) -> EarlierLoads:
+        self._target, self._earlier = target, EarlierLoads(target, self.table, self._run.plan)
+        return self._earlier
+
+    def committed_record(self) -> Record | None:
+        return self._earlier.of_reading(self._run.folder.read_id, self.plan)
+
+    def is_needed(self) -> bool:
+        """Under the lock: false if another run has loaded these rows. Raises if they are out of date."""
+        if later := self._earlier.settle(self.plan):
+            self._note(
+                f"The run {later.run_id} read the source later and has loaded it, so this one had nothing to add."
+            )
+        return not later
+
+    def prepare(self, transaction: Transaction) -> None:
+        before, is_new = self.table.load.before, self.table.target_name and not self._earlier.ledger.shape
+        # `before` may empty the table, which neither a few corrected rows nor a night with no new file should do.
+        if before and (is_new or (self.columns and self.plan.kind != "resend")):
+            transaction.run_script(before)
+        self._mode = self._new_mode()
+        self._detail(added_columns=tuple(self._mode.prepare(transaction, self.columns)))
+
+    def write(self, transaction: Transaction, log: Log) -> None:
+        assert self._mode
+        self._mode.start(transaction)
+        rows_before = self._mode.stored_rows() if self._key_has_changed else 0
+        with suppress(_Objected), self._remembering(is_kept=True):
+            self.drain(self._write_once(self._mode) if self.plan.kind == "resend" else self._mode.write, log)
+            self._changes = self._changes if self.objection else self._mode.finish()
+            inserted = self._changes.inserted or 0
+            if inserted and rows_before > self._distinct_keys - inserted:
+                self.objection = RowgateError(
+                    f"the key ({', '.join(self.table.load.key)}) is now made in another way, and no longer finds the "
+                    f"rows of {self.table.target_name}, so they would double. Undo that change, or empty the table, "
+                    "or load it once with `mode: replace`."
+                )
+            if self.objection:
+                raise _Objected  # so that no hashes are kept
+
+    def rehearse(self, log: Log) -> Mode:
+        """As `write`, up to the point where the table would be touched."""
+        mode = self._new_mode()
+        with self._remembering(is_kept=False):
+            self.drain(mode.screen, log)
+        return mode
+
+    def drain(self, write: Step, log: Log) -> None:
+        table, plan = self.table, self.plan
+        deliveries = [list(some) for _, some in groupby(range(len(plan.pieces)), lambda n: plan.pieces[n].delivery)]
+        ahead = _ByPiece(self._stream.batches()) if self._mode and self._mode.looks_ahead else None
+        later = LaterKeys(table, plan, self._stream) if self._mode and self._mode.may_fill_gaps else None
+        for numbers in deliveries or [[]] * bool(table.source.file and not plan.has_files):
+            pieces = [plan.pieces[number] for number in numbers]
+            if self._mode:
+                batches = map(self._with_all_columns, ahead.up_to(max(numbers, default=0)) if ahead else ())
+                self._begin(
+                    self._mode, pieces, Delivery(batches, later.protected(numbers) if later else None, self._note)
+                )
+            gate, repeats = Gate(table, plan, self._name_of(pieces)), self._appending and self._appending.repeats
+            with RepeatedKeys(table.load, self._name_of(pieces)) as keys:
+                for batch in (batch for number in numbers for batch in self._piece(number, write)):
+                    log(batch)
+                    keys.note(batch)
+                    gate.add(batch)
+                    self.counts += Counts.of(batch)
+                    self._run.progress(self.counts)
+                self._distinct_keys += gate.counts.loaded - keys.report(self._note)
+            gate.present = self._appending.repeats - (repeats or 0) if self._appending else 0
+            self.objection = self.objection or gate.objection()
+            if numbers and (
+                plan.kind == "full" or not (table.source.cursor and (plan.cursor_from or plan.kind == "window"))
+            ):
+                self._detail(whole_rows=gate.counts.read)
+
+    def record(self, *, is_kept: bool) -> Record:
+        run, table, plan, earlier, changes = self._run, self.table, self.plan, self._earlier, self._changes
+        last, is_read = earlier.last_in_scope, bool(self._details.files or not table.source.file)
+        self._detail(
+            files=(*self._details.files, *plan.unread),
+            appended=tuple(self._appending.entries) if self._appending else (),
+            changes=(changes.inserted, changes.updated, changes.deleted),
+            warned=self.counts.warned,
+            folder=str(table.config.folder),
+            origin=origin_of(table),
+            params=params_of(table),
+            columns=earlier.columns(plan.columns) if table.source.cursor else "",
+            mapping=plan.mapping,
+            key=self.plan.key if (self.counts.loaded and is_read) or not earlier.last else earlier.last.details.key,
+            whole_rows=self._details.whole_rows
+            if self._details.whole_rows is not None
+            else last and last.details.whole_rows,
+            left_rows=self._has_rows(),
+        )
+        record = Record(
+            read_id=run.folder.read_id,
+            pipeline=table.loader,
+            run_id=run.plan.run_id,
+            scope=plan.scope,
+            logic=logic_of(table),
+            kind=plan.kind,
+            read_at=utc_text(run.plan.started),
+            loaded_at=utc_text(datetime.now(UTC)),
+            window_start=plan.window[0],
+            window_end=plan.window[1],
+            saved_cursor=text_of(earlier.next_cursor(plan, self._stream.reached())),
+            rows_read=self.counts.read,
+            rows_loaded=self.counts.loaded,
+            rows_rejected=self.counts.rejected,
+            rows_skipped=self.counts.skipped,
+            details=self._details,
+            position=earlier.ledger.next_position(),
+        )
+        if is_kept:
+            earlier.ledger.add(record)
+        return record
+
+    def _new_mode(self) -> Mode:
+        """A few corrected rows, or some of the rows of a group, must not delete the others."""
+        table, plan = self.table, self.plan
+        groups_by_cursor = any(table.lineage.is_copy(name, str(table.source.cursor)) for name in table.load.by)
+        cuts_groups = table.source.cursor and (plan.kind == "window" or plan.cursor_from) and not groups_by_cursor
+        mode = table.mode.without_deleting() if plan.kind == "resend" or cuts_groups else table.mode
+        return mode(self._target, table.load, plan.values(), table.fields_of_rejected)
+
+    def _remembering(self, *, is_kept: bool) -> Appending | nullcontext[None]:
+        if self.table.mode.may_repeat or self.plan.kind == "resend":
+            return nullcontext()
+        folder = self._run.folder if is_kept else None
+        self._appending = Appending(self.table, self._run.plan, self.plan, self._earlier, folder)
+        return self._appending
+
+    def _begin(self, mode: Mode, pieces: Sequence[Piece], delivery: Delivery) -> None:
+        replaced = mode.begin(delivery)
+        if replaced and (new := next((piece.file for piece in pieces if piece.may_be_a_part), None)):
+            raise RowgateError(
+                f"{new.name} is a new file, and has groups ({', '.join(self.table.load.by)}) that an earlier file "
+                "filled. If it replaces them, state `files: deliveries` in source. If it adds to them, `files: parts`."
+            )
+        marks = [piece.file for piece in pieces if piece.file and self.plan.kind != "resend"]
+        if not (mode.replaces_table and self.table.source.files != "deliveries"):
+            marks = [msgspec.structs.replace(mark, groups=mode.groups) for mark in marks]
+            self._detail(files=(*self._details.files, *filter(self._is_news, marks)))
+
+    def _is_news(self, mark: FileMark) -> bool:
+        """Whether the ledger lacks it. One path is read by every run, and need not be noted each time."""
+        return not (mark.order and self.plan.pieces[0].is_read_again and self.table.reads_one_path)
+
+    def _piece(self, number: int, write: Step) -> Iterator[Batch]:
+        batches = map(self._with_all_columns, self._batches.up_to(number))
+        return self._appending.piece(number, batches, write) if self._appending else map(write, batches)
+
+    def _name_of(self, pieces: Sequence[Piece]) -> str:
+        if len(pieces) == 1 and pieces[0].file and not self.table.reads_one_path:
+            return pieces[0].file.name
+        if len({piece.delivery for piece in self.plan.pieces}) > 1:
+            return pieces[0].file.name if pieces[0].file else f"the window {Window.parse(*pieces[0].window)}"
+        return ""
+
+    @property
+    def _key_has_changed(self) -> bool:
+        last, mode = self._earlier.last, self.table.mode
+        return bool(
+            last and last.details.key not in ("", self.plan.key) and mode.may_repeat and not mode.replaces_table
+        )
+
+    def _has_rows(self) -> bool:
+        name, exists = self.table.target_name, self._earlier.ledger.shape is not None
+        return bool(name and (exists or self._target.shape(name)) and self._target.has_rows(name))
+
+    def _note(self, text: str) -> None:
+        self._run.notes.append(text)
+
+    def _detail(self, **changes: object) -> None:
+        self._details = msgspec.structs.replace(self._details, **changes)
+
+    def _with_all_columns(self, batch: Batch) -> Batch:
+        """A field that these records lack is null. A column that their file's header lacks is left alone."""
+        if self.table.has_header(batch.reading.file):
+            return batch
+        return replace(batch, rows=batch.rows.select(self.columns))
+
+    def _write_once(self, mode: Mode) -> Step:
+        """For corrected rows: it skips those that were sent back and loaded before."""
+        loaded = list(self._earlier.resent())
+
+        def write_new(batch: Batch) -> Batch:
+            references: Any = batch.chunk().references
+            batch = mode.write(batch.skip(references.gather(batch.index).is_in(loaded)))
+            self._detail(resent=(*self._details.resent, *references.gather(batch.index)))
+            return batch
+
+        return write_new
+
+
+class _Objected(Exception):
+    pass
+
+
+class _ByPiece:
+    """Batches, taken one piece at a time. A piece may have none."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self._batches = iter(batches)
+        self.next = next(self._batches, None)
+
+    def up_to(self, piece: int) -> Iterator[Batch]:
+        while self.next and self.next.reading.piece <= piece:
+            batch, self.next = self.next, None
+            yield batch
+            self.next = next(self._batches, None)

@@ -1,0 +1,3 @@
+from tests.databases.conftest import site
+
+__all__ = ["site"]
