@@ -83,7 +83,7 @@ class KeyedHashes(Spool["pl.DataFrame"]):
         self._parked: dict[object, list[Callable[[], pl.DataFrame]]] = defaultdict(list)
 
     def add(self, **columns: pl.Series | bool) -> None:
-        self._frames.append(pl.select(**{name: pl.lit(values) for name, values in columns.items()}))
+        self._frames.append(pl.select(pl.lit(values).alias(name) for name, values in columns.items()))
         if sum(map(len, self._frames)) > _HASHES_IN_MEMORY:
             self._flush()
 
