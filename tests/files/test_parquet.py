@@ -100,3 +100,34 @@ TAGS = st.none() | st.lists(st.none() | st.lists(st.none() | st.text('a"é\n', m
 def test_reads_back_nested_values(values):
     data = parquet(row_group_size=3, v=pa.array(values, RECORD))
     assert read("a.parquet", data).rows == [{"v": value} for value in values]
+
+
+@pytest.mark.parametrize(
+    ("type", "stored"),
+    [
+        (pa.timestamp("us"), 2**63 - 1),
+        (pa.timestamp("ms", "UTC"), -(2**62)),
+        (pa.timestamp("ms"), 253402300800000),
+        (pa.date32(), 2**31 - 1),
+        (pa.time64("us"), 86_400_000_000),
+        (pa.duration("s"), 2**62),
+    ],
+)
+def test_a_time_out_of_range_rejects_its_row(type, stored):
+    times = pa.array([0, stored, None], pa.int32() if type.bit_width == 32 else pa.int64()).view(type)
+    nested = [
+        pa.StructArray.from_arrays([times], ["at"]),
+        pa.ListArray.from_arrays([0, 1, 3, 3], times),
+        pa.MapArray.from_arrays([0, 1, 2, 3], ["a", "b", "c"], times),
+    ]
+    for column in (times, *nested):
+        result = read("a.parquet", parquet(id=[1, 2, 3], at=column))
+        assert [row["id"] for row in result.rows] == [1, 3]
+        ((_, raw, message),) = result.unparsed
+        assert str(stored) in raw and "The at holds a date or time that is out of range" in message
+    assert len(read("a.parquet", parquet(id=[1, 2, 3], at=times), ["id"]).rows) == 3
+
+
+def test_the_first_and_last_years_are_in_range():
+    times = pa.array([-62135596800000, 253402300799000], pa.timestamp("ms"))
+    assert read("a.parquet", parquet(at=times)).rows == [{"at": "0001-01-01T00:00:00"}, {"at": "9999-12-31T23:59:59"}]

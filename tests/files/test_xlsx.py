@@ -26,10 +26,10 @@ def workbook(change=lambda book: None, **sheets):
     return data.getvalue()
 
 
-def edited(data, pattern, replacement):
+def edited(data, pattern, replacement, part="sheet1"):
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(result := io.BytesIO(), "w") as new:
         for name in old.namelist():
-            new.writestr(name, re.sub(pattern, replacement, old.read(name)) if "sheet1" in name else old.read(name))
+            new.writestr(name, re.sub(pattern, replacement, old.read(name)) if part in name else old.read(name))
     return result.getvalue()
 
 
@@ -137,3 +137,71 @@ def test_reads_back_what_xlsxwriter_wrote(rows):
         for number, row in enumerate([("p", "q"), *rows]):
             sheet.write_row(number, 0, row)
     assert read("a.xlsx", data.getvalue()).rows == [{"p": p, "q": q} for p, q in rows]
+
+
+def test_strict_open_xml():
+    data = workbook(S=[["id", "day", "at", "took"], [1, date(2026, 7, 1), time(8), timedelta(hours=30)]])
+    for cell, iso in {b"B2": b"2026-07-01", b"C2": b"07:59:59.99999999999680", b"D2": b"1900-01-01T06:00:00"}.items():
+        data = edited(data, rb'(r="%s" s="\d") t="n"><v>[^<]*' % cell, rb'\1 t="d"><v>' + iso)
+    data = edited(
+        data, rb"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006", rb"purl.oclc.org/ooxml/\1", ""
+    )
+    assert read("a.xlsx", data).rows == [{"id": 1, "day": "2026-07-01", "at": "08:00:00", "took": "30:00:00"}]
+
+
+@pytest.mark.parametrize(
+    ("id", "stored", "shown"),
+    [(31, 46204, "2026-07-01"), (57, 46204.5, "2026-07-01T12:00:00"), (32, 0.5, "12:00:00"), (79, 1.25, "30:00:00")],
+)
+def test_regional_built_in_formats(id, stored, shown):
+    data = workbook(lambda book: setattr(book["S"]["A2"], "number_format", "0.00"), S=[["v"], [stored]])
+    assert read("a.xlsx", edited(data, rb'numFmtId="2"', b'numFmtId="%d"' % id, "styles")).rows == [{"v": shown}]
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_escapes_and_rich_text(inline):
+    texts = ["a\vb", "a_x000B_b", "box005F_1", "a\r\nb"]
+    with xlsxwriter.Workbook(data := io.BytesIO(), {"constant_memory": inline}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["v", *texts])
+        sheet.write_rich_string(5, 0, "two ", book.add_format({"bold": True}), "runs")
+    assert [row["v"] for row in read("a.xlsx", data.getvalue()).rows] == [*texts[:3], "a\nb", "two runs"]
+
+
+def test_a_phonetic_guide_is_no_part_of_the_text():
+    data = edited(
+        workbook(S=[["v"], ["東京"]]), rb"(?<!>v)</t>", '</t><rPh sb="0" eb="2"><t>トウ</t></rPh>'.encode(), "xl/"
+    )
+    assert read("a.xlsx", data).rows == [{"v": "東京"}]
+
+
+def test_dates_from_1904():
+    with xlsxwriter.Workbook(data := io.BytesIO(), {"date_1904": True, "default_date_format": "d/m/yy"}) as book:
+        book.add_worksheet().write_column(0, 0, ["v", date(2026, 7, 1)])
+    assert read("a.xlsx", data.getvalue()).rows == [{"v": "2026-07-01"}]
+
+
+def test_cells_and_rows_need_not_state_their_places():
+    data = edited(workbook(S=[["a", "b"], [1, 2]]), rb' r="\w+"', b"")
+    assert (read("a.xlsx", data).rows, read("a.xlsx", data).lines) == ([{"a": 1, "b": 2}], [2])
+
+
+@pytest.mark.parametrize("titles", [[], [["Sales"]], [["Sales"], []], [["Sales"], ["In euros"], []]])
+@pytest.mark.parametrize("band", [["Who", None, "What"], [None, "Before", None, "After"], [None, None, "What"]])
+def test_group_labels_above_the_header_are_passed_over(titles, band):
+    data = workbook(S=[*titles, band, ["id", "name", "item", "n"], [1, "a", "b", 2]])
+    assert read("a.xlsx", data).rows == [{"id": 1, "name": "a", "item": "b", "n": 2}]
+
+
+def test_an_error_cell_may_be_declared_to_mean_no_value():
+    assert read("a.xlsx", workbook(S=[["a", "b"], ["#N/A", -999]]), nulls=["#N/A", "-999"]).rows == [
+        {"a": None, "b": None}
+    ]
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.datetimes(datetime(1900, 3, 1)).map(lambda at: at.replace(microsecond=0)), min_size=1, max_size=9))
+def test_times_are_those_that_openpyxl_reads(moments):
+    data = workbook(S=[["v"], *([moment] for moment in moments)])
+    _, *theirs = openpyxl.load_workbook(io.BytesIO(data))["S"].values
+    assert read("a.xlsx", data).rows == [{"v": moment.isoformat()} for (moment,) in theirs]

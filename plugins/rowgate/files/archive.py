@@ -1,12 +1,14 @@
-"""A pass over a workbook's zip archive before openpyxl opens it: its limits, and what openpyxl's fast mode hides."""
+"""A workbook's zip archive: its parts, read a record at a time and within the limits."""
 
 from __future__ import annotations
 
+import posixpath
 import re
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
-from typing import IO, BinaryIO
+from typing import BinaryIO, NamedTuple
+from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
 from xml.parsers import expat
 from zipfile import ZipFile
 
@@ -14,52 +16,75 @@ from rowgate import limits
 from rowgate.files.file import File
 
 _OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
-_NEVER_OPENED = re.compile(r"xl/(media|embeddings|drawings|pivotCache|externalLinks|model|comments|calcChain)|.*\.bin$")
-_FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _MERGE = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
-_STALE = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_BLOCK_BYTES = 64 * 1024
 _OVERLAP = 64
 
 
-@dataclass
-class Contents:
-    has_formulas: bool = False
-    was_never_calculated: bool = False  # so a formula's stored 0 is a placeholder
-    # For each part, the merged cells that span rows: (first row, column letters) to last row.
-    merges: dict[str, dict[tuple[int, str], int]] = field(default_factory=dict)
+class Relation(NamedTuple):
+    kind: str  # such as "worksheet"
+    part: str
 
 
-def survey(file: File, stream: BinaryIO) -> Contents:
-    if stream.read(len(_OLD_OR_ENCRYPTED)) == _OLD_OR_ENCRYPTED:
-        raise file.error("it is an old .xls workbook, or has a password. Save it as .xlsx with no password.")
-    found = Contents()
-    with ZipFile(stream) as archive:
-        # zipfile never unpacks more than the size that a part declares.
-        if sum(part.file_size for part in archive.infolist()) > limits.WORKBOOK_BYTES:
-            raise file.too_large_unpacked()
-        for name in archive.namelist():
-            if not _NEVER_OPENED.match(name):
-                with archive.open(name) as part:
-                    _scan(file, part, found, found.merges.setdefault(name, {}))
-    return found
+def local_name(name: str) -> str:
+    """Strict Open XML differs from the usual kind in its namespaces, so none is looked at."""
+    return name.rpartition("}")[2]
 
 
-def _scan(file: File, part: IO[bytes], found: Contents, merges: dict[tuple[int, str], int]) -> None:
-    since_record, tail = 0, b""
-    prolog = _Prolog(file)
-    for block in iter(partial(part.read, limits.MB), b""):
-        prolog.check(block)
-        text = tail + block
-        end = max(text.rfind(b"row>"), text.rfind(b"si>"))  # of a row, or of a shared text
-        since_record = since_record + len(block) if end < 0 else len(text) - end
-        if since_record > limits.RECORD_BYTES:
-            raise file.too_large(None)
-        found.has_formulas = found.has_formulas or bool(_FORMULA.search(text))
-        found.was_never_calculated = found.was_never_calculated or bool(_STALE.search(text))
-        for column, first, last in _MERGE.findall(text):
-            if first != last:
-                merges[int(first), column.decode()] = int(last)
-        tail = text[-_OVERLAP:]
+class Archive:
+    def __init__(self, file: File, stream: BinaryIO) -> None:
+        if stream.read(len(_OLD_OR_ENCRYPTED)) == _OLD_OR_ENCRYPTED:
+            raise file.error("it is an old .xls workbook, or has a password. Save it as .xlsx with no password.")
+        self._file, self._zip = file, ZipFile(stream)
+        file.check_unpacking(self._zip.infolist())
+        self._parts = {part.filename.lower(): part for part in self._zip.infolist()}
+
+    def relations(self, part: str) -> dict[str, Relation]:
+        """By their ids. The part "" is the archive itself."""
+        folder, name = posixpath.split(part)
+        return {
+            one.attrib["Id"]: Relation(
+                posixpath.basename(one.attrib["Type"]),
+                posixpath.normpath(posixpath.join("/", folder, one.attrib["Target"])).lstrip("/"),
+            )
+            for one in self.children(posixpath.join(folder, "_rels", f"{name}.rels"))
+        }
+
+    def children(self, part: str, section: str | None = None) -> Iterator[Element]:
+        """Those of the part's top element, or of the `section` directly below that. None is kept."""
+        builder, prolog = TreeBuilder(), _Prolog(self._file)
+        document, parser = builder.start("document", {}), XMLParser(target=builder)
+        parent, since_child = None, 0
+        for block in self._blocks(part):
+            prolog.check(block)
+            parser.feed(block)
+            parent = document.find(f"*/{{*}}{section}" if section else "*") if parent is None else parent
+            if section and parent is not None and document[0][-1] is not parent:
+                break  # what follows the section is not needed
+            since_child += len(block)
+            if parent is not None and len(parent) > 1:  # the last may be unfinished
+                yield from parent[:-1]
+                del parent[:-1]
+                since_child = 0
+            if since_child > limits.RECORD_BYTES:
+                raise self._file.too_large(None)
+        else:
+            parser.close()
+        yield from () if parent is None else parent
+
+    def merges(self, part: str) -> dict[tuple[int, str], int]:
+        """The merged cells that span rows, which a sheet lists last: (first row, column letters) to last row."""
+        found, tail = {}, b""
+        for block in self._blocks(part):
+            for column, first, last in _MERGE.findall(tail + block):
+                if first != last:
+                    found[int(first), column.decode()] = int(last)
+            tail = block[-_OVERLAP:]
+        return found
+
+    def _blocks(self, part: str) -> Iterator[bytes]:
+        with self._zip.open(self._parts[part.lower()]) as stream:
+            yield from iter(partial(stream.read, _BLOCK_BYTES), b"")
 
 
 class _Prolog:

@@ -9,8 +9,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import BinaryIO, Literal, NamedTuple
-from zipfile import ZipExtFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipExtFile, ZipInfo
 
 from rowgate import limits
 from rowgate.config.files import FileOptions
@@ -20,6 +21,7 @@ from rowgate.lazy import pl
 
 BLOCK_BYTES = 3 * limits.MB
 _CHUNK_CELLS = 1_000_000
+_ENCRYPTED = 0x1
 
 
 class Unparsed(NamedTuple):
@@ -59,6 +61,15 @@ class File:
             copy.seek(0)
             yield copy
 
+    def check_unpacking(self, members: Sequence[ZipInfo]) -> None:
+        """zipfile unpacks no more than the size that a member declares, and only deflated ones a little at a time."""
+        if sum(member.file_size for member in members) > limits.WORKBOOK_BYTES:
+            raise self.too_large_unpacked()
+        if any(member.flag_bits & _ENCRYPTED for member in members):
+            raise self.error("it has a password. Unpack it, or zip it again with none.")
+        if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
+            raise self.error("its compression is not Deflate. Unpack it, or zip it again in the usual way.")
+
     def error(self, problem: str, line: int | None = None) -> RowgateError:
         return RowgateError(f"{self.name}:{line}: {problem}" if line else f"{self.name}: {problem}")
 
@@ -73,6 +84,12 @@ class File:
 
     def too_wide(self, line: int | None) -> RowgateError:
         return self.error(f"the file is over the limit of {limits.COLUMNS:,} columns. Export fewer.", line)
+
+
+def clock_text(length: timedelta) -> str:
+    """A length of time as 30:15:00."""
+    hours, rest = divmod(abs(length), timedelta(hours=1))
+    return f"{'-' if length < timedelta() else ''}{hours:02}{(datetime.min + rest).time().isoformat()[2:]}"
 
 
 def wrong_count(cells: int, named: int) -> str:

@@ -11,14 +11,17 @@ import pyarrow.parquet as pq
 
 from rowgate import limits
 from rowgate.data import Chunk, Column, Kind, Rows, types
+from rowgate.data.nested import mask_of
 from rowgate.data.series import join, json_string, repeat
 from rowgate.data.values import decoder
-from rowgate.files.cells import clock_text
-from rowgate.files.file import BLOCK_BYTES, File, chunk_rows, is_store_failure
+from rowgate.files.file import BLOCK_BYTES, File, Unparsed, chunk_rows, clock_text, is_store_failure, make_chunk
 from rowgate.files.header import name_columns
 from rowgate.lazy import pl
 
 _STEP_ROWS = 512
+_DAY_SECONDS = 86_400
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # of the years 1 to 9999, from 1970
+_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
 def read(file: File) -> Iterator[Chunk]:
@@ -46,7 +49,15 @@ def _chunks(file: File, parquet: pq.ParquetFile) -> Iterator[Chunk]:
         table = Rows({name: column_of(batch.column(at)) for name, at in positions.items()}, batch.num_rows)
         if batch.nbytes > limits.RECORD_BYTES and (_row_sizes(table) > limits.RECORD_BYTES).any():
             raise file.too_large(None)
-        yield Chunk(table, file.reading("plain"))
+        problems = {
+            row: f"The {name} holds a date or time that is out of range. Correct it, or write null for none."
+            for name, at in positions.items()
+            if file.reads(name)
+            for row in _out_of_range(batch.column(at))
+        }
+        raws = table.take(pl.Series(list(problems), dtype=pl.UInt32)).to_json() if problems else ()
+        unparsed = {row: Unparsed(raw, problems[row], has_cells=True) for row, raw in zip(problems, raws, strict=True)}
+        yield make_chunk(table, file.reading("plain"), None, unparsed)
 
 
 def _batches(file: File, parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
@@ -129,8 +140,42 @@ def _float(array: pa.Array) -> Column:
     return Column(values, type=types.FLOAT)
 
 
+def _out_of_range(array: pa.Array) -> list[int]:
+    """The rows that hold, at any depth, a time that ISO 8601 cannot write."""
+    type, is_ = array.type, pa.types
+    if not _holds_times(type):
+        return []
+    if is_.is_dictionary(type):
+        return _out_of_range(array.dictionary_decode())
+    if is_.is_struct(type):
+        return [row for member in array.flatten() for row in _out_of_range(member)]
+    if is_.is_nested(type):
+        elements, rows = _elements(array)
+        return rows.gather(_out_of_range(elements)).to_list()
+    day = 1 if is_.is_date32(type) else _DAY_SECONDS * 10 ** _DIGITS[getattr(type, "unit", "ms")]
+    first, last = (
+        (0, 0) if is_.is_time(type) else (-_LAST_DAY, _LAST_DAY) if is_.is_duration(type) else (_FIRST_DAY, _LAST_DAY)
+    )
+    return (~(_ticks(array) // day).is_between(first, last)).arg_true().to_list()
+
+
+def _holds_times(type: pa.DataType) -> bool:
+    if pa.types.is_dictionary(type):
+        return _holds_times(type.value_type)
+    return pa.types.is_temporal(type) or any(_holds_times(type.field(n).type) for n in range(type.num_fields))
+
+
+def _ticks(array: pa.Array) -> pl.Series:
+    return pl.Series(array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())).cast(pl.Int64)
+
+
 def _time(array: pa.Array) -> Column:
+    """One that is out of range is shown as its stored number, in the row that it rejects."""
     type = array.type
+    if rows := _out_of_range(array):
+        is_out = mask_of(pl.Series(rows), len(array))
+        in_range = pc.if_else(is_out.to_arrow(), pa.scalar(None, type), array)
+        return _time(in_range).replace(is_out, Column(_ticks(array).cast(pl.String)))
     if pa.types.is_date(type):
         return Column(pl.Series(array.cast(pa.string())), type=types.DATE)
     if pa.types.is_duration(type):
@@ -140,8 +185,7 @@ def _time(array: pa.Array) -> Column:
     is_timestamp = pa.types.is_timestamp(type)
     text = pl.Series((array.cast(pa.timestamp(type.unit)) if is_timestamp else array).cast(pa.string()))
     text = text.str.replace(" ", "T", literal=True)
-    digits = {"s": 0, "ms": 3, "us": 6, "ns": 9}[type.unit]
-    text = text.str.strip_suffix("." + "0" * digits)
+    text = text.str.strip_suffix("." + "0" * _DIGITS[type.unit])
     if not is_timestamp:
         return Column(text, type=types.TEXT)
     return Column(text + "Z", type=types.TIMESTAMP) if type.tz else Column(text, type=types.DATETIME)
@@ -151,15 +195,19 @@ def _nested(array: pa.Array) -> Column:
     if pa.types.is_struct(array.type):
         members = {field.name: column_of(member) for field, member in zip(array.type, array.flatten(), strict=True)}
         return Rows(members, len(array)).whole
-    is_map = pa.types.is_map(array.type)
-    if is_map:
-        array = array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
-    lengths = pl.Series(pc.list_value_length(array)).fill_null(0)
-    rows = pl.select(pl.int_range(len(array), dtype=pl.UInt32).repeat_by(lengths).filter(lengths > 0)).to_series()
-    rows = rows.explode().drop_nulls()
-    if not is_map:
-        return column_of(array.flatten()).gather_arrays(rows, len(array))
-    keys, values = map(column_of, array.flatten().flatten())
+    elements, rows = _elements(array)
+    if not pa.types.is_map(array.type):
+        return column_of(elements).gather_arrays(rows, len(array))
+    keys, values = map(column_of, elements.flatten())
     # Each member is carried as JSON that is already written, and the list's brackets become braces.
     pairs = Column.of(Kind.OBJECT, join(json_string(keys.text), ":", values.json)).gather_arrays(rows, len(array))
     return Column.of(Kind.OBJECT, join("{", pairs.text.str.slice(1).str.head(-1), "}"), types.JSON)
+
+
+def _elements(array: pa.Array) -> tuple[pa.Array, pl.Series]:
+    """Those of every list or map, end to end, and the row that each came from."""
+    if pa.types.is_map(array.type):
+        array = array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
+    lengths = pl.Series(pc.list_value_length(array)).fill_null(0)
+    rows = pl.select(pl.int_range(len(array), dtype=pl.UInt32).repeat_by(lengths).filter(lengths > 0)).to_series()
+    return array.flatten(), rows.explode().drop_nulls()

@@ -60,7 +60,7 @@ def marked_encoding(start: bytes) -> str | None:
 def first_block(stream: BinaryIO) -> bytes:
     """Long enough to hold a byte-order mark."""
     data = read_block(stream)
-    while 0 < len(data) < len(codecs.BOM_UTF32) and not data.isascii() and (more := read_block(stream)):
+    while 0 < len(data) < len(codecs.BOM_UTF32) and (not data.isascii() or 0 in data) and (more := read_block(stream)):
         data += more
     return data
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from openpyxl.utils import get_column_letter
@@ -21,9 +21,9 @@ from rowgate.lazy import pl
 def read(file: File) -> Iterator[Chunk]:
     with file.seekable(limits.WORKBOOK_BYTES) as stream:
         sheets = Sheets(file, stream)
-        rows = _within_limit(file, sheets.rows(_choose_sheet(file, sheets)))
+        rows = sheets.rows(_choose_sheet(file, sheets))
         head = list(islice(rows, SEARCHED_ROWS))
-        header, columns = locate_table(file, _as_text(head))
+        header, columns = locate_table(file, _as_text(file, head))
         body = (row for row in chain(head, rows) if row.number > header.line)
         yield from _Body(file, header.cells, columns).chunks(body)
 
@@ -39,7 +39,7 @@ def _choose_sheet(file: File, sheets: Sheets) -> str:
     held = {}  # for each sheet that is not empty, the most wanted columns in one of its rows
     for name in sheets.visible:
         if head := list(islice(sheets.rows(name), SEARCHED_ROWS)):
-            held[name] = max(count_wanted(file, row.cells) for row in _as_text(head))
+            held[name] = max(count_wanted(file, row.cells) for row in _as_text(file, head))
     if not held:
         raise file.error("the workbook is empty: it has no header row.")
     likeliest = [name for name in held if held[name] == max(held.values())]
@@ -48,20 +48,17 @@ def _choose_sheet(file: File, sheets: Sheets) -> str:
     return likeliest[0]
 
 
-def _within_limit(file: File, rows: Iterable[SheetRow]) -> Iterator[SheetRow]:
+def _size(file: File, row: SheetRow) -> int:
     """Cells share their texts, so a row may be far larger than it is in the file."""
+    if (size := sum([len(value) for value in row.values if type(value) is str])) > limits.RECORD_BYTES:
+        raise file.too_large(row.number)
+    return size
+
+
+def _as_text(file: File, rows: Iterable[SheetRow]) -> Iterator[Row]:
     for row in rows:
-        if _size(row) > limits.RECORD_BYTES:
-            raise file.too_large(row.number)
-        yield row
-
-
-def _size(row: SheetRow) -> int:
-    return sum(len(value) for value in row.values if isinstance(value, str))
-
-
-def _as_text(rows: Iterable[SheetRow]) -> Iterator[Row]:
-    return (Row(row.number, list(map(_text, row.values))) for row in rows)
+        _size(file, row)
+        yield Row(row.number, list(map(_text, row.values)))
 
 
 def _text(value: Any) -> str:
@@ -75,8 +72,7 @@ class _Body:
         self._file = file
         self._header = [cell.strip() or None for cell in header]
         self._columns = columns
-        read = {*file.wanted, *file.optional} or columns
-        self._read = {position: name for name, position in columns.items() if name in read}
+        self._read = {position: name for name, position in columns.items() if file.reads(name)}
 
     def chunks(self, rows: Iterable[SheetRow]) -> Iterator[Chunk]:
         batch: list[SheetRow] = []
@@ -86,30 +82,35 @@ class _Body:
                 yield self._chunk(batch)
                 batch, size = [], 0
             batch.append(row)
-            size += _size(row) + 8 * len(row.values)
+            size += _size(self._file, row) + 8 * len(row.values)
         yield self._chunk(batch)
 
     def _chunk(self, rows: Sequence[SheetRow]) -> Chunk:
-        records, unparsed = [], {}
-        for position, row in enumerate(rows):
-            record = list(map(self._clean, row.values))
-            if problem := REPEATED_HEADER if record == self._header else self._problem(row.values):
-                unparsed[position] = Unparsed("\t".join(map(_text, row.values)), problem)
-            records.append(record + [None] * (len(self._header) - len(record)))
-        columns = {name: Column.from_python([record[at] for record in records]) for name, at in self._columns.items()}
+        width, trim = len(self._header), str.strip if self._file.options.trim else str
+        transposed = islice(zip_longest([None] * width, *(row.values for row in rows)), width)
+        cells = [
+            [trim(value) or None if type(value) is str else value for value in column[1:]] for column in transposed
+        ]
+        problems = {
+            at: f"The row has a value in column {get_column_letter(len(row.values))}, which has no header."
+            for at, row in enumerate(rows)
+            if len(row.values) > width
+        }
+        for position, column in enumerate(cells):
+            for at, cell in enumerate(column) if Faulty in map(type, column) else ():
+                if isinstance(cell, Faulty):
+                    column[at] = cell.text
+                    if position in self._read and cell.text not in self._file.options.nulls:
+                        advice = "Open the workbook, correct it and save it."
+                        problems.setdefault(at, f"The {self._read[position]} cell {cell.problem}. {advice}")
+        for at, value in enumerate(cells[-1]):
+            if value == self._header[-1] and [column[at] for column in cells] == self._header:
+                problems.setdefault(at, REPEATED_HEADER)
+        unparsed = {
+            at: Unparsed("\t".join(map(_text, rows[at].values)), problem, has_cells=True)
+            for at, problem in problems.items()
+        }
+        columns = {name: Column.from_python(cells[position]) for name, position in self._columns.items()}
         lines = pl.Series([row.number for row in rows], dtype=pl.Int64)
         reading = self._file.reading("cell")._replace(workbook=True)
         return make_chunk(Rows(columns, len(rows)), reading, lines, unparsed)
-
-    def _clean(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return (value.strip() if self._file.options.trim else value) or None
-        return value.text if isinstance(value, Faulty) else value
-
-    def _problem(self, values: Sequence[Any]) -> str | None:
-        if len(values) > len(self._header):
-            return f"The row has a value in column {get_column_letter(len(values))}, which has no header."
-        for position, name in self._read.items():
-            if position < len(values) and isinstance(cell := values[position], Faulty):
-                return f"The {name} cell {cell.problem}. Open the workbook, correct it and save it."
-        return None

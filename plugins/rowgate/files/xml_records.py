@@ -30,15 +30,24 @@ _CUT_OFF = {
 }
 
 
+class WholeDocument(Chunk):
+    """Its one record is the document, since the config's paths start at the document's element."""
+
+
 def read(file: File) -> Iterator[Chunk]:
     """With no `root` the records are the children of the document's element, unless the config's paths start at it."""
     # An XML file declares its own encoding, which expat follows unless the config states one.
     is_stated = "encoding" in file.options.model_fields_set
     parser = _Parser(file, "utf-8" if is_stated else None)
     records = Records(file, file.reading("cell", xml=True))
+
+    def chunks(block: bytes) -> Iterator[Chunk]:
+        for chunk in records.chunks(*parser.feed(block)):
+            yield WholeDocument(chunk.table, chunk.reading, chunk.lines) if parser.is_whole else chunk
+
     for block in text_blocks(file) if is_stated else iter(partial(read_block, file.stream), b""):
-        yield from records.chunks(*parser.feed(block))
-    yield from records.chunks(*parser.feed(b""))
+        yield from chunks(block)
+    yield from chunks(b"")
 
 
 class _Parser:
@@ -53,7 +62,7 @@ class _Parser:
         if root.path is None or (root.steps and root.rest == ".*"):
             self._steps, self._selects = [*self._steps, None], False
 
-        self._text_key = TEXT_KEY
+        self.is_whole = False
         self._path: list[str] = []  # the open elements above the records
         self._matched = 0  # how many of them follow the steps
         self._furthest = 0
@@ -103,7 +112,7 @@ class _Parser:
         if depth >= limits.NESTING:
             raise self._file.too_deep(self._expat.CurrentLineNumber)
         if depth == 0 and self._root.path is None and set(self._file.wanted or self._file.optional) == {name}:
-            self._steps, self._selects, self._text_key = [None], True, OTHER_TEXT_KEY
+            self._steps, self._selects, self.is_whole = [None], True, True
         if depth == self._matched:
             if self._steps[depth] not in (name, None):
                 if depth == self._furthest and len(self._others) < limits.COLUMNS:
@@ -148,7 +157,7 @@ class _Parser:
         text = "".join(parts)
         value: Any = (text.strip() if self._trims or (members and text.isspace()) else text) or None
         if members:
-            value = members if value is None else members | {self._text_key: value}
+            value = members if value is None else members | {OTHER_TEXT_KEY if self.is_whole else TEXT_KEY: value}
         if not self._open:
             self._built(name, value)
         elif name not in (siblings := self._open[-1][0]):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import BinaryIO, cast
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from rowgate import limits
 from rowgate.data import Chunk
@@ -22,7 +22,6 @@ _HIDDEN = re.compile(r"(^|/)(\.[^./]|~\$|__MACOSX/|_SUCCESS$)")
 _PAPERWORK = re.compile(
     r"(read[ _-]?me|licen[cs]e|copying|notice|changelog|citation)([\W_].*)?(?<=\.txt)", re.IGNORECASE
 )
-_ENCRYPTED = 0x1
 _CHOOSE = "Set `members` to a pattern for the files that hold the rows, such as orders*.csv."
 
 
@@ -79,7 +78,7 @@ def _data_files(file: File, archive: ZipFile) -> list[ZipInfo]:
         found = [one for one in formats if formats[one] in (stated, "zip")] or list(formats)
     else:
         found = [one for one in formats if formats[one]]
-        if len({has_header(str(formats[one])) for one in found}) > 1:
+        if len({has_header(str(formats[one])) for one in found if formats[one] != "zip"}) > 1:
             raise file.error(f"it holds files of different kinds, so it is unclear which are the data. {_CHOOSE}")
     if not found:
         raise file.error("it holds no data file. If one has another extension, set `format`.")
@@ -87,16 +86,10 @@ def _data_files(file: File, archive: ZipFile) -> list[ZipInfo]:
 
 
 def _check(file: File, members: list[ZipInfo]) -> None:
-    """zipfile unpacks no more than the size that a member declares, and only deflated ones a little at a time."""
-    if sum(member.file_size for member in members) > limits.WORKBOOK_BYTES:
-        raise file.too_large_unpacked()
+    file.check_unpacking(members)
     if len(members) > _MOST_MEMBERS:
         raise file.error(f"it is over the limit of {_MOST_MEMBERS:,} files. Unpack it, and read them by a pattern.")
     for member in members:
-        if member.flag_bits & _ENCRYPTED:
-            raise file.error("it has a password. Unpack it, or zip it again with none.")
-        if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-            raise file.error("its compression is not Deflate. Unpack it, or zip it again in the usual way.")
         if member.filename.lower().endswith((".zip", ".gz")):
             raise file.error(f"{member.filename} is packed twice. Unpack the zip, or leave that out with `members`.")
 
