@@ -99,3 +99,36 @@ def test_a_malformed_root_is_a_config_error_with_its_line(project: Project) -> N
     result = run_map(project, "root: {path: '$.ports[?('}", "")
     assert result.exit == 2
     assert result.stderr.startswith("config.yaml:2: `root` $.ports[?( is not a JSONPath.")
+
+
+def test_paths_that_start_at_the_documents_element_make_it_the_record(project: Project) -> None:
+    project.config("format: xml\nmapping: {name: $.port.name, depth: $.port.depth, metres: $.port.depth._}")
+    done = project.cli("map", stdin='<port><name>Oslo</name><depth unit="m">9</depth></port>')
+    assert json.loads(done.stdout) == {"name": "Oslo", "depth": {"_attr": {"unit": "m"}, "#text": "9"}, "metres": "9"}
+
+
+@pytest.mark.parametrize("batch_rows", ["1", "100"])
+def test_a_mapping_must_match_something_in_some_record(project: Project, monkeypatch, batch_rows: str) -> None:
+    monkeypatch.setenv("ROWGATE_BATCH_ROWS", batch_rows)
+    project.config("mapping: {name: $.port.name, at: {expr: utc()}, tide: {path: $.tide, default: low}}")
+    done = project.cli("map", stdin='[{"prot": 1}, {"port": {"nmae": 2}}]')
+    assert (done.exit, done.stdout) == (1, "[\n")
+    assert "config.yaml:1: no path matches anything in any record" in done.stderr
+    for last in ('{"port": {"name": null}}', '{"tide": "high"}'):
+        assert len(json.loads(project.cli("map", stdin=f'[{{"prot": 1}}, {{}}, {last}]').stdout)) == 3
+    assert project.cli("map", stdin="[]").exit == 0
+
+
+def test_a_pipelines_mapping_is_given_the_types_of_its_rules(project: Project) -> None:
+    project.config(
+        """
+        params: {times: 2}
+        source: {file: in.json}
+        validate: {rules: {n: {rule: integer, transformer: bare}, day: date}}
+        map: {mapping: {twice: {expr: n * $times}}, others: pass, transformers: {bare: {type: remove, list: [x]}}}
+        load: {database: out.db, table: t, mode: append}
+        """
+    )
+    valid = project.cli("validate", "--config", "validate", stdin='[{"n": "4x", "day": "1 Jul 2026"}]').stdout
+    mapped = project.cli("map", "--config", "map", stdin=valid).stdout
+    assert json.loads(mapped) == [{"n": 4, "day": "2026-07-01", "twice": 8}]

@@ -53,7 +53,7 @@ def test_a_width_wraps_at_spaces_and_inside_long_words(project):
 def test_no_columns_means_all_however_late_they_come(project, monkeypatch):
     monkeypatch.setenv("ROWGATE_BATCH_ROWS", "1")
     assert table(project, [{}, {"a.b": 1}, {"c": {"d": None}, "a.b": None}], "--format", "md") == (
-        '| a.b | c |\n| --- | --- |\n|  |  |\n| 1 |  |\n|  | {"d":null} |\n'
+        '| a.b | c |\n| ---: | --- |\n|  |  |\n| 1 |  |\n|  | {"d":null} |\n'
     )
 
 

@@ -118,7 +118,7 @@ def test_a_pipelines_own_config_serves_both_commands(project):
         load: {database: out.db, table: t, mode: append}
     """)
     checked = project.cli("validate", "--config", "validate", "--rules", "rules", stdin=json.dumps([GOOD]))
-    assert json.loads(checked.stdout) == [GOOD]
+    assert json.loads(checked.stdout) == [GOOD | {"qty": 12}]
     assert json.loads(project.cli("map", "--config", "map", stdin=checked.stdout).stdout) == [
         {"bin": "A7", "offset": "+09:00"}
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, BinaryIO, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -12,10 +13,13 @@ from rowgate.config import Place
 from rowgate.config.files import FileOptions
 from rowgate.config.section import Section
 from rowgate.config.steps import MapSection
-from rowgate.data import Chunk
+from rowgate.data import Chunk, Kind
+from rowgate.data.spool import Spool
+from rowgate.errors import RowgateError, suggest
 from rowgate.files import check_root, read_file
 from rowgate.lazy import pl
-from rowgate.mapping import Clock, Mapper
+from rowgate.mapping import Clock, Mapper, Path
+from rowgate.mapping.context import Given
 
 
 class Span(Section):
@@ -52,9 +56,10 @@ class AdapterSection(FileOptions, MapSection):
 
 
 class Adapter:
-    def __init__(self, section: AdapterSection, place: Place, clock: Clock) -> None:
+    def __init__(self, section: AdapterSection, place: Place, clock: Clock, given: Given) -> None:
         self._section = section if section.format else section.model_copy(update={"format": "json"})
-        self.mapper = Mapper(section.mapping, section.transformers, place, clock)
+        self.mapper = Mapper(section.mapping, section.transformers, place, clock, others=section.others, given=given)
+        self._place = place / "mapping"
         check_root(section.root, place)
         self.root = section.root
         self.reads_json = self._section.format == "json" and not section.model_fields_set & {"encoding", "decimal"}
@@ -66,7 +71,36 @@ class Adapter:
             has_default = self._section.mapping[field].default is not None
             for use in uses:
                 (optional if use.optional or has_default else wanted).extend([use.name] if use.name else [])
-        return read_file(stream, name, self._section, wanted, optional)
+        return read_file(stream, name, self._section, wanted, optional, reads_all=self.mapper.passes_others)
+
+    def matched(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """The same chunks, which wait until the mapping has found something in one. If it never does, it is wrong."""
+        reading = [name for name, uses in self.mapper.origins.items() if uses]
+        if any(self._section.mapping[name].default is None for name in reading):
+            with Spool[Chunk]() as spool:
+                waiting, fields = [], dict[str, None]()
+                for chunk in chunks:
+                    if any(self._finds(name, chunk) for name in reading):
+                        chunks = chain([chunk], chunks)
+                        break
+                    waiting.append(spool.park(chunk))
+                    fields |= dict.fromkeys(chunk.table.columns)
+                else:
+                    if fields:
+                        advice = suggest(self.mapper.origins[reading[0]][0].name or "", fields)
+                        raise RowgateError(
+                            f"{self._place}: no path matches anything in any record. Check them, and `root`. {advice}"
+                        )
+                yield from (fetch() for fetch in waiting)
+        yield from chunks
+
+    def _finds(self, name: str, chunk: Chunk) -> bool:
+        stated, rows = self._section.mapping[name], chunk.table
+        if stated.path not in (None, "$"):
+            found = [Path(str(stated.path), self._place).evaluate(rows, chunk.reading)[0]]
+        else:
+            found = [rows.field(use.name) if use.name else rows.whole for use in self.mapper.origins[name]]
+        return not all(column.is_(Kind.MISSING).all() for column in found)
 
     def selected(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """The records from `options.from` to `options.to`. Nothing after them is read."""

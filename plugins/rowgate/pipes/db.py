@@ -98,10 +98,10 @@ def _run(ctx: Context) -> None:
                 execution.for_each(JsonInput(given.stream, STDIN), atomic=flags["tx"], stop_reading=given.stop)
             else:
                 execution.once(atomic=flags["tx"])
-        if execution.failed and flags["tx"] and flags["ignore"]:
-            raise RowgateError("a record failed, so --tx kept nothing. To keep the others, leave --tx out.")
-        has_failed = execution.failed and not flags["ignore"]
-        (out.leave_open if has_failed else out.close)()
+            if execution.failed and flags["tx"] and flags["ignore"]:
+                raise RowgateError("a record failed, so --tx kept nothing. To keep the others, leave --tx out.")
+            has_failed = execution.failed and not flags["ignore"]
+            (out.leave_open if has_failed else out.close)()
     if has_failed:
         raise Exit(RowgateError.exit_code)
 

@@ -15,6 +15,7 @@ from rowgate.pipes.streams import STDIN, Framing, Output, complaints, piping, re
 
 if TYPE_CHECKING:
     from rowgate.data import Chunk, Failures, Reading, Rows
+    from rowgate.pipes.adapter import Adapter
 
 Streaming = Annotated[bool, Option("--stream", help="Write NDJSON, and pass each record on as it arrives.")]
 Ignore = Annotated[bool, Option("--ignore", help="Exit 0 even if records were rejected.")]
@@ -66,8 +67,8 @@ def map_records(
     framing: Framing = "lines" if stream else "array"
     with piping(), results(framing) as out, complaints(framing) as err:
         adapter = Settings(config_file, config).adapter(format=format, delimiter=delimiter, columns=columns)
-        chunks = _json_chunks(adapter.root, out, err) if adapter.reads_json else adapter.read(stdin(), STDIN)
-        rejected = _sort(adapter.selected(chunks), adapter.mapper, out, err, nulls=False)
+        chunks = _json_chunks(adapter.root, out, err) if adapter.reads_json else _other_chunks(adapter, out, err)
+        rejected = _sort(adapter.matched(adapter.selected(chunks)), adapter.mapper, out, err, nulls=False)
         out.close()
     _exit(rejected, ignore=ignore)
 
@@ -84,6 +85,16 @@ def _json_chunks(root: str | None, *outputs: Output) -> Iterator[Chunk]:
         for output in outputs if given.shape == "object" else ():
             output.framing = "object"
     return chain(first, chunks)
+
+
+def _other_chunks(adapter: Adapter, *outputs: Output) -> Iterator[Chunk]:
+    """An XML document that is one record makes objects of them too."""
+    from rowgate.files.xml_records import WholeDocument
+
+    for chunk in adapter.read(stdin(), STDIN):
+        for output in outputs if isinstance(chunk, WholeDocument) and outputs[0].framing == "array" else ():
+            output.framing = "object"
+        yield chunk
 
 
 def _sort(

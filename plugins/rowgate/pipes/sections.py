@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from zoneinfo import ZoneInfo
@@ -11,12 +12,14 @@ from pydantic import Field
 
 from rowgate.config import Config, Document, Place
 from rowgate.config.document import read_text
-from rowgate.config.language import Rules
+from rowgate.config.language import Rules, Transformer
+from rowgate.config.pipeline import PipelineSection
 from rowgate.config.section import Section, build
-from rowgate.errors import suggest
+from rowgate.errors import Problems, suggest
 
 if TYPE_CHECKING:
     from rowgate.mapping import Clock
+    from rowgate.mapping.context import Given
     from rowgate.pipes.adapter import Adapter
     from rowgate.rules import Validator
 
@@ -43,7 +46,11 @@ class Settings:
         self._data, self._place = _follow(top, document.place, names, "--config")
 
     def validator(self, key: str | None) -> Validator:
-        """With no key, the rule set is the section's `rules`, or else the section itself."""
+        """With no key, the rule set is the section's `rules`, or else the section itself.
+
+        In a pipeline's config the values take their rules' types, which its mapping counts on.
+        """
+        from rowgate.mapping.transformers import Transformers
         from rowgate.rules import Validator
 
         names = key.split(".") if key else ["rules"] if "rules" in self._data else []
@@ -55,10 +62,22 @@ class Settings:
         class RuleSet(Section):
             rules: Rules = Field(alias=name, min_length=1)  # type: ignore[literal-required]
             others: Literal["drop", "pass"] = "drop"
+            transformers: dict[str, Transformer] = Field({})
 
-        others = self._data.get("others") if names == ["rules"] else None
-        section = build(RuleSet, {"others": others, name: rules}, above)
-        return Validator(section.rules, place, self._clock(), others=section.others, convert=False)
+        beside = {key: self._data.get(key) for key in ("others", "transformers") if names == ["rules"]}
+        section, clock, problems = build(RuleSet, beside | {name: rules}, above), self._clock(), Problems()
+        of_mapping = self._pipeline.map.transformers if self._pipeline and self._pipeline.map else {}
+        transformers = Transformers(clock.zone).add(of_mapping | section.transformers, above / "transformers", problems)
+        problems.raise_any()
+        return Validator(
+            section.rules,
+            place,
+            clock,
+            others=section.others,
+            convert=self._is_pipeline,
+            given=self._given(),
+            transformers=transformers,
+        )
 
     def adapter(self, **flags: str | None) -> Adapter:
         from rowgate.pipes.adapter import Adapter, AdapterSection
@@ -67,7 +86,9 @@ class Settings:
             sections = [name for name, value in self._data.items() if isinstance(value, dict) and "mapping" in value]
             advice = f"Give --config. {suggest('', sections)}" if sections else "Add it, or check --config."
             raise self._place.error(f"there is no `mapping` here. {advice}")
-        return Adapter(build(AdapterSection, self._overridden(flags), self._place), self._place, self._clock())
+        return Adapter(
+            build(AdapterSection, self._overridden(flags), self._place), self._place, self._clock(), self._given()
+        )
 
     def database(self) -> dict[str, Any]:
         return build(DatabaseSection, self._data, self._place).model_dump()
@@ -78,8 +99,16 @@ class Settings:
     def _clock(self) -> Clock:
         from rowgate.mapping import Clock
 
-        zone = Config.parse(self._path, self._text).pipeline.zone if self._is_pipeline else ZoneInfo("UTC")
-        return Clock(datetime.now(UTC), zone)
+        return Clock(datetime.now(UTC), self._pipeline.zone if self._pipeline else ZoneInfo("UTC"))
+
+    def _given(self) -> Given:
+        from rowgate.mapping.context import Given
+
+        return Given(self._pipeline.params if self._pipeline else {})
+
+    @cached_property
+    def _pipeline(self) -> PipelineSection | None:
+        return Config.parse(self._path, self._text).pipeline if self._is_pipeline else None
 
 
 def _follow(data: dict[str, Any], place: Place, names: list[str], flag: str) -> tuple[dict[str, Any], Place]:

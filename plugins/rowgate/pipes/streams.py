@@ -6,13 +6,15 @@ import io
 import os
 import select
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, Literal, TextIO
+from typing import IO, Any, BinaryIO, Literal, TextIO
 
 import typer
 
+from rowgate import limits, storage
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.lazy import pl
 from rowgate.terminal import exiting_on_error, inert_json
@@ -84,8 +86,9 @@ def piping(may_stop: Callable[[], bool] = lambda: True) -> Iterator[None]:
 class Output:
     """JSON records, one on each line. With no file they go nowhere."""
 
-    def __init__(self, file: TextIO | None, framing: Framing) -> None:
-        self._file = file
+    def __init__(self, file: TextIO | None, framing: Framing, held: IO[bytes] | None = None) -> None:
+        """With `held`, the records wait there until the output is closed."""
+        self._file, self._held = file, held
         self.framing = framing
         self.is_wanted, self.has_begun = file is not None, False
 
@@ -101,6 +104,11 @@ class Output:
     def close(self) -> None:
         if self.framing == "array":
             self._write(b"\n]\n" if self.has_begun else b"[]\n")
+        if held := self._held:
+            self._held = None
+            held.seek(0)
+            while lines := held.readlines(limits.MB):
+                self._write(b"".join(lines))
 
     def leave_open(self) -> None:
         if self.framing == "array" and self.has_begun:
@@ -114,7 +122,10 @@ class Output:
             self._write(_BROKEN_OFF)
 
     def _write(self, *texts: bytes) -> None:
-        if file := self._file:
+        if self._held:
+            with storage.explained("a temporary file"):
+                self._held.writelines(texts)
+        elif file := self._file:
             for text in texts:
                 write(file, inert_json(text.decode()) if file.isatty() else text)
 
@@ -133,10 +144,14 @@ def results(framing: Framing, *, wanted: bool = True) -> Iterator[Output]:
 
 @contextmanager
 def complaints(framing: Framing, *, wanted: bool = True) -> Iterator[Output]:
-    """stderr, which stays empty unless there is a record for it."""
-    output = Output(sys.stderr if wanted else None, framing)
-    try:
-        yield output
-    finally:
-        if output.has_begun:
-            output.close()
+    """stderr, which stays empty unless there is a record for it.
+
+    An array waits for the end, so that with `2>&1` it follows stdout's and does not land inside it.
+    """
+    with tempfile.SpooledTemporaryFile(limits.MB) as held:
+        output = Output(sys.stderr if wanted else None, framing, None if framing == "lines" else held)
+        try:
+            yield output
+        finally:
+            if output.has_begun:
+                output.close()

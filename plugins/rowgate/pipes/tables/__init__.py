@@ -25,7 +25,7 @@ def draw(chunks: Iterable[Chunk], columns: str, format: str, *, numbered: bool) 
         for chunk in chunks:
             _check_objects(chunk, count)
             rows = chunk.table
-            cells = cells_of(stated or [Heading(name, name) for name in rows.columns], rows, style.plain)
+            cells = cells_of(stated or [Heading(name, name) for name in rows.columns], rows, style.plain, style.note)
             if numbered:
                 cells[_NUMBER] = Cells(Column(pl.int_range(count + 1, count + len(rows) + 1, eager=True)).text)
             texts = stack(cells, len(rows), repeats=style.repeats_values)

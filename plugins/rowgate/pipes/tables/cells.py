@@ -14,6 +14,7 @@ from rowgate.pipes.tables.columns import Heading
 
 K = TypeVar("K")
 Plain = Callable[["pl.Series"], "pl.Series"]  # makes text from data safe to print
+Note = Callable[[Heading, Column], None]  # is shown each column's values
 
 
 class Cells(NamedTuple):
@@ -21,19 +22,20 @@ class Cells(NamedTuple):
     owners: pl.Series | None = None  # the record of each text, in order; None where each record has exactly one
 
 
-def cells_of(fields: Iterable[Heading], record: Rows | Column, plain: Plain) -> dict[Heading, Cells]:
+def cells_of(fields: Iterable[Heading], record: Rows | Column, plain: Plain, note: Note) -> dict[Heading, Cells]:
     cells = {}
     for field in fields:
         values = _follow(record, field.name)
         if not field.members:
+            note(field, values)
             text = plain(join_lists(values, of_any=True).text)
             cells[field] = Cells(field.formatter(values).fill_null(text) if field.formatter else text)
         elif not (lists := values.is_(Kind.ARRAY)).any():
-            cells |= cells_of(field.members, values, plain)
+            cells |= cells_of(field.members, values, plain, note)
         else:
             wrapped = Column.of(Kind.ARRAY, "[" + values.text_of(Kind.OBJECT) + "]")
             elements, owners = wrapped.replace(lists, values).elements
-            inner = cells_of(field.members, elements, plain)
+            inner = cells_of(field.members, elements, plain, note)
             texts, rows = _aligned(inner, len(elements), repeats=False)
             cells |= {member: Cells(text, owners.gather(rows)) for member, text in texts.items()}
     return cells

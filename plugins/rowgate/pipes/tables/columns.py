@@ -30,7 +30,7 @@ class Heading:
     position: int | None = None  # in the stated list, where the same name may stand twice
     is_own: bool = False  # made by the command, so that no record's field equals it
     width: int | None = None
-    align: str = "left"
+    align: str | None = None
     formatter: Formatter | None = field(default=None, compare=False)
     members: tuple[Heading, ...] = ()
     above: tuple[str, ...] = ()  # the titles of the fields that it is a member of

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
+from rowgate.data import Column, Kind
 from rowgate.data.series import choose, join, matches, repeat, settle
 from rowgate.lazy import pl
 from rowgate.pipes.tables.cells import Cells, stack
@@ -37,6 +38,11 @@ class Style(ABC):
 
     def __init__(self) -> None:
         self._numbers: dict[Heading, int] = {}
+        self._holds_only_numbers: dict[Heading, bool] = {}
+
+    def note(self, field: Heading, values: Column) -> None:
+        if not values.empty.all() and self._holds_only_numbers.get(field, True):
+            self._holds_only_numbers[field] = (values.is_(Kind.NUMBER) | values.empty).all()
 
     @abstractmethod
     def plain(self, text: pl.Series) -> pl.Series: ...
@@ -69,7 +75,8 @@ class Markdown(Style):
         return _inert(text).str.replace_many(list(_MARKDOWN), list(_MARKDOWN.values()))
 
     def head(self, fields: Sequence[Heading]) -> str:
-        rules = ({"left": "---", "right": "---:", "center": ":---:"}[field.align] for field in fields)
+        aligns = (field.align or ("right" if self._holds_only_numbers.get(field) else "left") for field in fields)
+        rules = ({"left": "---", "right": "---:", "center": ":---:"}[align] for align in aligns)
         return f"{self._titles(fields)}| {' | '.join(rules)} |\n"
 
     def _lines(self, fields: Sequence[Heading], texts: Sequence[pl.Series]) -> pl.Series:
@@ -127,7 +134,9 @@ class Box(Style):
         return left + middle.join("─" * (self._widths[field] + 2) for field in fields) + right + "\n"
 
     def _lines(self, fields: Sequence[Heading], texts: Sequence[pl.Series]) -> pl.Series:
-        padded = (_padded(text, self._widths[field], field.align) for field, text in zip(fields, texts, strict=True))
+        padded = (
+            _padded(text, self._widths[field], field.align or "left") for field, text in zip(fields, texts, strict=True)
+        )
         return join("│ ", join(*padded, separator=" │ "), " │")
 
 
