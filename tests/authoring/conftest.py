@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,10 @@ class Drafted:
         summary = json.loads(self.project.cli("run", "new", "--json").stdout)
         assert summary["error"] is None
         return summary["read"], summary["loaded"], summary["rejected"]
+
+    def uncomment_map(self) -> None:
+        self.path.write_text(re.sub(r"(?m)^# (?=map:|  (others|mapping):|    )", "", self.path.read_text()))
+        assert self.config["map"]["mapping"]
 
     def rows(self, columns: str = "*") -> list[tuple[Any, ...]]:
         return self.project.rows(f"SELECT {columns} FROM new", "include/config/new/new.db")

@@ -39,16 +39,17 @@ def test_a_messy_export_becomes_a_table(from_file):
         "full_name": "required",
         "e_mail": "required|email",
         "area": "required",
-        "fee": "required|numeric",
+        "fee": "numeric",
         "active": "required|boolean",
         "notes": None,
     }
     assert new.config["load"]["key"] == ["member_no"]
     assert "rowgate run new --dry-run" in new.said
-    assert new.run() == new.run() == (5, 2, 2)
+    assert new.run() == new.run() == (5, 3, 1)
     assert new.rows() == [
         (1, "Ada Quill", "ada@example.org", "00501", 1250.5, 1, None),
         (3, "陈静", "chen@example.org", "94105", 12.5, 1, None),
+        (4, "Dee", "dee@example.org", "94105", None, 1, None),
     ]
 
 
@@ -65,7 +66,19 @@ def test_a_messy_export_becomes_a_table(from_file):
         (["1", "two", "three"], None),
         (["1,234", "2,500"], None),
         (["1,234", "2,5"], "numeric"),
-        (["2026-01-31", "1 Jul 2026", "soon"], "date"),
+        (["2026-01-31", "1 Jul 2026", "soon"], None),
+        (["2026-01-31", "1 Jul 2026"] * 5 + ["shortly"], "date"),
+        (["1"] * 40 + ["12A", "C7"], None),
+        (["1"] * 40 + ["<5", "<5", "ca. 3"], None),
+        (["$1,200.50", "(3.00)", "4-", "5 USD"], "money:$,USD"),
+        (["1 200,50 €", "-€3"], "money:€"),
+        (["12.50", "(3.00)"], "money"),
+        (["$1", "€2"], None),
+        (["(1)", "(2)"], None),
+        (["12.5%", "7 %"], "percent"),
+        (["Yes", "no", "YES"], "boolean:yes,no"),
+        (["Yes", "no", "maybe"], None),
+        (["NO", "NO"], None),
         (["03/04/2026", "25/04/2026"], "date_format:DD/MM/YYYY"),
         (["3/4/2026 8:05 PM", "4/25/2026 11:00 AM"], "date_format:MM/DD/YYYY h:mm A"),
         (["03.04.2026 08:00:01", "25.04.2026 18:00:00"], "date_format:DD.MM.YYYY HH:mm:ss"),
@@ -78,7 +91,7 @@ def test_the_rule_rests_on_every_value(from_file, monkeypatch, batch_rows, value
     monkeypatch.setenv("ROWGATE_BATCH_ROWS", batch_rows)
     new = from_file(as_csv(["name", "value"], *(["x", value] for value in values)))
     assert new.rules["value"] == (f"required|{rule}" if rule else "required")
-    assert new.run()[2] == values.count("soon")
+    assert new.run()[2] == values.count("shortly")
 
 
 def test_dates_with_two_readings_stay_text_and_say_how_to_settle_it(from_file):

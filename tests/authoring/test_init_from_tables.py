@@ -26,7 +26,7 @@ def test_rules_come_from_types_and_constraints(project, init, request, kind):
     assert new.rules == {
         "team": "required|integer",
         "id": "required|integer",
-        "email": "required|email|max:80",
+        "email": "email|max:80",
         "middle": "max:9",
         "fee": "numeric",
         "born": "date",
@@ -66,3 +66,21 @@ def test_a_table_with_no_key_is_replaced_and_unix_times_are_no_dates(project, in
     new = init("--database", "s.db", "--table", "log")
     assert new.run() == new.run() == (1, 1, 0)
     assert new.rows() == [("a", 1767225600)]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "mysql", "postgres"])
+def test_what_a_table_allows_loads_as_it_is_with_and_without_the_map(project, init, request, kind):
+    statements = (
+        "CREATE TABLE t (code VARCHAR(9) PRIMARY KEY, note TEXT NOT NULL, doc JSON NOT NULL)",
+        """INSERT INTO t VALUES ('a', '', '[]'), ('b', ' ', '[1,2]'), ('c', 'x', '{"k":[]}')""",
+    )
+    if kind == "sqlite":
+        project.sql(";".join(statements), "shop.db")
+    else:
+        (server := request.getfixturevalue(kind)).execute(*statements)
+        project.connect("shop", server.uri)
+    new = init(*(["--database", "shop.db"] if kind == "sqlite" else ["--connection", "shop"]), "--table", "t")
+    for _ in range(2):
+        assert new.run() == (3, 3, 0)
+        assert sorted(new.rows("code, note, doc")) == [("a", "", "[]"), ("b", " ", "[1,2]"), ("c", "x", '{"k":[]}')]
+        new.uncomment_map()

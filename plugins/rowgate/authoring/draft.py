@@ -2,9 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from rowgate.data.nested import quote
+
+Setting = str | bool | Sequence[str] | Mapping[str, "Setting"]
 
 _PLAIN = re.compile(r"(?!\d)[\w$][\w$./|-]*(:[\w./|-]+)*|\.\./[\w./-]+")
 _TYPED_WORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
@@ -18,17 +22,19 @@ class DraftField(NamedTuple):
     remark: str = ""
     needs_decision: bool = False  # the remark is worth printing too
     is_mixed: bool = False  # it holds numbers among its texts, which the mapping makes text
+    may_be_list: bool = False  # which a mapping would join into one text
+    nulls: tuple[str, ...] = ()
+    warn: str | None = None
 
 
 @dataclass
 class Draft:
-    source: dict[str, str | bool | Sequence[str]]
+    source: dict[str, Setting]
     fields: list[DraftField]
     key: Sequence[str] = ()
     mode: str = "replace"  # if there is no key
     cursor: str | None = None
     unruled: Sequence[str] = ()  # columns that no rule can name
-    max_rejected: str | None = None
     notes: list[str] = field(default_factory=list)
 
     def text(self, name: str, schema: str) -> str:
@@ -60,16 +66,14 @@ class Draft:
             yield f"  others: pass # keeps {_value(self.unruled)}, whose names in the header are blank or repeated"
         else:
             yield "  others: drop # or pass, to load the columns that are not listed above"
-        if self.max_rejected:
-            yield f"  max_rejected: {self.max_rejected} # with more bad rows than this, nothing is loaded"
-        else:
-            yield "  # max_rejected: 5% # with more bad rows than this, nothing is loaded"
+        yield "  # max_rejected: 5% # with more bad rows than this, nothing is loaded"
 
     def _map(self) -> Iterator[str]:
-        off = "" if any(one.is_mixed for one in self.fields) and not self.unruled else "# "
-        yield f"{off}map: # reshapes the good rows; only the fields listed here are loaded"
+        off = "" if any(one.is_mixed for one in self.fields) else "# "
+        yield f"{off}map: # reshapes the good rows"
+        yield f"{off}  others: pass # or drop, to load only the fields that are listed below"
         yield f"{off}  mapping:"
-        for one in self.fields:
+        for one in (one for one in self.fields if not one.may_be_list):
             path = scalar(path_of([one.name]))
             yield f"{off}    {scalar(one.name)}: {f'{{path: {path}, type: string}}' if one.is_mixed else path}"
         yield f'{off}    # {new_name("loaded_at", [one.name for one in self.fields])}: {{expr: "utc()"}}'
@@ -94,7 +98,7 @@ def scalar(text: str) -> str:
 
 def path_of(steps: Sequence[str]) -> str:
     def step(name: str) -> str:
-        return f".{name}" if name.isidentifier() else "['" + re.sub(r"(['\\])", r"\\\1", name) + "']"
+        return f".{name}" if name.isidentifier() else f"[{quote(name)}]"
 
     return "$" + "".join(map(step, steps))
 
@@ -110,13 +114,15 @@ def new_name(text: str, taken: Collection[str]) -> str:
 
 
 def _rule(one: DraftField) -> str:
-    rule = scalar("|".join(one.rules)) if one.rules else ""
-    if one.steps == (one.name,):
-        return rule
-    return f"{{path: {scalar(path_of(one.steps))}{f', rule: {rule}' if rule else ''}}}"
+    path = None if one.steps == (one.name,) else path_of(one.steps)
+    keys = {"path": path, "rule": "|".join(one.rules), "warn": one.warn, "nulls": one.nulls}
+    stated = {key: value for key, value in keys.items() if value}
+    return _value(stated.get("rule", "") if stated.keys() == {"rule"} else stated) if stated else ""
 
 
-def _value(value: str | bool | Sequence[str]) -> str:
+def _value(value: Setting) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{scalar(key)}: {_value(member)}" for key, member in value.items()) + "}"
     if isinstance(value, bool):
         return str(value).lower()
     return scalar(value) if isinstance(value, str) else f"[{', '.join(map(scalar, value))}]"

@@ -3,22 +3,36 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rowgate.authoring.draft import Draft, DraftField, new_name
 from rowgate.authoring.guesses import Guess, decimal_mark, guess
 from rowgate.authoring.profile import Profile
-from rowgate.authoring.survey import FileSample, Steps, Survey, count_repeats
+from rowgate.authoring.sample import FileSample, Steps
+from rowgate.authoring.survey import Survey
 from rowgate.config import Place
 from rowgate.config.files import FileOptions
 from rowgate.config.loader import overridden
 from rowgate.config.section import build
+from rowgate.data.nested import TEXT_KEY
 from rowgate.errors import RowgateError
-from rowgate.files.header import Row
-from rowgate.files.listing import Inbox
+from rowgate.files.folders import supplied_columns
+from rowgate.files.header import Row, fold
+from rowgate.files.listing import Inbox, fixed_folder
 
 _KEY_NAME = re.compile(r"(^|_)(id|uuid|guid|key|sku|no|nr|number|ref|reference|code|ean|isbn)$|(nummer|nr)$")
 _NO_HEADER = "The header looks like a row of values. If it is one, start again with --set 'source.columns=[a, b]'."
+_REPLACE_ALLOWS = 0.1  # of the rows to be rejected, by default
+_FILES_COMPARED = 20
+# Why each key was added, for those that change what a row is.
+_KEY_NOTES = {
+    "root": "The file is one record around a list, so source.root takes each element for a row.",
+    "quote": "Its quotes do not enclose cells, so source.quote takes them for text.",
+    "escape": "It has the backslash escapes of a database dump, which source.escape reads.",
+    "aliases": "Other files have other headers in the same places. Check that source.aliases pairs them rightly.",
+    "skip_if": "It has a total or a footer, which source.skip_if leaves out.",
+}
 
 
 def file_options(settings: Sequence[str]) -> FileOptions:
@@ -34,37 +48,61 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
     if not (names := inbox.matching(location) if is_pattern else [location]):
         raise RowgateError(f"no file matches {location}. Check the pattern.")
     inbox.version(names[-1])  # which names the nearest file if there is no such one
-    sample = FileSample(inbox.path(names[-1]), names[-1], options).settled()
-    survey = Survey.of(sample)
+    survey = Survey.of(FileSample(inbox.path(names[-1]), names[-1], options, inbox.name(fixed_folder(location))))
+    sample = survey.sample
     if not survey.columns:
         raise RowgateError(f"{sample.name}: it holds no record to propose rules from. Give a file that has some.")
 
-    unruled = sample.unnameable(list(survey.columns)) if sample.has_header else []
-    profiles = {steps: profile for steps, profile in survey.leaves().items() if steps[0] not in unruled}
-    if decimal := options.decimal or decimal_mark(profiles.values()):
-        sample = sample.with_options(decimal=decimal)
-    named = _field_names(profiles, unruled)
-    guesses = {steps: guess(named[steps], profile, decimal) for steps, profile in profiles.items()}
-    key, repeats = _key(sample, survey.rows, named, profiles, guesses)
-    fields = [
-        _field(named[steps], steps, profile, guesses[steps], survey.rows, repeats if steps == key else None)
-        for steps, profile in profiles.items()
-    ]
-    source = {"file": stated_path(location, folder)} | ({"connection": connection} if connection else {})
-    draft = Draft(source | sample.options.model_dump(exclude_defaults=True), fields, unruled=unruled)
-    draft.key, draft.mode = [named[key]] if key else [], "append" if is_pattern else "replace"
-    if not key and not is_pattern:
-        bad = survey.unparsed + sum(one.misfits for one in guesses.values())
-        # `replace` allows a tenth by default, and this very file must load.
-        draft.max_rejected = f"{min(100, 10 + bad * 10 // max(1, survey.rows + survey.unparsed) * 10)}%"
-    if survey.total and "`" not in (first := next(iter(survey.columns))):
-        draft.source["skip_if"] = f"`{first}` = '{survey.total}'"
-        draft.notes.append("The last row looks like a total, so source.skip_if leaves it out.")
-    if sample.options.root != options.root:
-        draft.notes.append("The file is one record around a list, so source.root takes each element for a row.")
+    draft = Draft({"file": stated_path(location, folder)} | ({"connection": connection} if connection else {}), [])
+    draft.mode, draft.unruled = "append" if is_pattern else "replace", sample.unnameable(list(survey.columns))
+    profiles = {steps: profile for steps, profile in survey.leaves().items() if steps[0] not in draft.unruled}
+    decimal = options.decimal or decimal_mark(profiles.values())
+    _add_fields(draft, survey, profiles, decimal)
+    others = [replace(sample, path=inbox.path(name), name=name, wanted=()) for name in names[-_FILES_COMPARED:-1]]
+    stated = sample.with_options(decimal=decimal, aliases=options.aliases or _aliases(list(survey.columns), others))
+    draft.source |= stated.options.model_dump(exclude_defaults=True)
+    if skip_if := survey.skip_if():
+        draft.source["skip_if"] = skip_if
+    draft.notes += [note for key, note in _KEY_NOTES.items() if key in draft.source.keys() - options.model_fields_set]
     if sample.has_header and not options.columns and Row(0, list(survey.columns)).has_values:
         draft.notes.append(_NO_HEADER)
+    if survey.unparsed:
+        draft.notes.append(f"{survey.unparsed:,} of its records cannot be parsed. A dry run shows which, and why.")
     return draft
+
+
+def _add_fields(draft: Draft, survey: Survey, profiles: dict[Steps, Profile], decimal: str | None) -> None:
+    named = _field_names(profiles, draft.unruled)
+    # One file shows one value of each folder, which says nothing of the others.
+    folders = [(name,) for name in supplied_columns(survey.sample.start, survey.sample.name, ()) if (name,) in named]
+    guesses = {
+        steps: Guess() if steps in folders else guess(named[steps], one, decimal) for steps, one in profiles.items()
+    }
+    key, repeats = _key(survey, named, profiles, guesses)
+    if key:
+        draft.key = [named[steps] for steps in dict.fromkeys([key, *folders])]
+    elif draft.mode == "replace":  # this very file must load, and on the default allowance
+        room = _REPLACE_ALLOWS * (survey.rows + survey.unparsed) - survey.unparsed
+        for steps in sorted(guesses, key=lambda steps: guesses[steps].misfits):
+            if guesses[steps].misfits > max(0, room):
+                guesses[steps] = guesses[steps].withdrawn()
+            room -= guesses[steps].misfits
+    for steps, profile in profiles.items():
+        field = _field(named[steps], steps, profile, guesses[steps], survey.rows, repeats if steps == key else None)
+        if folders:  # the key's column may repeat from one folder to the next
+            field = field._replace(rules=tuple(one for one in field.rules if one != "unique" and steps not in folders))
+        draft.fields.append(field)
+
+
+def _aliases(columns: Sequence[str], others: Sequence[FileSample]) -> dict[str, tuple[str, ...]]:
+    """From the files whose header is as long, and differs only in some names that stand in the same places."""
+    meanings: dict[str, str] = {}
+    for header in (other.header() for other in others):
+        pairs = [pair for pair in zip(header, columns, strict=False) if fold(pair[0]) != fold(pair[1])]
+        is_reordered = not {fold(theirs) for theirs, _ in pairs}.isdisjoint(map(fold, columns))
+        if len(header) == len(columns) > len(pairs) and not is_reordered:
+            meanings |= dict(pairs)
+    return {name: found for name in columns if (found := tuple(one for one in meanings if meanings[one] == name))}
 
 
 def stated_path(location: str, folder: Path) -> str:
@@ -76,15 +114,17 @@ def stated_path(location: str, folder: Path) -> str:
     return os.path.relpath(path, folder) if path.is_relative_to(folder.parent.parent.parent) else str(path)
 
 
-def _field_names(profiles: Mapping[Steps, Profile], taken: list[str]) -> dict[Steps, str]:
+def _field_names(profiles: Mapping[Steps, Profile], taken: Sequence[str]) -> dict[Steps, str]:
     names: dict[Steps, str] = {}
     for steps in profiles:
-        names[steps] = new_name(" ".join(step for step in steps if step != "_attr"), [*taken, *names.values()])
+        names[steps] = new_name(
+            " ".join(step for step in steps if step not in ("_attr", TEXT_KEY)), [*taken, *names.values()]
+        )
     return names
 
 
 def _key(
-    sample: FileSample, rows: int, names: dict[Steps, str], profiles: dict[Steps, Profile], guesses: dict[Steps, Guess]
+    survey: Survey, names: dict[Steps, str], profiles: dict[Steps, Profile], guesses: dict[Steps, Guess]
 ) -> tuple[Steps | None, int]:
     """The column that identifies a row, and how many of its values are repeats.
 
@@ -93,8 +133,8 @@ def _key(
     for steps in dict.fromkeys([*(steps for steps in names if names[steps] == "id"), *list(names)[:1]]):
         counts, is_id = profiles[steps].counts, names[steps] == "id"
         is_named = _KEY_NAME.search(names[steps]) or guesses[steps].rule in ("uuid", "email")
-        if is_named and counts["filled"] > rows / 2 and not (counts["object"] or counts["array"]):
-            repeats = count_repeats(sample, steps)
+        if is_named and counts["filled"] > survey.rows / 2 and not profiles[steps].may_nest:
+            repeats = survey.count_repeats(steps)
             if repeats <= counts["filled"] * (0.25 if is_id else 0.05):  # so few are mistakes, which `unique` reports
                 return steps, repeats
     return None, 0
@@ -102,9 +142,21 @@ def _key(
 
 def _field(name: str, steps: Steps, profile: Profile, found: Guess, rows: int, repeats: int | None) -> DraftField:
     """`repeats` is None unless it is the key."""
-    is_key, empty = repeats is not None, rows - profile.counts["filled"] + profile.counts["empty_array"]
+    counts, is_key = profile.counts, repeats is not None
+    kept_markers = sum(count for marker, count in profile.markers.items() if marker not in found.nulls)
+    empty = rows - counts["filled"] - kept_markers + counts["empty_array"]
     rules = ["required"] * (is_key or empty == 0 < rows) + [found.rule or ""] + ["unique"] * is_key
-    is_mixed = not found.rule and bool(profile.counts["native"] and (profile.counts["text"] or profile.counts["code"]))
     bad = found.misfits + (repeats or 0) + empty * is_key
     remark = "; ".join(filter(None, [found.remark, f"rejects {bad:,} of the file's {rows:,} rows" * bool(bad)]))
-    return DraftField(name, steps, tuple(filter(None, rules)), remark, found.needs_decision, is_mixed)
+    is_mixed = not (found.rule or profile.may_nest) and bool(counts["native"] and (counts["text"] or counts["code"]))
+    return DraftField(
+        name,
+        steps,
+        tuple(filter(None, rules)),
+        remark,
+        found.needs_decision,
+        is_mixed,
+        profile.may_nest,
+        found.nulls,
+        found.warn,
+    )

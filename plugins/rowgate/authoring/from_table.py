@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from rowgate.authoring.draft import Draft, DraftField
 from rowgate.connections import Connection
 from rowgate.data import Type, types
-from rowgate.databases import Query, Shape, Slot, Target, open_source, open_target
+from rowgate.databases import Query, Shape, Target, open_source, open_target
 from rowgate.errors import RowgateError, suggest
 
 _CURSOR_NAME = re.compile(r"updat|modif|changed", re.IGNORECASE)
@@ -28,8 +28,9 @@ def draft_from_table(connection: Connection, table: str, stated: Mapping[str, st
     fields = []
     for slot in shape.slots:
         name, declared = slot.name, slot.declared
-        is_required = name in key or (_is_required(slot) and columns[name] != types.JSON)
-        fields.append(DraftField(name, (name,), (*["required"] * is_required, *_rules(name, declared, columns[name]))))
+        is_required = (name in key or not slot.is_nullable) and _is_never_empty(columns[name])
+        rules = (*["required"] * is_required, *_rules(name, declared, columns[name]))
+        fields.append(DraftField(name, (name,), rules, may_be_list=columns[name] in (types.JSON, types.UNKNOWN)))
     cursor = next((name for name in columns if columns[name].is_time and _CURSOR_NAME.search(name)), None)
     return Draft({**stated, "query": query}, fields, key, cursor=cursor if key else None)
 
@@ -40,9 +41,9 @@ def _select(catalog: Target, shape: Shape) -> str:
     return f"SELECT {listed}\nFROM {catalog.quote_table(shape.name)}"
 
 
-def _is_required(slot: Slot) -> bool:
-    """`required` refuses an empty text too, which NOT NULL DEFAULT '' expects."""
-    return not slot.is_nullable and not re.fullmatch(r"(''(::.*)?)?", "-" if slot.default is None else slot.default)
+def _is_never_empty(type: Type) -> bool:
+    """`required` refuses '', a space and [] too, all of which NOT NULL allows."""
+    return type.is_number or type.is_time or type == types.BOOLEAN
 
 
 def _sqlite_times(catalog: Target, shape: Shape) -> Iterator[tuple[str, Type]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
@@ -11,13 +12,35 @@ from rowgate.config import Place
 from rowgate.config.language import RuleField
 from rowgate.data import Column, Kind, Reading, Rows, types
 from rowgate.data.booleans import read_booleans
+from rowgate.data.nested import TEXT_KEY, element_text
 from rowgate.data.numbers import NumberReader
 from rowgate.data.series import matches
 from rowgate.lazy import pl
 from rowgate.mapping import Clock
 from rowgate.rules import Validator
+from rowgate.rules.amounts import without_currency, without_percent
 from rowgate.rules.dates import read_dates
 
+BOOLEAN_WORDS = [
+    pair.split(",") for pair in ("yes,no", "y,n", "t,f", "on,off", "ja,nein", "ja,nej", "oui,non", "sí,no")
+]
+# Each sign, with the code that may stand for it in the same column.
+CURRENCIES = {
+    "$": "USD",
+    "US$": "USD",
+    "€": "EUR",
+    "£": "GBP",
+    "¥": "JPY",
+    "₹": "INR",
+    "R$": "BRL",
+    "kr": "SEK",
+    "zł": "PLN",
+}
+_CODES = "|".join(
+    map(re.escape, dict.fromkeys([*CURRENCIES, *CURRENCIES.values(), "AUD", "CAD", "CHF", "CNY", "DKK", "NOK"]))
+)
+_SIGN = rf"^[-+−(\s]*({_CODES}|\p{{Sc}})[-+−(\s]*[.,]?[0-9]|[0-9][-)\s]*({_CODES}|\p{{Sc}})[-)\s]*$"
+_MARKER = r"(?i)^(n/?a|n\.a\.|n/?d|#n/a|<na>|nan|nat|\(?null\)?|none|nil|missing|unknown|\\N|[-–—]{1,3}|\.{1,3}|…|\?)$"
 _MOST_MEMBERS = 50  # an object with more is a look-up table rather than a record
 _DEEPEST = 3
 _SIGNS = {"email": "@", "url": "^(?i)http", "uuid": "^[0-9a-fA-F]{8}-"}  # spare the rule most other values
@@ -42,11 +65,27 @@ class Profile:
         self.type = types.UNKNOWN
         self.counts = Counter[str]()
         self.layouts = Counter[str]()
+        self.markers = Counter[str]()  # texts that may mean no value, which are in no other count
+        self.words = Counter[str]()
+        self.signs: set[str] = set()
+        self.is_xml = self.repeats = False  # an XML element that some record has twice is a list in all
         self.members: dict[str, Profile] | None = {} if depth < _DEEPEST else None
 
+    @property
+    def may_nest(self) -> bool:
+        """Whether the field may hold a list or an object."""
+        has_objects = self.counts["object"] and not (self.is_xml and self.members)
+        return bool(self.repeats or self.counts["array"] or has_objects)
+
     def add(self, column: Column, reading: Reading) -> None:
-        self.type = column.type
-        column = column.filter(~column.absent & ~matches(column.text_of(Kind.TEXT), r"^[\s\ufeff]*$"))
+        self.type, self.is_xml = column.type, reading.xml
+        self._add_objects(column.filter(column.is_(Kind.OBJECT)), reading)
+        if reading.xml:
+            self.repeats = self.repeats or column.is_(Kind.ARRAY).any()
+            column = column if self.repeats else element_text(column)
+        is_marker = matches(column.text_of(Kind.TEXT), _MARKER)
+        self.markers.update(_tally(column.text.filter(is_marker)))
+        column = column.filter(~column.absent & ~is_marker & ~matches(column.text_of(Kind.TEXT), r"^[\s\ufeff]*$"))
         text = column.text_of(Kind.TEXT).drop_nulls()
         self.counts["filled"] += len(column)
         self._count(text=column.is_(Kind.TEXT), array=column.is_(Kind.ARRAY), code=matches(text, _CODE))
@@ -55,9 +94,30 @@ class Profile:
         self._count(boolean=read_booleans(column).is_not_null(), word=matches(column.text, "^(?i)(true|false)$"))
         for rule, sign in _SIGNS.items():
             self.counts[rule] += _passing(rule, Column(text.filter(matches(text, sign))), reading)
-        self._add_numbers(column, reading)
+        short = text.filter(text.str.len_bytes() <= 4).str.to_lowercase()
+        self.words.update(_tally(short.filter(short.is_in([word for pair in BOOLEAN_WORDS for word in pair]))))
+        self._count(lettered=matches(text, "^([A-Za-z]{1,3}[0-9]+|[0-9]+ ?[A-Za-z])$"))
+        is_adorned = matches(column.text_of(Kind.TEXT), rf"[%)-]$|{_SIGN}")
+        self._add_numbers(column.filter(~is_adorned), reading)
+        self._add_amounts(column.filter(is_adorned), reading)
         self._add_dates(text.filter(matches(text, _MAY_BE_DATE)))
-        self._add_objects(column.filter(column.is_(Kind.OBJECT)), reading)
+
+    def _add_amounts(self, column: Column, reading: Reading) -> None:
+        """Money and percentages, which a person wrote wherever they are kept."""
+        if not len(column):
+            return
+        reading = reading._replace(numbers="cell") if reading.numbers == "plain" else reading
+        signs = pl.concat(column.text.str.extract_groups(_SIGN).struct.unnest().get_columns()).drop_nulls().unique()
+        self.signs.update(signs)
+        is_percent = matches(column.text, "%$")
+        percents, money = (
+            without_percent(column.filter(is_percent)),
+            without_currency(column.filter(~is_percent), list(signs)),
+        )
+        for name, bare in {"percent": percents, "money": money}.items():
+            before = self.counts["number"]
+            self._add_numbers(bare, reading)
+            self.counts[name] += self.counts["number"] - before
 
     def _add_numbers(self, column: Column, reading: Reading) -> None:
         column = column.filter(column.is_(Kind.TEXT, Kind.NUMBER) & matches(column.text, r"^[^a-df-zA-DF-Z@/:]+$"))
@@ -82,13 +142,15 @@ class Profile:
         self._count(day_first=first > 12, month_first=second > 12)
         for pattern, tokens in _LAYOUT:
             text = text.str.replace(pattern, tokens)
-        self.layouts.update(dict(text.filter(matches(text, _KNOWN_LAYOUT)).alias("layout").value_counts().rows()))
+        self.layouts.update(_tally(text.filter(matches(text, _KNOWN_LAYOUT))))
 
     def _add_objects(self, objects: Column, reading: Reading) -> None:
         self.counts["object"] += len(objects)
         if self.members is None or not len(objects):
             return
-        names = dict.fromkeys(name for one in objects.to_python() for name in one)
+        names = dict.fromkeys(
+            name for one in objects.to_python() for name in one if name != TEXT_KEY or not reading.xml
+        )
         if len(names.keys() | self.members.keys()) > _MOST_MEMBERS:
             self.members = None
             return
@@ -97,6 +159,10 @@ class Profile:
 
     def _count(self, **masks: pl.Series) -> None:
         self.counts.update({name: int(mask.sum()) for name, mask in masks.items()})
+
+
+def _tally(texts: pl.Series) -> dict[str, int]:
+    return dict(texts.alias("text").value_counts().rows())
 
 
 def _passing(rule: str, column: Column, reading: Reading) -> int:

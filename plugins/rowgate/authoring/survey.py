@@ -1,142 +1,123 @@
-"""Reading a file that no config describes yet: where its records are, and what each column holds."""
+"""What each column of a file holds, and which of its lines are no rows."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
-from itertools import chain, islice, pairwise
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 
-from rowgate import storage
-from rowgate.authoring.draft import path_of
 from rowgate.authoring.profile import Profile
-from rowgate.config.files import FileOptions
-from rowgate.data import Batch, Chunk
+from rowgate.authoring.sample import FileSample, Steps
+from rowgate.data import Batch, Chunk, Reading, Rows
+from rowgate.data.nested import TEXT_KEY, follow, mask_of
 from rowgate.errors import RowgateError
-from rowgate.files import format_of, has_header, read_file
-from rowgate.files.header import UnsureHeaderError
+from rowgate.files.delimited import QuoteError
+from rowgate.lazy import pl
 from rowgate.rules.unique import Seen
 
-Steps = tuple[str, ...]
-
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class FileSample:
-    """A file, and how to read it."""
-
-    path: Path
-    name: str
-    options: FileOptions
-    wanted: Sequence[str] = ()
-
-    def chunks(self) -> Iterator[Chunk]:
-        with storage.explained(self.name), self.path.open("rb") as stream:
-            yield from read_file(stream, self.name, self.options, self.wanted)
-
-    @property
-    def has_header(self) -> bool:
-        return has_header(format_of(self.name, self.options))
-
-    def first_records(self) -> list[dict[str, Any]]:
-        """Two, if it has as many."""
-        return list(islice((row for chunk in self.chunks() for row in chunk.table.slice(0, 2).to_python()), 2))
-
-    def with_options(self, **changes: str) -> FileSample:
-        return replace(self, options=self.options.model_copy(update=changes))
-
-    def settled(self) -> FileSample:
-        """The same, past a title above its header or a wrapper around its records."""
-        format = format_of(self.name, self.options)
-        try:
-            records = self.first_records()
-        except UnsureHeaderError as error:
-            return replace(self, wanted=[name for name in error.names if name and error.names.count(name) == 1])
-        if format not in ("json", "xml") or self.options.root or len(records) != 1:
-            return self
-        (document,) = self.with_options(root="$").first_records() if format == "xml" else records
-        _, steps = max(_lists_of_records(document, ()), key=lambda found: found[0], default=(0, ()))
-        rooted = self.with_options(root=path_of(steps))
-        return rooted if steps and rooted._is_readable() else self  # a list of one record is no wrapper
-
-    def unnameable(self, columns: Sequence[str]) -> list[str]:
-        """The columns that a config cannot read, because their names in the header are blank or repeated."""
-        if replace(self, wanted=columns)._is_readable():
-            return []
-        if len(columns) == 1:
-            return list(columns)
-        half = len(columns) // 2
-        return self.unnameable(columns[:half]) + self.unnameable(columns[half:])
-
-    def _is_readable(self) -> bool:
-        try:
-            self.first_records()
-        except RowgateError:
-            return False
-        return True
+# What follows the count or the bracket is the footer's fixed part, which a config can look for.
+_FOOTER = (
+    r"(?i)^\W*(?:\d[\d,.]* )?((?:report )?(?:generated|exported|created|printed|downloaded)(?: (?:on|at|by|from)\b|:)"
+    r"|(?:sources?|notes?|total(?: rows| records)?|(?:row|record) count):|end of (?:file|report|data)|copyright |©"
+    r"|\b(?:rows|records)\b)"
+)
 
 
 @dataclass
 class Survey:
     """Of the whole file: a code with a leading zero may be on its last line."""
 
+    sample: FileSample
     rows: int = 0
     unparsed: int = 0
     columns: dict[str, Profile] = field(default_factory=dict)
     total: str | None = None  # the first cell of the last row, if that row sums up the others
+    footers: dict[str, None] = field(default_factory=dict)  # words of the lines that have only a first cell
 
     @staticmethod
     def of(sample: FileSample) -> Survey:
-        survey = Survey()
-        for batch, following in pairwise(chain(map(Batch.start, sample.chunks()), [None])):
-            assert batch is not None
-            if following is None and sample.has_header:
-                batch = survey._without_total(batch)
-            survey.rows += len(batch.rows)
-            survey.unparsed += batch.rejected
-            for name, column in batch.rows.columns.items():
-                survey.columns.setdefault(name, Profile()).add(column, batch.reading)
+        """With the `root`, `delimiter`, `quote` and `escape` that the file turns out to need."""
+        try:
+            survey = Survey(sample.settled())._read()
+        except QuoteError:
+            for other in sample.other_quotings():
+                with suppress(RowgateError):
+                    if not (survey := Survey(other.settled())._read()).unparsed:
+                        return survey
+            raise
+        has_null_escapes = any("\\N" in profile.markers for profile in survey.columns.values())
+        if has_null_escapes and not sample.options.escape and sample.is_dump():
+            return Survey(survey.sample.with_escapes())._read()
         return survey
-
-    def _without_total(self, batch: Batch) -> Batch:
-        last = len(batch.rows) - 1
-        label = next(iter(batch.rows.columns.values())).text[last] if last >= 0 else None
-        if not (label and _TOTAL.fullmatch(label)):
-            return batch
-        self.total = label
-        return batch.skip(batch.index == batch.index[last])
 
     def leaves(self) -> dict[Steps, Profile]:
         """Each column or, where it always holds an object, that object's members."""
         return dict(_leaves(self.columns, ()))
 
+    def skip_if(self) -> str | None:
+        """The test that leaves out the total and the footers."""
+        first, *others = (f"`{name}`" for name in self.columns)
+        tests = [f"{first} = '{self.total}'"] if self.total else []
+        tests += [f"$not($exists({others[0]})) and $contains($string({first}), '{words}')" for words in self.footers]
+        return " or ".join(tests) if tests and not any("`" in name for name in list(self.columns)[:2]) else None
 
-def count_repeats(sample: FileSample, steps: Steps) -> int:
-    count = 0
-    with closing(Seen()) as seen:
-        for batch in map(Batch.start, sample.chunks()):
-            column = batch.rows.field(steps[0])
-            for name in steps[1:]:
-                column = column.field(name)
-            count += int((~seen.claim(column.filter(~column.empty).text)).sum())
-    return count
+    def count_repeats(self, steps: Steps) -> int:
+        count = 0
+        with closing(Seen()) as seen:
+            for batch in map(Batch.start, self.sample.chunks()):
+                column = follow(batch.rows, steps, lone=batch.reading.xml)
+                count += int((~seen.claim(column.filter(~column.empty).text)).sum())
+        return count
+
+    def _read(self) -> Survey:
+        last: tuple[Rows, Reading] | None = None
+        for chunk in self.sample.chunks():
+            rows = self._without_footers(chunk)
+            if len(rows) or last is None:
+                if last:
+                    self._add(*last)
+                last = rows, chunk.reading
+        if last:
+            self._add(self._without_total(last[0]), last[1])
+        return self
+
+    def _add(self, rows: Rows, reading: Reading) -> None:
+        self.rows += len(rows)
+        for name, column in rows.columns.items():
+            self.columns.setdefault(name, Profile()).add(column, reading)
+
+    def _without_footers(self, chunk: Chunk) -> Rows:
+        """The rows that were parsed."""
+        rows, cells = chunk.table, list(chunk.table.columns.values())
+        is_unparsed = mask_of(
+            pl.Series(dtype=pl.UInt32) if chunk.unparsed is None else chunk.unparsed["index"], len(rows)
+        )
+        is_footer = is_unparsed & False
+        if self.sample.has_header and len(cells) > 1:
+            words = cells[0].text.str.extract(_FOOTER)
+            is_footer = pl.select(
+                pl.all_horizontal(words.is_not_null(), *(one.absent for one in cells[1:]))
+            ).to_series()
+            self.footers |= dict.fromkeys(words.filter(is_footer).unique(maintain_order=True))
+        self.unparsed += int((is_unparsed & ~is_footer).sum())
+        return rows.filter(~is_unparsed & ~is_footer)
+
+    def _without_total(self, rows: Rows) -> Rows:
+        label = next(iter(rows.columns.values())).text[-1] if len(rows) and self.sample.has_header else None
+        if not (label and _TOTAL.fullmatch(label)):
+            return rows
+        self.total = label
+        return rows.slice(0, len(rows) - 1)
 
 
 def _leaves(profiles: dict[str, Profile], above: Steps) -> Iterator[tuple[Steps, Profile]]:
     for name, profile in profiles.items():
-        if profile.members and profile.counts["object"] == profile.counts["filled"]:
-            yield from _leaves(profile.members, (*above, name))
-        else:
-            yield (*above, name), profile
-
-
-def _lists_of_records(value: Any, steps: Steps) -> Iterator[tuple[int, Steps]]:
-    if isinstance(value, dict):
-        for name, member in value.items():
-            yield from _lists_of_records(member, (*steps, name))
-    elif isinstance(value, list) and any(isinstance(element, dict) for element in value):
-        yield len(value), steps
+        steps, counts = (*above, name), profile.counts
+        if not profile.members or profile.repeats or not (profile.is_xml or counts["object"] == counts["filled"]):
+            yield steps, profile
+            continue
+        if profile.is_xml and (counts["filled"] or profile.markers):
+            yield (*steps, TEXT_KEY), profile
+        yield from _leaves(profile.members, steps)
