@@ -32,6 +32,7 @@ _EXPECTED = {
     "string_type": "takes text. Put the value in quotes",
     "dict_type": "takes keys with values. Check the indentation below it",
     "model_type": "takes keys with values. Check the indentation below it",
+    "list_type": "takes a list, such as [a, b]",
     "tuple_type": "takes a list, such as [a, b]",
     "int_parsing": "takes a whole number",
     "bool_parsing": "takes true or false",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rowgate.config import Place
-from rowgate.data import Kind, Rows
+from rowgate.data import Chunk, Kind, Rows
 from rowgate.errors import suggest
 from rowgate.lazy import pl
 from rowgate.report.masking import masked_names, spellings
@@ -19,10 +19,18 @@ class MaskWatch:
         self._unmatched, self._place = list(mask), place
         self._known: dict[str, None] = {}
         self._has_rows = False
-        self._know(names)
+        self.know(names)
+
+    def over(self, chunks: Iterable[Chunk], *, is_last: bool = True) -> Iterator[Chunk]:
+        """A table's chunks. A mask need match in only one table, so the verdict comes after the last."""
+        for chunk in chunks:
+            self.look_at(chunk.table)
+            yield chunk
+        if is_last:
+            self.finish()
 
     def look_at(self, rows: Rows) -> None:
-        self._know(rows.columns)
+        self.know(rows.columns)
         self._has_rows |= bool(len(rows))
         for name in list(self._unmatched):
             # Its quotes are escaped where JSON text is held in JSON.
@@ -41,7 +49,7 @@ class MaskWatch:
                 f"{suggest(name, alike or self._known)} For a member that few rows have, write column.{name}."
             )
 
-    def _know(self, names: Iterable[str]) -> None:
+    def know(self, names: Iterable[str]) -> None:
         if self._unmatched:
             self._known |= dict.fromkeys(names)
             known = {spelling for name in self._known for spelling in spellings(name)}

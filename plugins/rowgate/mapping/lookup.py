@@ -29,12 +29,12 @@ class Lookup:
     """`read` is called once, on first use, and gives at least the `columns`."""
 
     def __init__(self, name: str, section: LookupSection, place: Place, read: Callable[[Lookup], Chunk]) -> None:
-        self.name, self.section, self.place, self._read = name, section, place, read
+        self.name, self.section, self.place, self.read = name, section, place, read
         self.columns = [section.key]  # those that the config reads
 
     @cached_property
     def chunk(self) -> Chunk:
-        return self._read(self)
+        return self.read(self)
 
     @property
     def reading(self) -> Reading:
