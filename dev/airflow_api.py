@@ -28,11 +28,11 @@ class ApiError(Exception):
         self.status = status
 
 
-def fetch(url: str, method: str = "GET", body: Any = None, token: str | None = None) -> bytes:
+def fetch(url: str, method: str = "GET", body: Any = None, token: str | None = None, seconds: float = 120) -> bytes:
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
     request = Request(url, None if body is None else json.dumps(body).encode(), headers, method=method)
     try:
-        with build_opener(ProxyHandler({})).open(request, timeout=120) as response:
+        with build_opener(ProxyHandler({})).open(request, timeout=seconds) as response:
             return bytes(response.read())
     except HTTPError as error:
         with error:
@@ -64,17 +64,7 @@ class Airflow:
         return str(json.loads(fetch(f"{self.url}/auth/token", "POST", login))["access_token"])
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
-        url = f"{self.url}/api/v2/{path}?{urlencode(query)}"
-
-        def attempt() -> bytes | None:
-            try:
-                return fetch(url, method, body, self.token) or b"null"
-            except ApiError as error:
-                if error.status != 503:  # Airflow's SQLite is busy, and it asks for a retry
-                    raise
-                return None
-
-        return json.loads(wait_for(attempt, f"Airflow to take {method} {path}"))
+        return json.loads(fetch(f"{self.url}/api/v2/{path}?{urlencode(query)}", method, body, self.token) or b"null")
 
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, **query)
@@ -154,10 +144,10 @@ class Dag:
     def unpause(self) -> None:
         self.pause(False)
 
-    def trigger(self, form: dict[str, Any] | None = None, logical_date: str | None = None) -> DagRun:
+    def trigger(self, form: dict[str, Any] | None = None, logical_date: str | None = None, **options: Any) -> DagRun:
         """Unpause the DAG and start a manual run."""
         self.unpause()
-        body = {"logical_date": logical_date, "conf": form or {}}
+        body = {"logical_date": logical_date, "conf": form or {}, **options}
         return DagRun(self, self.airflow.call("POST", f"dags/{self.id}/dagRuns", body)["dag_run_id"])
 
     def scheduled_run(self) -> DagRun:
@@ -166,13 +156,16 @@ class Dag:
         return wait_for(lambda: self.runs("scheduled"), f"a scheduled run of {self.id}", pause=_PAUSE)[0]
 
     def backfill(self, start: str, end: str, **options: Any) -> list[DagRun]:
-        """Backfill the DAG, both ends included, and leave it unpaused."""
-        # On a busy SQLite, Airflow deletes the runs of a half-made backfill. A scheduler that saw them would crash.
-        self.pause()
+        """Backfill the DAG, both ends included. Like the UI's form, this unpauses it first."""
+        self.unpause()
         body = {"dag_id": self.id, "from_date": start, "to_date": end, **options}
         self.airflow.call("POST", "backfills", body)
-        self.unpause()
         return self.runs("backfill")
+
+    @property
+    def asset_events(self) -> list[dict[str, Any]]:
+        """Those that its tasks have sent, oldest first."""
+        return list(self.airflow.get("assets/events", source_dag_id=self.id, order_by="timestamp")["asset_events"])
 
     def runs(self, run_type: str) -> list[DagRun]:
         listed = self.airflow.get(f"dags/{self.id}/dagRuns", run_type=run_type, order_by="run_after")

@@ -3,13 +3,17 @@
 import json
 import os
 import secrets
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
+from dev import ROOT
 from dev.airflow_api import Airflow
 from dev.processes import HOST, free_port, listens, run, started
+from dev.watchdog import Component, Watchdog
 
 BIN = Path(sys.executable).parent
 _USER = "admin"
@@ -40,29 +44,37 @@ def airflow_environment(home: Path, project: Path, port: int, programs: Path = B
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{_USER}:admin",
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home}/airflow.db?timeout=60",
         "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "5",
+        "AIRFLOW__SCHEDULER__ORPHANED_TASKS_CHECK_INTERVAL": "30",  # takes over from a scheduler that died
         "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.25",
     }
 
 
 @contextmanager
 def airflow_server(
-    home: Path, project: Path, settings: Mapping[str, str] = {}, port: int = 0, programs: Path = BIN
+    home: Path,
+    project: Path,
+    settings: Mapping[str, str] = {},
+    port: int = 0,
+    programs: Path = BIN,
+    watchdog: Watchdog | None = None,
 ) -> Iterator[Airflow]:
     """The API server, DAG processor and scheduler. `project` holds dags/ and include/config/."""
-    home.mkdir(parents=True, exist_ok=True)
+    (home / "config").mkdir(parents=True, exist_ok=True)
+    shutil.copy(ROOT / "dev/airflow_local_settings.py", home / "config")
     port = free_port(port)
     environment = airflow_environment(home, project, port, programs) | dict(settings)
     password = _password(home)
     run([programs / "airflow", "db", "migrate"], env=environment, cwd=home)
     with ExitStack() as stack:
-        api_server, *_ = (
-            stack.enter_context(
-                started([programs / "airflow", *command], home / f"{command[0]}.log", env=environment, cwd=home)
-            )
-            for command in _COMPONENTS
-        )
-        api_server.wait_until(lambda: listens(port))
-        yield Airflow(f"http://{HOST}:{port}", _USER, password, environment)
+        components, url = [], f"http://{HOST}:{port}"
+        for name, *options in _COMPONENTS:
+            (log := home / f"{name}.log").unlink(missing_ok=True)
+            launch = partial(started, [programs / "airflow", name, *options], log, env=environment, cwd=home)
+            components.append(stack.enter_context(closing(Component(name, launch))))
+        components[0].process.wait_until(lambda: listens(port))
+        if watchdog:
+            stack.enter_context(watchdog.watching(components, url))
+        yield Airflow(url, _USER, password, environment)
 
 
 def _password(home: Path) -> str:

@@ -16,6 +16,7 @@ from dev import LOCAL, ROOT
 from dev.airflow_api import DagRun
 from dev.examples import EXAMPLES, example_airflow, own_connections
 from dev.processes import stop_on_signals
+from dev.watchdog import Watchdog
 from rowgate.config import Config
 
 SHOWN = 10  # rows of each table
@@ -28,7 +29,7 @@ def main() -> int:
     settings = {name: value for name, value in own_connections().items() if name == "AIRFLOW_CONN_SHOP"}
     settings["AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE"] = "false"  # or unpausing would add today's scheduled run
     console.print("Starting Airflow…")
-    with example_airflow(home, ROOT, settings) as (airflow, mailbox):
+    with example_airflow(home, ROOT, settings, watchdog=Watchdog(console.print)) as (airflow, mailbox):
         console.print(f"Running the DAGs {', '.join(EXAMPLES)}…")
         runs = [airflow.dag(name).trigger() for name in EXAMPLES]
         states = [show(run) for run in runs]

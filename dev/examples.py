@@ -7,10 +7,11 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from dev import ROOT
 from dev.airflow_api import Airflow
-from dev.airflow_server import BIN, airflow_server
+from dev.airflow_server import airflow_server
 from dev.mail import Mailbox, mail_server
 
 EXAMPLES = ("customers", "products", "signups")
@@ -38,10 +39,11 @@ def own_connections() -> dict[str, str]:
 
 @contextmanager
 def example_airflow(
-    home: Path, project: Path, settings: Mapping[str, str] = {}, port: int = 0, programs: Path = BIN
+    home: Path, project: Path, settings: Mapping[str, str] = {}, **options: Any
 ) -> Iterator[tuple[Airflow, Mailbox]]:
+    """`options` are those of `airflow_server`."""
     with mail_server(home / "mail") as mailbox:
         shop = sample_shop(home / "shop.db")
         connections = {"AIRFLOW_CONN_SHOP": shop, "AIRFLOW_CONN_SMTP_DEFAULT": mailbox.connection}
-        with airflow_server(home, project, connections | dict(settings), port, programs) as airflow:
+        with airflow_server(home, project, connections | dict(settings), **options) as airflow:
             yield airflow, mailbox

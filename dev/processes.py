@@ -81,6 +81,12 @@ def from_conda_forge(package: str, program: str) -> Path | None:
     return path if (path := prefix / "bin" / program).exists() else None
 
 
+def program(name: str, package: str) -> Path:
+    if not (path := installed(name) or from_conda_forge(package, name)):
+        raise UnavailableError(f"no {name}: install it, or micromamba")
+    return path
+
+
 def run(command: Command, input: str = "", **options: Any) -> str:
     """Run a command to its end and give its output."""
     done = subprocess.run(command, input=input, capture_output=True, text=True, **options)
@@ -108,9 +114,8 @@ class Process:
 
     def stop(self, how: signal.Signals = signal.SIGKILL) -> None:
         """End the process and all that it started, which may be in process groups of their own."""
-        if self.popen.poll() is not None:
-            return
-        children = psutil.Process(self.popen.pid).children(recursive=True)
+        is_alive = self.popen.poll() is None  # if not, its group may still be
+        children = psutil.Process(self.popen.pid).children(recursive=True) if is_alive else []
         self.popen.send_signal(how)
         with suppress(subprocess.TimeoutExpired):
             self.popen.wait(15)
@@ -124,7 +129,7 @@ class Process:
 
 @contextmanager
 def started(command: Command, log: Path, stop: signal.Signals = signal.SIGKILL, **options: Any) -> Iterator[Process]:
-    with log.open("wb") as output:
+    with log.open("ab") as output:
         popen = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True, **options
         )

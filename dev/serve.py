@@ -2,15 +2,21 @@
 
 import signal
 from contextlib import suppress
+from functools import partial
 
 from dev import LOCAL, ROOT
 from dev.examples import example_airflow, own_connections
 from dev.processes import stop_on_signals
+from dev.watchdog import Watchdog
 
 
 def main() -> None:
     print("Starting Airflow…", flush=True)
-    with example_airflow(LOCAL / "airflow", ROOT, own_connections(), port=8080) as (airflow, mailbox):
+    watchdog = Watchdog(partial(print, flush=True))
+    with example_airflow(LOCAL / "airflow", ROOT, own_connections(), port=8080, watchdog=watchdog) as (
+        airflow,
+        mailbox,
+    ):
         print(f"\n  Address   {airflow.url}\n  User      {airflow.user}\n  Password  {airflow.password}\n")
         print(f"A folder added to {airflow.configs} becomes a DAG within a minute.")
         print(f"Mail is caught in {mailbox.folder}, and logs are in {airflow.home}.")
