@@ -27,11 +27,11 @@ test: install ## Run the tests
 test-quick: install ## Run the tests that need no server
 	$(PYTEST) --numprocesses auto --dist worksteal -m "not server and not slow"
 
-test-wheel: install ## Install the wheel beside the oldest and the newest Airflow, and run a DAG on each
-	$(PYTEST) --numprocesses 2 tests/deployments/test_wheel.py
+test-wheel: install ## Test the wheel on the oldest and the newest versions that it allows
+	$(PYTEST) --numprocesses 2 --dist loadgroup tests/deployments/test_wheel.py
 
-test-cluster: install .local/cluster/installed ## Run on Celery workers with S3 staging, and kill a worker
-	$(PYTEST) tests/deployments/test_cluster.py
+test-cluster: install .local/cluster/installed ## Run on Celery workers, kill one, and read from S3, Azure and GCS
+	$(PYTEST) --numprocesses 2 --dist loadfile tests/deployments/test_cluster.py tests/deployments/test_stores.py
 
 # The airflow suite's peer needs the MySQL provider, and so a C compiler and MySQL's client headers.
 bench: install .local/bench/peers/installed $(if $(filter airflow,$(BENCH)),.local/bench/airflow/installed)
@@ -45,12 +45,12 @@ lint: install ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-constraints: ## Pin any new dependency in constraints.txt (needs uv)
-	uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra cluster --no-annotate \
+constraints: install ## Pin any new dependency in constraints.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra cluster --extra dev-stores --no-annotate \
 		--custom-compile-command 'make constraints' --output-file constraints.txt pyproject.toml
 
 .venv/installed: EXTRA := dev
-.local/cluster/installed: EXTRA := cluster
+.local/cluster/installed: EXTRA := cluster,dev-stores
 .local/bench/airflow/installed: EXTRA := mysql
 .venv/installed .local/cluster/installed .local/bench/airflow/installed: pyproject.toml constraints.txt
 	@echo "Installing into $(@D), which takes a minute or two the first time"

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from email.message import EmailMessage
 from pathlib import Path
+from typing import Any
 
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import SMTP, Envelope, Session
@@ -46,10 +47,13 @@ class Mailbox:
 
 
 @contextmanager
-def mail_server(folder: Path) -> Iterator[Mailbox]:
+def mail_server(folder: Path, **options: Any) -> Iterator[Mailbox]:
+    """`options` are aiosmtpd's."""
     folder.mkdir(parents=True, exist_ok=True)
     mailbox = Mailbox(folder, free_port())
-    controller = Controller(mailbox, hostname=HOST, port=mailbox.port, server_hostname="localhost", ready_timeout=60)
+    controller = Controller(
+        mailbox, hostname=HOST, port=mailbox.port, server_hostname="localhost", ready_timeout=60, **options
+    )
     controller.start()
     try:
         yield mailbox

@@ -1,14 +1,21 @@
 """Files on a local disk or in an object store, behind pathlib's interface."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, cast
+from urllib.parse import urlsplit
 
+from rowgate.connections import ask_airflow, find_connection
 from rowgate.errors import RowgateError, TransientError
+
+# Their errors are no OSErrors, and none of them need be installed.
+_STORE_LIBRARIES = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
 
 
 def open_path(location: str, connection_id: str | None = None) -> Path:
@@ -19,12 +26,39 @@ def open_path(location: str, connection_id: str | None = None) -> Path:
         return Path(location.removeprefix("file://"))
     from airflow.sdk import ObjectStoragePath
 
-    path: Any = ObjectStoragePath(location, **({"conn_id": connection_id} if connection_id else {}))
+    url = urlsplit(location)
+    connection_id = connection_id or url.netloc.rpartition("@")[0] or None
+    with explained(f"{url.scheme}://{url.hostname}"):
+        _attached(url.scheme, connection_id).invalidate_cache()  # others write to the store, so no listing is reused
+    return cast(Path, ObjectStoragePath(location, conn_id=connection_id))
+
+
+@cache
+def _attached(protocol: str, connection_id: str | None) -> Any:
+    """The store's filesystem, which Airflow keeps for all paths with this connection."""
+    from airflow.sdk.io import attach
+
     try:
-        path.fs.invalidate_cache()  # other workers write to the store, so a listing is never reused
+        with _lent(connection_id) if connection_id else nullcontext():
+            return attach(protocol, connection_id).fs
     except (ValueError, ImportError) as error:
-        raise RowgateError(f"{path.protocol}:// cannot be opened: {error}. Install its Airflow provider.") from None
-    return cast(Path, path)
+        raise RowgateError(f"{protocol}:// cannot be opened: {error}. Install its Airflow provider.") from None
+
+
+@contextmanager
+def _lent(connection_id: str) -> Iterator[None]:
+    """A provider that does not find its connection uses the machine's own credentials, and perhaps another store.
+
+    So it must exist. Outside a task the provider cannot see one that was saved in the UI, and is lent it.
+    """
+    connection, variable = find_connection(connection_id), f"AIRFLOW_CONN_{connection_id.upper()}"
+    if connection.type in ("mysql", "postgres", "sqlite", "smtp"):
+        raise RowgateError(f"{connection.label} has the type {connection.type}. Name that of an object store.")
+    with ExitStack() as undo:
+        if variable not in os.environ:
+            os.environ[variable] = ask_airflow(connection_id).as_json()
+            undo.callback(os.environ.pop, variable, None)
+        yield
 
 
 def is_local(path: Path) -> bool:
@@ -42,6 +76,15 @@ def explained(place: object) -> Iterator[None]:
         raise TransientError(
             f"{place}: {error.strerror or error}. Check the disk or the store, and try again."
         ) from None
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] not in _STORE_LIBRARIES:
+            raise
+        said = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        said = re.sub(r"(?<=\S)\?[^\s\"']+", "", said)  # a URL's query may hold a token
+        status = getattr(error, "status_code", None) or getattr(error, "code", None)
+        if status in (400, 401, 403, 404) or re.search("Credential|Auth|Validation", type(error).__name__):
+            raise RowgateError(f"{place}: {said}. Check the path and the store's connection.") from None
+        raise TransientError(f"{place}: {said}. Check that the store is up, and try again.") from None
 
 
 @contextmanager

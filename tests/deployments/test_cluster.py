@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from dev import ROOT
-from dev.cluster import cluster, program
+from dev.cluster import cluster
 from dev.examples import copy_project
-from dev.processes import run, wait_for
+from dev.processes import program, run, wait_for
 
 ROWS = 200_000
 

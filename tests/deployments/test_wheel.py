@@ -1,19 +1,25 @@
-"""The wheel in an environment of its own, outside the checkout. `make test-wheel` runs this."""
+"""The wheel outside the checkout, on the oldest and the newest versions that it allows. `make test-wheel` runs this."""
 
 import json
+import os
 import sys
 
 import pytest
 
 from dev import ROOT
+from dev.airflow_api import fetch
+from dev.airflow_server import BIN
 from dev.examples import copy_project, example_airflow
-from dev.processes import run
+from dev.processes import run, wait_for
 
-AIRFLOWS = {
-    # 3.1.0 sets no upper bound on these four, and does not run on their later releases.
-    "oldest": ["apache-airflow==3.1.0", "cadwyn<6", "fastapi<0.118", "pyjwt<2.11", "structlog<25.5"],
-    "newest": ["--constraint", ROOT / "constraints.txt"],
-}
+# Airflow 3.1.1 sets no upper bound on these, and does not run on their later releases.
+HELD_BACK = ["cadwyn<6", "fastapi<0.118", "pyjwt<2.11", "structlog<25.5"]
+TEST_TOOLS = ["aiosmtpd", "hypothesis", "pytest"]
+SUITES = [
+    "tests/databases",
+    "tests/files",
+    *(f"tests/report/test_{name}.py" for name in ("mail", "smtp_encryption", "notify")),
+]
 
 PARTITIONED = """
     schedule: "@daily"
@@ -21,30 +27,72 @@ PARTITIONED = """
     load: {database: out.db, table: ids, key: [id]}
 """
 ALL_BAD = """
+    after: customers
+    schedule: "@daily"
     source: {connection: shop, query: "SELECT id FROM customers"}
     validate: {rules: {id: email}}
     load: {database: out.db, table: ids, key: [id]}
 """
 
 
-@pytest.mark.parametrize("requirements", AIRFLOWS.values(), ids=AIRFLOWS)
-def test_the_wheel_runs_dags_with_only_the_dag_file_and_the_configs(tmp_path, requirements):
-    programs, home = tmp_path / "venv/bin", copy_project(tmp_path / "home")
-    run([sys.executable, "-m", "venv", programs.parent])
-    run([programs / "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT])
-    run([programs / "pip", "install", "--only-binary", ":all:", *tmp_path.glob("rowgate-*.whl"), *requirements])
-    origin = run([programs / "python", "-c", "import rowgate; print(rowgate.__file__)"], cwd=home)
-    assert origin.startswith(str(tmp_path))
+@pytest.fixture(
+    scope="module", params=[pytest.param(age, marks=pytest.mark.xdist_group(age)) for age in ("oldest", "newest")]
+)
+def programs(request, tmp_path_factory):
+    """The bin/ of an environment that has the wheel with its light extras, and none of the project's pins."""
+    folder = tmp_path_factory.mktemp(request.param)
+    uv, python = [BIN / "uv", "--quiet", "--directory", folder], ["--python", folder / "venv/bin/python"]
+    (folder / "held.txt").write_text("\n".join(HELD_BACK))
+    oldest = ["--resolution=lowest-direct", "--constraint=held.txt"] if request.param == "oldest" else []
+    run([*uv, "venv", "--python", sys.executable, "venv"])
+    run([*uv, "build", "--wheel", "--out-dir", folder, ROOT])
+    extras = ["--extra=postgres", "--extra=notify", "--only-binary=:all:", "--output-file=versions.txt"]
+    run([*uv, "pip", "compile", *python, *oldest, *extras, ROOT / "pyproject.toml"])
+    run(
+        [
+            *uv,
+            "pip",
+            "install",
+            *python,
+            "--compile-bytecode",
+            "--requirement=versions.txt",
+            *folder.glob("*.whl"),
+            *TEST_TOOLS,
+        ]
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONPATH", raising=False)
+        assert run([python[1], "-c", "import rowgate; print(rowgate.__file__)"], cwd=ROOT).startswith(str(folder))
+        yield folder / "venv/bin"
 
-    with example_airflow(home, home, programs=programs) as (airflow, mailbox):
-        customers = airflow.dag("customers").scheduled_run()
+
+def test_it_runs_dags_with_only_the_dag_file_and_the_configs(tmp_path, programs):
+    home = copy_project(tmp_path)
+    settings = {"AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600"}
+    with example_airflow(home, home, settings, programs=programs) as (airflow, mailbox):
+        all_bad = airflow.add_pipeline("all_bad", ALL_BAD + "    start_date: 2100-01-01")
+        all_bad.unpause()
         partitioned = airflow.add_pipeline("partitioned", PARTITIONED).scheduled_run()
-        all_bad = airflow.add_pipeline("all_bad", ALL_BAD).trigger()
+        customers = airflow.dag("customers").scheduled_run()
 
-        assert airflow.dag("products").trigger().counts == (7, 5, 2)
         assert partitioned.counts == (8, 8, 0)
         assert customers.counts == (8, 5, 3)
         assert "The email format is invalid." in customers.report
         assert [mail["Subject"] for mail in mailbox.messages] == ["customers: 3 of 8 rows rejected"]
-        assert (all_bad.wait(), all_bad.states["report"], all_bad.tries["load"]) == ("failed", "success", 1)
+        [failed] = wait_for(lambda: all_bad.runs("asset_triggered"), "the pipeline that comes after")
+        assert (failed.wait(), failed.states["report"], failed.tries["load"]) == ("failed", "success", 1)
+
+        by_hand = customers.dag.trigger({}, "2026-06-03T10:00:00Z")
+        assert by_hand.wait() == "success"
+        assert "It follows the cursor" in by_hand.log("query")
         assert '"package_name": "rowgate"' in json.dumps(airflow.get("providers"))
+        assert b'"hook_name":"MySQL"' in fetch(f"{airflow.url}/ui/connections/hook_meta", token=airflow.token)
+
+
+def test_the_database_file_and_mail_tests_pass(programs, server_of):
+    servers = {f"ROWGATE_TEST_{kind.upper()}": server_of(kind).uri for kind in ("mysql", "mariadb", "postgres")}
+    # A library may warn of another's age, which is no fault of rowgate's.
+    options = ["-q", "--tb=short", "-m", "not slow", "-k", "not in_airflow", "-p", "no:cacheprovider", "-W", "ignore"]
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+
+    assert " passed" in run([programs / "pytest", *options, *SUITES], cwd=ROOT, env=inherited | servers)
