@@ -1,7 +1,9 @@
-"""One Airflow DAG for each include/config/<name>/config.yaml."""
+"""One Airflow DAG for each include/config/<name>/config.yaml. `include/` may be inside the DAGs folder or beside it."""
 
 from pathlib import Path
 
 from rowgate.airflow.factory import build_dags
 
-globals().update({f"dag_{name}": dag for name, dag in build_dags(Path(__file__).parents[1] / "include/config").items()})
+INSIDE, BESIDE = (folder / "include/config" for folder in Path(__file__).parents[:2])
+
+globals().update({f"dag_{name}": dag for name, dag in build_dags(INSIDE if INSIDE.is_dir() else BESIDE).items()})

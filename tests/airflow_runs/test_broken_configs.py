@@ -1,5 +1,7 @@
 """A broken config shows its error in the UI, and costs the other pipelines nothing."""
 
+import re
+
 GOOD = "source: {file: in.csv}\nload: {database: out.db, table: t, key: [id]}\n"
 
 # The folder, its config, and what the DAG's page must say.
@@ -16,6 +18,10 @@ BROKEN = [
     ("bad_owner", GOOD + f"airflow: {{owner: {'x' * 2001}}}\n", "bad_owner/config.yaml:3"),
     ("bad_retries", GOOD + f"airflow: {{retries: {10**20}}}\n", "bad_retries/config.yaml:3"),
     ("bad_random", GOOD + "schedule: R R * * *\n", "config.yaml:3: schedule:"),
+    ("bad_twice", GOOD + "shedule: '@daily'\nvalidate: {rules: {id: mn}}\n", 'config.yaml:4: id: unknown rule "mn"'),
+    ("bad_after", GOOD + "after: bad_neighbour\n", 'Did you mean "bad_neighbours"?'),
+    ("bad_hen", GOOD + "after: bad_egg\n", "a circle, bad_hen after bad_egg after bad_hen"),
+    ("bad_egg", GOOD + "after: bad_hen\n", "a circle, bad_egg after bad_hen after bad_egg"),
     ("bad name", GOOD, "Rename the folder."),
 ]
 
@@ -29,7 +35,7 @@ def test_each_broken_config_shows_its_error_while_a_good_one_runs(airflow):
     for folder, _, error in BROKEN:
         details = airflow.dag(folder.replace(" ", "_20_")).details
         assert error in details["description"]
-        assert error in details["doc_md"]
+        assert error in re.sub(r"\\(.)", r"\1", details["doc_md"])
         assert "broken config" in [tag["name"] for tag in details["tags"]]
         assert details["next_dagrun_run_after"] is None
     assert airflow.get("importErrors")["import_errors"] == []

@@ -23,14 +23,20 @@ def test_clearing_a_step_changes_nothing_and_clearing_the_run_reads_again(airflo
     dag.sql("INSERT INTO people VALUES (2, 'Bo')", "in.db")
     dag.sql("UPDATE people SET name = 'changed by hand'")
 
+    announced = dag.asset_events
+    assert {event["extra"]["loaded"] for event in announced} == {1}
+
     run.clear(["map"])
-    assert run.counts == (1, 1, 0)
+    assert run.counts == (0, 0, 0)
+    assert dag.asset_events == announced
+    assert "1 loaded" not in run.log("load", 2)
     assert run.tries["load"] == 2
     assert dag.sql("SELECT * FROM people") == [(1, "changed by hand")]
 
     run.clear(["query"])
     assert run.counts == (2, 2, 0)
     assert dag.sql("SELECT * FROM people") == [(1, "ADA"), (2, "BO")]
+    assert dag.asset_events[-1]["extra"]["loaded"] == 2
 
 
 def test_a_run_ends_on_the_config_that_it_began_with(airflow):

@@ -26,13 +26,14 @@ from pathlib import Path
 from airflow.sdk import BaseOperator
 from rowgate.airflow.placement import check_placement
 from rowgate.config import Config
+from rowgate.engine.pipeline import Pipeline
 from rowgate.errors import ConfigError
 
 def is_refused(executor, load, task, environment):
     os.environ.update(environment, AIRFLOW__CORE__EXECUTOR=executor)
     config = Config.parse(Path("p/config.yaml"), "source: {file: in.csv}\\nload: {table: t, key: [id], %s}" % load)
     try:
-        check_placement(config, BaseOperator(task_id="load", **task))
+        check_placement(Pipeline(config), BaseOperator(task_id="load", **task))
     except ConfigError as error:
         return "load.shared" in str(error)
     return False
@@ -76,3 +77,41 @@ def test_a_sqlite_target_is_refused_wherever_workers_could_each_have_their_own(p
     ]
 
     assert python(PLACE, json.dumps([case[:-1] for case in cases])) == [case[-1] for case in cases]
+
+
+FORMS = """
+import json, sys
+from pathlib import Path
+from rowgate.airflow.form import form, in_form_words
+from rowgate.config import Config
+from rowgate.engine.pipeline import Pipeline
+
+configs, messages = json.loads(sys.argv[1])
+forms = [form(Pipeline(Config.parse(Path("p/config.yaml"), text))) for text in configs]
+helps = [{name: field.description for name, field in fields.items()} for fields in forms]
+print(json.dumps([helps, list(map(in_form_words, messages))]))
+"""
+
+
+def test_the_form_has_the_fields_and_the_words_that_fit_its_pipeline(python):
+    upsert, append = (f"\nload: {{database: out.db, table: t, {how}}}" for how in ("key: [id]", "mode: append"))
+    configs = [
+        "source: {file: in.csv}" + upsert,
+        "source: {file: inbox/*.csv}" + append,
+        "source: {database: in.db, query: SELECT 1, cursor: changed_at}" + upsert,
+        "source: {file: 'inbox/{window_start}.csv'}" + upsert,
+    ]
+    messages = {
+        "Choose another window, or give --again.": 'Choose another window, or give "Again".',
+        "`from` must be before `to`": '"From" must be before "To"',
+        "a--full.csv and --full.csv are missing": "a--full.csv and --full.csv are missing",
+        "Type rowgate run shop --full": "Type rowgate run shop --full",
+    }
+
+    (one_file, pattern, cursor, window), reworded = python(FORMS, json.dumps([configs, list(messages)]))
+
+    own = {"from", "to", "full", "again"}
+    assert [own & set(fields) for fields in (one_file, pattern)] == [set(), {"full", "again"}]
+    assert "changed_at" in cursor["from"]
+    assert "cursor" not in str([one_file, pattern, window])
+    assert reworded == list(messages.values())

@@ -23,6 +23,7 @@ def test_a_load_announces_its_table_as_an_asset(airflow):
     [run] = wait_for(lambda: follower.runs("asset_triggered"), "the asset to trigger a run")
     [event] = run.get("/upstreamAssetEvents")["asset_events"]
     assert {"read": 2, "loaded": 2, "rejected": 0, "inserted": 2, "notes": []}.items() <= event["extra"].items()
+    assert event["extra"]["files"] == ["in.csv"]
 
 
 def test_the_documented_dag_with_a_python_step(airflow):

@@ -1,7 +1,8 @@
-"""The Markdown that the UI shows as a DAG's docs. A config's text goes in as code, so it stays text."""
+"""The Markdown that the UI shows as a DAG's docs. A config's text is quoted or escaped, so it stays text."""
 
 import re
-from collections.abc import Iterator
+import string
+from collections.abc import Iterator, Sequence
 
 from rowgate.config.language import Rules
 from rowgate.config.pipeline import TableSection
@@ -29,8 +30,12 @@ def describe(table: TableSection) -> str:
     return "\n".join(lines)
 
 
-def describe_error(error: str) -> str:
-    return f"### This pipeline's config is broken\n\nIt is not scheduled until this is fixed.\n\n{_block(error)}"
+def describe_problems(problems: Sequence[str]) -> str:
+    """As a list of plain text, which the UI wraps. It would cut a block of code off at the right."""
+    listed = (f"{number}. {_plain(problem)}" for number, problem in enumerate(problems, 1))
+    return "\n".join(
+        ["### This pipeline's config is broken", "", "It is not scheduled until it is mended.", "", *listed]
+    )
 
 
 def _rules(rules: Rules, prefix: str) -> Iterator[str]:
@@ -43,6 +48,10 @@ def _rules(rules: Rules, prefix: str) -> Iterator[str]:
 
 def _fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _plain(text: str) -> str:
+    return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", " ".join(text.split()))
 
 
 def _code(text: str) -> str:

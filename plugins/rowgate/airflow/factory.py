@@ -5,24 +5,27 @@ from __future__ import annotations
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import pendulum
-from airflow.sdk import DAG, Asset, get_parsing_context
+from airflow.sdk import DAG, AssetAll, get_parsing_context
 
 from rowgate.airflow import operators
-from rowgate.airflow.docs import describe, describe_error
+from rowgate.airflow.assets import assets_of, pipeline_asset
+from rowgate.airflow.docs import describe, describe_problems
 from rowgate.airflow.form import form
+from rowgate.airflow.placement import check_bundle
+from rowgate.authoring.check import check_pipeline
 from rowgate.config import Config, find_configs
 from rowgate.config.loader import pipeline_name
+from rowgate.config.pipeline import PipelineSection
 from rowgate.engine.pipeline import Pipeline, dag_id_of
-from rowgate.engine.table import Table
 from rowgate.engine.window import PRESETS
 from rowgate.errors import ConfigError
 
 try:
-    from airflow.sdk import CronDataIntervalTimetable
+    from airflow.sdk import AssetOrTimeSchedule, CronDataIntervalTimetable
 except ImportError:  # before Airflow 3.2
+    from airflow.timetables.assets import AssetOrTimeSchedule  # type: ignore[assignment]
     from airflow.timetables.interval import CronDataIntervalTimetable  # type: ignore[assignment]
 
 TAG = "rowgate"
@@ -44,12 +47,13 @@ def _build(dag_id: str, path: Path) -> DAG:
     try:
         compiled = Pipeline(Config.read(path))
         compiled.check_schedulable()
+        check_bundle(compiled)
         dag = _pipeline_dag(compiled)
         dag.validate()  # type: ignore[no-untyped-call]
-    except ConfigError as error:
-        return _broken_dag(dag_id, path, str(error))
+    except ConfigError as error:  # compiling stops at the first layer of mistakes, and `rowgate check` goes on
+        return _broken_dag(dag_id, path, check_pipeline(str(path)).problems or str(error).split("\n"))
     except Exception as error:  # what Airflow itself refuses
-        return _broken_dag(dag_id, path, f"{path.parent.name}/{path.name}: {error}")
+        return _broken_dag(dag_id, path, [f"{path.parent.name}/{path.name}: {error}"])
     return dag
 
 
@@ -67,10 +71,7 @@ def _pipeline_dag(compiled: Pipeline) -> DAG:
         dag_id=compiled.name,
         description=pipeline.description,
         doc_md="\n\n".join(map(describe, pipeline.tables)),
-        # A cron string alone would give intervals of no width.
-        schedule=CronDataIntervalTimetable(PRESETS.get(pipeline.schedule, pipeline.schedule), zone)
-        if pipeline.schedule
-        else None,
+        schedule=_schedule(pipeline),
         start_date=pendulum.instance(start or datetime(2020, 1, 1), tz=zone).in_timezone(zone),
         catchup=catches_up,
         max_active_runs=1,
@@ -81,10 +82,20 @@ def _pipeline_dag(compiled: Pipeline) -> DAG:
     )
     with dag:
         steps = _partitioned_steps(path) if pipeline.source.partitions else _steps(path)
-        outlets = [_asset(table) for table in compiled.tables if table.name]
-        steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output, outlets=outlets))
+        steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output, outlets=assets_of(compiled)))
         _finish(steps, path)
     return dag
+
+
+def _schedule(pipeline: PipelineSection) -> Any:
+    loads = AssetAll(*map(pipeline_asset, dict.fromkeys(pipeline.after))) if pipeline.after else None
+    if not pipeline.schedule:
+        return loads
+    # A cron string alone would give intervals of no width.
+    clock = CronDataIntervalTimetable(
+        PRESETS.get(pipeline.schedule, pipeline.schedule), pendulum.timezone(pipeline.timezone)
+    )
+    return AssetOrTimeSchedule(timetable=clock, assets=loads) if loads else clock
 
 
 def _steps(path: Path) -> list[Any]:
@@ -106,20 +117,13 @@ def _finish(steps: list[Any], path: Path) -> None:
     operators.CleanupOperator(task_id="cleanup", config=path).set_upstream([steps[-1], report])
 
 
-def _asset(table: Table) -> Asset:
-    """Named by the config alone: looking a connection up would slow every parse."""
-    load = table.load
-    database = load.connection or str(table.target_connection().path.resolve()).lstrip("/")
-    uri = f"rowgate://{'' if load.connection else 'sqlite/'}{quote(database)}/{quote(table.name, safe='')}"
-    return Asset(uri)
-
-
-def _broken_dag(dag_id: str, path: Path, error: str) -> DAG:
+def _broken_dag(dag_id: str, path: Path, problems: list[str]) -> DAG:
     """It keeps the usual tasks, so that a run that was under way when the config broke can finish."""
     with DAG(
         dag_id=dag_id,
-        description=f"Broken config: {error.splitlines()[0]}"[:2000],
-        doc_md=describe_error(error),
+        dag_display_name=f"{dag_id} (broken config)",
+        description="\n".join(["Broken config:", *problems])[:4000],
+        doc_md=describe_problems(problems),
         schedule=None,
         tags={TAG, "broken config"},
         auto_register=False,

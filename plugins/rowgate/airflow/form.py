@@ -1,39 +1,37 @@
 """The trigger form, and the Request that a DAG run amounts to."""
 
+import re
+from collections.abc import Iterator
+from datetime import datetime
 from decimal import Decimal
 from pathlib import PurePosixPath
 from typing import Any
 
+import pendulum
 from airflow.sdk import Context, Param
 
-from rowgate.config import Config
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.request import Request
 from rowgate.errors import ConfigError
-from rowgate.files.listing import Inbox, fixed_folder
+from rowgate.files.listing import fixed_folder
 from rowgate.staging.summary import Trigger
 
-_OWN = ("from", "to", "full", "again", "file")
-_TRIGGERS: dict[str, Trigger] = {"scheduled": "scheduled", "backfill": "backfill"}
+_TITLES = {"from": "From", "to": "To", "full": "Full", "again": "Again", "file": "File"}
+_TRIGGERS: dict[str, Trigger] = {"scheduled": "scheduled", "asset_triggered": "scheduled", "backfill": "backfill"}
+_NAMES = "|".join(_TITLES)
+# A whole command is for a terminal, and stays as it is.
+_FLAG = re.compile(rf"rowgate [a-z]+ \S+(?: --[a-z]+)+|(?<![^\s(])--({_NAMES})(?![\w-]|\.\w)|`(?:--)?({_NAMES})`")
 
 
 def form(pipeline: Pipeline) -> dict[str, Param]:
     """Only what this pipeline can use."""
-    source, fields = pipeline.settings.source, {}
-    for name, default in pipeline.settings.params.items():
-        fields[name] = _param(default)
-    if source.cursor or pipeline.is_windowed:
-        example = f"such as 2026-07-01 or 2026-07-01T08:00, in {pipeline.settings.timezone}"
-        fields["from"] = _optional("From", f"Read from this time or id, {example}. The cursor stays where it is.")
-        fields["to"] = _optional("To", "Read up to, but not including, this time or id.")
-    fields["full"] = Param(False, type="boolean", title="Full", description="Read everything, not only what is new.")
-    if not all(table.mode.may_repeat for table in pipeline.tables):
-        fields["again"] = Param(
-            False, type="boolean", title="Again", description="Append rows that were appended before."
-        )
-    beside = "A corrected rejected.xlsx, uploaded beside the pipeline's config"
-    fields["file"] = _optional("File", f"{beside}, or a file in the source's folder." if source.file else f"{beside}.")
-    return fields
+    params = {name: _param(default) for name, default in pipeline.settings.params.items()}
+    return params | {name: _field(name, help) for name, help in _helps(pipeline)}
+
+
+def in_form_words(text: str) -> str:
+    """A message with the form's fields in the place of the command line's flags."""
+    return _FLAG.sub(lambda found: f'"{_TITLES[name]}"' if (name := found[1] or found[2]) else found[0], text)
 
 
 def trigger_of(context: Context) -> Trigger:
@@ -41,49 +39,94 @@ def trigger_of(context: Context) -> Trigger:
     return _TRIGGERS.get(getattr(run_type, "value", run_type), "manual")
 
 
-def request_of(context: Context, config: Config) -> Request:
-    run = context["dag_run"]
+def request_of(context: Context, pipeline: Pipeline) -> Request:
+    run, defaults = context["dag_run"], pipeline.settings.params
     # The run's conf, and not its params: those also hold defaults from when the DAG was last parsed.
     given: dict[str, Any] = dict(run.conf or {})
     start, end = (str(given[name]).strip() if given.get(name) not in (None, "") else None for name in ("from", "to"))
-    interval = (
-        (context["data_interval_start"], context["data_interval_end"]) if context.get("data_interval_end") else None
-    )
-    others = {*_OWN, *context["dag"].params} - set(config.pipeline.params)  # a hand-written DAG has its own
+    interval = _interval(context)
+    if interval and _has_cursor(pipeline) and _is_chosen(interval, context):
+        if start or end or given.get("full") is True:
+            raise ConfigError("this run has a Data Interval of its own. Leave it out, or else `from`, `to` and `full`.")
+        start, end = (bound.isoformat() for bound in interval)
+    others = {*_TITLES, *context["dag"].params} - set(defaults)  # a hand-written DAG has its own
+    others |= {name for name, value in given.items() if value is None and isinstance(defaults.get(name), bool)}
     return Request(
         run_id=run.run_id,
         trigger=trigger_of(context),
         params={name: value for name, value in given.items() if name not in others},
-        interval=interval,  # type: ignore[arg-type]
+        interval=interval,
         start=start,
         end=end,
         full=given.get("full") is True,
         again=given.get("again") is True,
-        file=_confined(str(given["file"]), config) if given.get("file") else None,
+        file=_confined(str(given["file"]), pipeline) if given.get("file") else None,
     )
+
+
+def _helps(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
+    """Each field that the pipeline has, with what it does there."""
+    files = [(table.inbox, table.source.file) for table in pipeline.tables if table.source.file]
+    time = f"2026-07-01 or 2026-07-01T08:00 ({pipeline.settings.timezone})"
+    if pipeline.is_windowed:
+        blank = "Leave it empty to read the Data Interval." if pipeline.settings.schedule else "This pipeline needs it."
+        yield "from", f"The start of the window to read, such as {time}. {blank}"
+        yield "to", "The end of that window, which is not included. If it is empty, the window ends now."
+        yield "full", "Read all of time, and not one window."
+    elif _has_cursor(pipeline):
+        cursors = " or ".join(sorted({table.source.cursor for table in pipeline.tables if table.source.cursor}))
+        yield "from", f"Read from this {cursors} on: an id, or a time such as {time}. The cursor stays where it is."
+        yield "to", "Read up to this value, which is not included. Leave both empty to read what has changed."
+        yield "full", "Read every row, and not only those that have changed since the last run."
+    elif any(inbox.is_pattern(file) for inbox, file in files):
+        yield "full", "Read every file, and not only the new and changed ones."
+    if not all(table.mode.may_repeat for table in pipeline.tables):
+        yield "again", "Append all that is read, even rows that were appended before. Those will be there twice."
+    workbook = "corrected rejected.xlsx that lies beside the pipeline's config"
+    yield "file", f"Read only this file of the source's folder, or a {workbook}." if files else f"Load a {workbook}."
+
+
+def _field(name: str, help: str) -> Param:
+    """The UI stars a field whose type lacks null, and gives six lines to one whose type lists several others."""
+    if name in ("from", "to"):
+        return Param(None, help, title=_TITLES[name], anyOf=[{"type": ["string", "integer", "null"]}])
+    default, kind = (None, "string") if name == "file" else (False, "boolean")
+    return Param(default, help, title=_TITLES[name], type=[kind, "null"])
 
 
 def _param(default: Any) -> Param:
     if isinstance(default, bool):
-        return Param(default, type="boolean")
+        return Param(default, type=["boolean", "null"])
     if isinstance(default, int | Decimal):
         return Param(float(default) if isinstance(default, Decimal) else default, type="number")
     return Param(default, type=["string", "null"] if not default else "string")
 
 
-def _optional(title: str, description: str) -> Param:
-    return Param(
-        None,
-        type=["string", "integer", "null"] if title != "File" else ["string", "null"],
-        title=title,
-        description=description,
-    )
+def _has_cursor(pipeline: Pipeline) -> bool:
+    return any(table.source.cursor for table in pipeline.tables)
 
 
-def _confined(name: str, config: Config) -> str:
+def _interval(context: Context) -> tuple[datetime, datetime] | None:
+    start, end = context.get("data_interval_start"), context.get("data_interval_end")
+    return (start, end) if start and end and start < end else None
+
+
+def _is_chosen(interval: tuple[datetime, datetime], context: Context) -> bool:
+    """Airflow gives a manual run an interval unasked, and keeps no note of it. Any other one is a person's choice."""
+    if trigger_of(context) != "manual":
+        return False
+    run, timetable = context["dag_run"], context["dag"].timetable
+    if not hasattr(timetable, "infer_manual_data_interval"):  # from Airflow 3.2 on, a task has only its description
+        from airflow.serialization.encoders import coerce_to_core_timetable
+
+        timetable = coerce_to_core_timetable(timetable)
+    moments = (pendulum.instance(moment) for moment in (run.logical_date, run.run_after) if moment)
+    return all(interval != tuple(timetable.infer_manual_data_interval(run_after=moment)) for moment in moments)
+
+
+def _confined(name: str, pipeline: Pipeline) -> str:
     """The file that the form names. Whoever may trigger a DAG must not get to read any file of the worker."""
-    source = config.pipeline.source
-    inbox = Inbox(config.folder, source.connection if source.file else None)
+    source, inbox = pipeline.tables[0].source, pipeline.tables[0].inbox
     folders = [fixed_folder(source.file)] if source.file else []
     folders += [""] if name.lower().endswith(".xlsx") else []
     allowed = []
@@ -96,6 +139,6 @@ def _confined(name: str, config: Config) -> str:
             allowed += [candidate] if is_inside else []
     if not allowed:
         raise ConfigError(
-            f"file: {name} is not in the source's own folder, or a workbook beside the pipeline's config."
+            f"`file`: {name} is not in the source's own folder, or a workbook beside the pipeline's config."
         )
     return next((candidate for candidate in allowed if inbox.path(candidate).exists()), allowed[-1])

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gc
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -14,13 +16,16 @@ from airflow.configuration import conf
 from airflow.sdk import BaseOperator, BaseOperatorLink, Context, TriggerRule
 
 from rowgate import limits
-from rowgate.airflow.form import request_of, trigger_of
+from rowgate.airflow.assets import Announcement
+from rowgate.airflow.form import in_form_words, request_of, trigger_of
 from rowgate.airflow.placement import check_placement
 from rowgate.config import Config
 from rowgate.config.loader import locate, pipeline_name
 from rowgate.engine import tasks
+from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.request import Request
 from rowgate.errors import RowgateError, StaleReadError, TransientError
+from rowgate.staging import RunFolder, Summary
 
 try:
     from airflow.sdk.exceptions import AirflowFailException
@@ -30,32 +35,50 @@ except ImportError:  # before Airflow 3.2
 if TYPE_CHECKING:
     from rowgate.engine.custom import Function
 
+_LOGGED_FILES = 20
+
 
 @contextmanager
 def _retrying(*also: type[RowgateError]) -> Iterator[None]:
-    """Lets Airflow retry only what a retry can mend."""
+    """Lets Airflow retry only what a retry can mend. Errors and logs name the form's fields, and not flags."""
     thresholds = gc.get_threshold()
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
+    tasks.log.addFilter(_reword)
     try:
         yield
     except RowgateError as error:
+        error.args = (in_form_words(str(error)),)
         if isinstance(error, (TransientError, *also)):
             raise
         raise AirflowFailException(str(error)) from None
     finally:
         gc.set_threshold(*thresholds)
+        tasks.log.removeFilter(_reword)
 
 
-def report_address(dag_id: str, run_id: str) -> str:
+def _reword(record: logging.LogRecord) -> bool:
+    record.msg, record.args = in_form_words(record.getMessage()), ()
+    return True
+
+
+def _reading(summary: Summary) -> str:
+    start, end = summary.window
+    bounds = [f"from {start}"] * bool(start) + [f"up to but not including {end}"] * bool(end)
+    files = ", ".join(islice(summary.files, _LOGGED_FILES))
+    files += f" and {len(summary.files) - _LOGGED_FILES:,} more" if len(summary.files) > _LOGGED_FILES else ""
+    return " ".join([files or summary.source, *bounds])
+
+
+def _address(route: str, *ids: str) -> str:
     base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")
-    return f"{base}/dags/{quote(dag_id, safe='')}/runs/{quote(run_id, safe='')}/plugin/rowgate-report"
+    return base + route.format(*(quote(one, safe="") for one in ids))
 
 
 class ReportLink(BaseOperatorLink):
     name = "Report"
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
-        return report_address(ti_key.dag_id, ti_key.run_id)
+        return _address("/dags/{}/runs/{}/plugin/rowgate-report", ti_key.dag_id, ti_key.run_id)
 
 
 class _FromConfig(BaseOperator):
@@ -70,9 +93,15 @@ class _FromConfig(BaseOperator):
     def _plan(self, context: Context, *, is_split: bool) -> list[tasks.Json]:
         config = Config.read(locate(self.config))
         with tasks.reporting_refusals(config, Request(context["run_id"], trigger_of(context))):
-            check_placement(config, self)
-            request = request_of(context, config)
-        return tasks.plan(config, request, is_split=is_split)
+            pipeline = Pipeline(config)
+            check_placement(pipeline, self)
+            request = request_of(context, pipeline)
+        manifests = tasks.plan(config, request, is_split=is_split)
+        summary = RunFolder(manifests[0]["pipeline"], manifests[0]["folder"]).own_summary()
+        self.log.info("This run reads %s.", _reading(summary))
+        if summary.kind == "cursor" and request.interval and request.trigger == "manual":
+            self.log.info('It follows the cursor, and not the Data Interval. To read a range, give "From" and "To".')
+        return manifests
 
 
 class _FromManifest(BaseOperator):
@@ -150,12 +179,19 @@ class LoadOperator(_FromManifest):
     def execute(self, context: Context) -> tasks.Json:
         manifests = [self.manifest] if isinstance(self.manifest, dict) else list(self.manifest)
         with _retrying():
-            result = tasks.load(manifests, lambda pipeline: check_placement(pipeline.config, self))
-        for asset in self.outlets:
-            context["outlet_events"][asset].extra = {
-                name: value for name, value in result.items() if name not in ("pipeline", "folder")
-            }
+            result = tasks.load(manifests, partial(check_placement, task=self))
+            self._announce(Announcement(result), context)
         return result
+
+    def _announce(self, announcement: Announcement, context: Context) -> None:
+        if not announcement.is_due:
+            self.log.info("This load was announced before, so no asset is updated.")
+            self.outlets = []  # Airflow sends an event for each outlet of a task that succeeds
+            return
+        extra = announcement.extra
+        for asset in self.outlets:
+            context["outlet_events"][asset].extra = extra
+        self.on_success_callback = [announcement.note_as_made, *self.on_success_callback]
 
 
 class ReportOperator(_FromConfig):
@@ -167,7 +203,8 @@ class ReportOperator(_FromConfig):
         super().__init__(trigger_rule=trigger_rule, **kwargs)
 
     def execute(self, context: Context) -> None:
-        run_id, link = context["run_id"], report_address(self.dag_id, context["run_id"])
+        run_id = context["run_id"]
+        link = _address("/rowgate/report/{}/{}", self.dag_id, run_id)  # the page by itself, which fits a phone
         states = context["ti"].get_task_states(dag_id=self.dag_id, run_ids=[run_id]).get(run_id, {})
         # A mapped task's states are listed as `<task id>_<index>`.
         failed = {name for key, state in states.items() if state == "failed" for name in (key, key.rpartition("_")[0])}
