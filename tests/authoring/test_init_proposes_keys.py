@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.files.test_xlsx import workbook
 from tests.files.test_zip import zipped
 
 
@@ -116,3 +117,20 @@ def test_other_files_headers_become_aliases(project, init):
     new = init("--file", "inbox/*.csv")
     assert new.config["source"]["aliases"] == {"sku": ["Artikel"]}
     assert new.run() == (3, 3, 0)
+
+
+def test_folders_are_text_and_part_of_the_key(project, init):
+    project.write("d/month=01/a.csv", "id\n1\n")
+    project.write("d/month=12/a.csv", "id\n1\n")
+    new = init("--file", "d/*/*.csv")
+    assert new.run() == (2, 2, 0)
+    assert sorted(new.rows()) == [(1, "01"), (1, "12")]
+
+
+def test_a_workbook_with_notes_a_margin_and_unformatted_dates(project, loaded):
+    table = [[None, "id", "joined"], *([None, n, 46000 + n] for n in range(3))]
+    new = loaded(workbook(Notes=[["Read me"], ["Figures are final"]], Data=table), "in.xlsx")
+    assert (new.config["source"]["sheet"], new.rows()) == ("Data", [(0, 46000), (1, 46001), (2, 46002)])
+    assert "if they are a spreadsheet's dates" in new.said
+    alike = project.cli("init", "other", "--file", project.write("b.xlsx", workbook(Jan=table, Feb=table[:3])))
+    assert alike.exit == 1 and "source.sheet" in alike.stderr

@@ -82,3 +82,15 @@ def test_with_no_quoting_a_line_is_split_at_each_delimiter(rows, delimiter, step
     text = "\n".join(map(delimiter.join, ["pqr", *rows]))
     found = cells(text, step=step, trim=False, delimiter=delimiter, quote="none")
     assert found == [[cell or None for cell in row] for row in rows]
+
+
+def test_a_bare_carriage_return_in_a_dump_ends_no_line():
+    assert cells("a\tb\r\n1\tx\r\\\ny\r\n2\t\\\\\rz\n", escape="backslash") == [["1", "x\r\ny"], ["2", "\\\rz"]]
+
+
+def test_reads_what_postgres_copied_out(postgres):
+    texts = ["\\N", None, '"a', "t\tn\nr\rv\vb\bf\f\\", 'b"']
+    with postgres.connect() as connection, connection.cursor() as cursor:
+        with cursor.copy("COPY (SELECT 'x', unnest(%s::text[])) TO STDOUT", [texts]) as copy:
+            dump = b"".join(copy)
+    assert cells(dump, "a.tsv", columns=["k", "v"], escape="backslash", trim=False) == [["x", text] for text in texts]

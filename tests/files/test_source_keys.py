@@ -7,6 +7,7 @@ import pytest
 from .reading import read, refusal
 from .test_parquet import parquet
 from .test_xlsx import workbook
+from .test_zip import zipped
 
 LOAD = "load: {database: out.db, table: t, key: [id]}"
 SUPPLIERS = {
@@ -88,3 +89,17 @@ def test_skip_if_sees_short_lines_and_the_others_stay_rejected(project, monkeypa
 def test_skip_if_sees_a_total_that_was_never_calculated(project):
     project.write("in.xlsx", workbook(S=[["id", "n"], ["a", 1], ["Total", "=SUM(B2:B2)"]]))
     assert run(project, """{file: in.xlsx, skip_if: "id = 'Total'"}""") == (1, 0, 1)
+
+
+def test_folders_are_columns_unless_the_file_has_its_own(project):
+    project.write("env=prod/land=SE/city=V%C3%A4xj%C3%B6/a.csv", "id\n1\n")
+    project.write("env=prod/land=__HIVE_DEFAULT_PARTITION__/city=x/a.csv", "id,city\n2,own\n")
+    assert run(project, "{file: env=prod/**/*.csv}") == (2, 0, 0)
+    assert project.rows("SELECT * FROM t ORDER BY id") == [("1", "SE", "Växjö"), ("2", None, "own")]
+
+
+def test_the_path_counts_from_the_patterns_fixed_start(project):
+    project.write("env=prod/Year=2026/x.zip", zipped({"day=3/a.csv": "id\n1\n"}))
+    rules = "validate: {rules: {id: integer, env: , year: integer, day: integer, from: {path: $._path}}}"
+    assert run(project, "{file: env=prod/*/*.zip}", f"{rules}\n{LOAD}") == (1, 0, 0)
+    assert project.rows("SELECT * FROM t") == [(1, "prod", 2026, 3, "Year=2026/x.zip/day=3/a.csv")]

@@ -205,3 +205,10 @@ def test_times_are_those_that_openpyxl_reads(moments):
     data = workbook(S=[["v"], *([moment] for moment in moments)])
     _, *theirs = openpyxl.load_workbook(io.BytesIO(data))["S"].values
     assert read("a.xlsx", data).rows == [{"v": moment.isoformat()} for (moment,) in theirs]
+
+
+def test_an_error_cell_is_never_loaded_as_text(project):
+    project.write("in.xlsx", workbook(S=[["id", "b"], [1, "#REF!"], [2, "x"]]))
+    project.config("source: {file: in.xlsx}\nload: {database: out.db, table: t, key: [id]}")
+    assert project.cli("run", ".").exit == 0
+    assert project.rows("SELECT * FROM t") == [(2, "x")]

@@ -1,13 +1,12 @@
 """A draft from the values in a file."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rowgate.authoring.draft import Draft, DraftField, new_name
-from rowgate.authoring.guesses import Guess, decimal_mark, guess
+from rowgate.authoring.guesses import KEY_NAME, Guess, decimal_mark, guess
 from rowgate.authoring.profile import Profile
 from rowgate.authoring.sample import FileSample, Steps
 from rowgate.authoring.survey import Survey
@@ -21,13 +20,13 @@ from rowgate.files.folders import supplied_columns
 from rowgate.files.header import Row, fold
 from rowgate.files.listing import Inbox, fixed_folder
 
-_KEY_NAME = re.compile(r"(^|_)(id|uuid|guid|key|sku|no|nr|number|ref|reference|code|ean|isbn)$|(nummer|nr)$")
 _NO_HEADER = "The header looks like a row of values. If it is one, start again with --set 'source.columns=[a, b]'."
 _REPLACE_ALLOWS = 0.1  # of the rows to be rejected, by default
 _FILES_COMPARED = 20
 # Why each key was added, for those that change what a row is.
 _KEY_NOTES = {
     "root": "The file is one record around a list, so source.root takes each element for a row.",
+    "sheet": "The workbook has several sheets, and source.sheet names the one that is by far the largest.",
     "quote": "Its quotes do not enclose cells, so source.quote takes them for text.",
     "escape": "It has the backslash escapes of a database dump, which source.escape reads.",
     "aliases": "Other files have other headers in the same places. Check that source.aliases pairs them rightly.",
@@ -54,8 +53,12 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
         raise RowgateError(f"{sample.name}: it holds no record to propose rules from. Give a file that has some.")
 
     draft = Draft({"file": stated_path(location, folder)} | ({"connection": connection} if connection else {}), [])
-    draft.mode, draft.unruled = "append" if is_pattern else "replace", sample.unnameable(list(survey.columns))
-    profiles = {steps: profile for steps, profile in survey.leaves().items() if steps[0] not in draft.unruled}
+    unnameable = sample.unnameable(list(survey.columns))
+    draft.mode = "append" if is_pattern else "replace"
+    draft.unruled = [
+        name for name in unnameable if survey.columns[name].counts["filled"] or survey.columns[name].markers
+    ]
+    profiles = {steps: profile for steps, profile in survey.leaves().items() if steps[0] not in unnameable}
     decimal = options.decimal or decimal_mark(profiles.values())
     _add_fields(draft, survey, profiles, decimal)
     others = [replace(sample, path=inbox.path(name), name=name, wanted=()) for name in names[-_FILES_COMPARED:-1]]
@@ -132,7 +135,7 @@ def _key(
     """
     for steps in dict.fromkeys([*(steps for steps in names if names[steps] == "id"), *list(names)[:1]]):
         counts, is_id = profiles[steps].counts, names[steps] == "id"
-        is_named = _KEY_NAME.search(names[steps]) or guesses[steps].rule in ("uuid", "email")
+        is_named = KEY_NAME.search(names[steps]) or guesses[steps].rule in ("uuid", "email")
         if is_named and counts["filled"] > survey.rows / 2 and not profiles[steps].may_nest:
             repeats = survey.count_repeats(steps)
             if repeats <= counts["filled"] * (0.25 if is_id else 0.05):  # so few are mistakes, which `unique` reports

@@ -13,6 +13,8 @@ _CHECKING_RULES = ("email", "uuid", "url")  # which change no value, so they can
 _NEVER_A_VALUE = {"\\N", "NULL", "#N/A"}  # where `NA` may be Namibia
 _CODE_NAME = re.compile(r"(^|_)(zip(code)?|postal|postcode|plz|(tele)?phone|tel|mobile|fax|sku|ean|isbn|upc|code)($|_)")
 _AMOUNT_NAME = re.compile(r"(^|_)(price|amount|total|cost|fee|balance|salary|rate|weight)($|_)")
+KEY_NAME = re.compile(r"(^|_)(id|uuid|guid|key|sku|no|nr|number|ref|reference|code|ean|isbn)$|(nummer|nr)$")
+_SERIAL_REMARK = "loads as numbers; if they are a spreadsheet's dates, format them as dates there and save it again"
 _CODE_REMARK = "a code, so it stays text and keeps any leading zero"
 
 
@@ -88,7 +90,10 @@ def _number(name: str, profile: Profile, decimal: str | None) -> Guess:
     if is_adorned:
         return Guess(rule, misfits + counts["percent"])
     is_fractional = profile.type.is_number and profile.type not in (types.INTEGER, types.UNSIGNED)
-    return Guess("integer" if is_whole and not is_fractional and not _AMOUNT_NAME.search(name) else rule, misfits)
+    if _AMOUNT_NAME.search(name):
+        return Guess(rule, misfits)
+    remark = _SERIAL_REMARK if counts["serial"] == counts["filled"] and not KEY_NAME.search(name) else ""
+    return Guess("integer" if is_whole and not is_fractional else rule, misfits, remark, bool(remark))
 
 
 def _money_rule(profile: Profile) -> str:

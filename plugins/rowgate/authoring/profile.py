@@ -45,6 +45,7 @@ _MOST_MEMBERS = 50  # an object with more is a look-up table rather than a recor
 _DEEPEST = 3
 _SIGNS = {"email": "@", "url": "^(?i)http", "uuid": "^[0-9a-fA-F]{8}-"}  # spare the rule most other values
 _CODE = r"^(0[0-9]+|\+[0-9 ]{7,}|[0-9]{16,}|[0-9]+[eE][0-9]+)$"
+_DATE_SERIAL = r"^4[0-9]{4}(\.[0-9]+)?$"  # how a spreadsheet counts the days from 2009 to 2036
 _LONG_INTEGER = "^-?[0-9]{19,}$"  # which may not fit 64 bits
 _MAY_BE_DATE = r"(?i)^[0-9]+[-/.年년]|^[0-9a-z,. -]{0,16}(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|^[0-9]{8}T"
 _DAY_AND_MONTH = r"^(?P<first>[0-9]{1,2})[-/.](?P<second>[0-9]{1,2})[-/.]"
@@ -96,6 +97,7 @@ class Profile:
             self.counts[rule] += _passing(rule, Column(text.filter(matches(text, sign))), reading)
         short = text.filter(text.str.len_bytes() <= 4).str.to_lowercase()
         self.words.update(_tally(short.filter(short.is_in([word for pair in BOOLEAN_WORDS for word in pair]))))
+        self._count(serial=matches(column.text, _DATE_SERIAL))
         self._count(lettered=matches(text, "^([A-Za-z]{1,3}[0-9]+|[0-9]+ ?[A-Za-z])$"))
         is_adorned = matches(column.text_of(Kind.TEXT), rf"[%)-]$|{_SIGN}")
         self._add_numbers(column.filter(~is_adorned), reading)

@@ -18,7 +18,7 @@ from rowgate.data import Chunk
 from rowgate.errors import RowgateError
 from rowgate.files import format_of, has_header, read_file
 from rowgate.files.dialect import ESCAPES
-from rowgate.files.header import UnsureHeaderError
+from rowgate.files.header import UnsureHeaderError, UnsureSheetError
 from rowgate.lazy import pl
 
 Steps = tuple[str, ...]
@@ -26,6 +26,7 @@ Steps = tuple[str, ...]
 _WHOLE_LINES = {"delimiter": "\x1e\x1e", "quote": "none", "escape": None, "columns": ("line",), "trim": False}
 _UNUSUAL_DELIMITER = re.compile(r"[|~:;^#*@!$]{2,}|[~^\x01\x1f]")
 _LINES_COMPARED = 20
+_TIMES_LARGER = 4  # than any other sheet, for those to be taken for notes
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,16 @@ class FileSample:
         return replace(self, options=self.options.model_copy(update=changes))
 
     def settled(self) -> FileSample:
-        """The same with its delimiter, and past a title above its header or a wrapper around its records."""
+        """The same with its delimiter or sheet, and past a title above its header or a wrapper around its records."""
         if not self.options.delimiter and (delimiter := self._unusual_delimiter()):
             return self.with_options(delimiter=delimiter).settled()
         try:
             records = self.first_records()
+        except UnsureSheetError as error:
+            *_, second, first = sorted((self.with_options(sheet=name)._cells(), name) for name in error.sheets)
+            if first[0] <= _TIMES_LARGER * second[0]:
+                raise
+            return self.with_options(sheet=first[1]).settled()
         except UnsureHeaderError as error:
             return replace(self, wanted=[name for name in error.names if name and error.names.count(name) == 1])
         if self.format not in ("json", "xml") or self.options.root or len(records) != 1:
@@ -109,6 +115,11 @@ class FileSample:
         with suppress(RowgateError):
             return list(next(self.chunks()).table.columns) if self.has_header else []
         return []
+
+    def _cells(self) -> int:
+        with suppress(RowgateError):
+            return sum(len(chunk.table) * len(chunk.table.columns) for chunk in self.chunks())
+        return 0
 
     def _quotes_cells(self) -> bool:
         """Whether quotes are doubled anywhere, or enclose a cell of the header or of most of the first lines."""

@@ -39,6 +39,10 @@ class UnsureHeaderError(RowgateError):
     names: Sequence[str] = ()  # the header, if the line above it is a title
 
 
+class UnsureSheetError(RowgateError):
+    sheets: Sequence[str] = ()
+
+
 def fold(name: str) -> str:
     """What is left of a name without its case, its spacing and the way that its accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", name.replace("\ufeff", "")).casefold().split())

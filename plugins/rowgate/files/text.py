@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import json
+import re
 import select
 import time
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from rowgate.files.file import BLOCK_BYTES, File
 
 _GATHER_SECONDS = 0.2
 _PAUSE_SECONDS = 0.02
+_RETURN = re.compile(rb"(\\\\)|\\?\r")
 
 
 def text_blocks(file: File) -> Iterator[bytes]:
@@ -26,7 +28,8 @@ def _numbered_blocks(file: File) -> Iterator[tuple[int, bytes]]:
     """Each block, with the line on which it starts."""
     data = first_block(file.stream)
     encoding = marked_encoding(data) or file.options.encoding
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    is_dump = bool(file.options.escape)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=not is_dump)
     problem = f"the text is not {encoding.removesuffix('-sig')}. Set `encoding` to the file's own, such as cp1252."
     if marked_encoding(data):
         problem = f"the text is not {encoding.removesuffix('-sig')}, as its byte-order mark says. Save it again."
@@ -39,6 +42,8 @@ def _numbered_blocks(file: File) -> Iterator[tuple[int, bytes]]:
             raise file.error(problem, line + before.count("\n")) from None
         except UnicodeError:
             raise file.error(problem, line) from None
+        if is_dump and b"\r" in block:  # MySQL leaves a value's carriage return bare, and it ends no line
+            block = _RETURN.sub(lambda match: match[1] or rb"\r", block.replace(b"\r\n", b"\n"))
         if (nul := block.find(0)) >= 0:
             raise file.error(
                 f"it holds a NUL character. Remove that, unless {problem}", line + block.count(b"\n", 0, nul)

@@ -13,7 +13,7 @@ from rowgate.data import Chunk, Column, Rows
 from rowgate.errors import suggest
 from rowgate.files.cells import Faulty
 from rowgate.files.file import BLOCK_BYTES, File, Unparsed, chunk_rows, make_chunk
-from rowgate.files.header import REPEATED_HEADER, SEARCHED_ROWS, Row, count_wanted, fold, locate_table
+from rowgate.files.header import REPEATED_HEADER, SEARCHED_ROWS, Row, UnsureSheetError, count_wanted, fold, locate_table
 from rowgate.files.sheets import SheetRow, Sheets
 from rowgate.lazy import pl
 
@@ -44,7 +44,10 @@ def _choose_sheet(file: File, sheets: Sheets) -> str:
         raise file.error("the workbook is empty: it has no header row.")
     likeliest = [name for name in held if held[name] == max(held.values())]
     if len(likeliest) > 1:
-        raise file.error(f"several sheets could hold the rows. Set `sheet` to one of: {', '.join(likeliest)}.")
+        advice = f"Set `sheet` to one of: {', '.join(likeliest)}."
+        error = UnsureSheetError(f"{file.name}: several sheets could hold the rows. {advice}")
+        error.sheets = likeliest
+        raise error
     return likeliest[0]
 
 
