@@ -50,12 +50,12 @@ def every_pipeline(given: Sequence[str]) -> list[str]:
     return names
 
 
-def check_pipeline(pipeline: str, *, connect: bool = False) -> Diagnosis:
+def check_pipeline(pipeline: str, *, connect: bool = False, overrides: Sequence[str] = ()) -> Diagnosis:
     diagnosis = Diagnosis(pipeline)
     with diagnosis.noting_errors():
         path = locate(pipeline)
         diagnosis.name = pipeline_name(path)
-        config = _read(path, diagnosis)
+        config = _read(path, overrides, diagnosis)
         with closing(_compile(config, diagnosis)) as compiled:
             is_sound = not diagnosis.problems
             with diagnosis.noting_errors():
@@ -69,11 +69,11 @@ def check_pipeline(pipeline: str, *, connect: bool = False) -> Diagnosis:
     return diagnosis
 
 
-def _read(path: Path, diagnosis: Diagnosis) -> Config:
+def _read(path: Path, overrides: Sequence[str], diagnosis: Diagnosis) -> Config:
     try:
-        return Config.read(path)
+        return Config.read(path, overrides)
     except ConfigError:
-        if (rest := well_shaped(path, read_document(path), diagnosis.add)) is None:
+        if (rest := well_shaped(path, read_document(path, overrides), diagnosis.add)) is None:
             raise
         return rest
 

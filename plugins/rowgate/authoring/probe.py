@@ -22,6 +22,9 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
     """What was found. Each source, the target and the mail are tried whatever became of the others."""
     notes: list[str] = []
     values = pipeline.settings.params | dict(zip(WINDOW_NAMES, ALL_TIME, strict=True))
+    for name, lookup in pipeline.lookups.items():
+        with noting_errors():
+            notes.append(f'The lookup "{name}" has {len(lookup.index.rows):,} keys.')
     for table in pipeline.tables:
         columns: dict[str, Type] = {}
         with noting_errors():

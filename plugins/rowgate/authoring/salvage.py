@@ -29,6 +29,8 @@ _STAND_INS: dict[Keys, Any] = {
     ("validate", "max_rejected"): None,
     ("map", "mapping", "*"): _ANY_FIELD,
     ("map", "transformers", "*"): {"type": "default"},
+    ("validate", "transformers", "*"): {"type": "default"},
+    ("lookups", "*"): {"query": "SELECT 1", "key": "any"},
     ("source",): _ANY_SOURCE,
     ("load",): _ANY_LOAD,
     ("start_date",): "2000-01-01",

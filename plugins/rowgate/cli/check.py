@@ -11,6 +11,9 @@ def check(
     pipelines: Annotated[
         list[str] | None, Argument(metavar="[PIPELINE]...", help="Names, folders or files. By default, all.")
     ] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="K=V", help="Override a config key, as `rowgate run` would.")
+    ] = None,
     connect: Annotated[bool, Option("--connect", help="Also try the connections, the columns and the key.")] = False,
 ) -> None:
     """Find every mistake in configs, and change nothing."""
@@ -20,7 +23,7 @@ def check(
         exit_code = 0
         for name in every_pipeline(pipelines or []):
             with results_only():
-                diagnosis = check_pipeline(name, connect=connect)
+                diagnosis = check_pipeline(name, connect=connect, overrides=overrides or ())
             count = len(diagnosis.problems)
             outcome = f"{count} problem{'s' * (count > 1)}" if count else "ok"
             say(f"{diagnosis.name}: {outcome}", "red" if count else "green")

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, PlainValidator, field_validator
 
 from rowgate.config.load import LoadSection
+from rowgate.config.lookups import LookupSection
 from rowgate.config.operating import AirflowSection, ReportSection
 from rowgate.config.section import AnyValue, Names, Section
 from rowgate.config.source import SourceSection
@@ -26,6 +27,11 @@ class TableSection(Section):
     map: MapSection | None = Field(None, description="Reshapes the good rows.")
     load: LoadSection = Field(description="The table to write.")
 
+    @field_validator("load")
+    @classmethod
+    def _is_whole(cls, section: LoadSection) -> LoadSection:
+        return section.checked()
+
 
 class PipelineSection(TableSection):
     description: str | None = Field(None, description="Shown in Airflow and in the report.")
@@ -36,6 +42,7 @@ class PipelineSection(TableSection):
         None, description="When the schedule starts."
     )
     params: dict[str, AnyValue] = Field({}, description="Defaults for the trigger form and --param, bound as :name.")
+    lookups: dict[str, LookupSection] = Field({}, description="Tables of keys, for `exists` and `lookup`.")
     airflow: AirflowSection = Field(default_factory=AirflowSection.model_construct)
     report: ReportSection = Field(default_factory=ReportSection.model_construct)
 

@@ -28,7 +28,7 @@ class FileMark(msgspec.Struct, frozen=True, omit_defaults=True):
 
     name: str
     size: int
-    modified: float
+    modified: float | str  # format 1 has a text for a file on GCS, which equals no time
     digest: str = ""
     order: int = 0  # among the table's deliveries. It stays when the file is touched, renamed or read again.
     unit: str = ""  # what an append knows the file by, whatever becomes of its name and its bytes

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import asdict
 
 from rowgate.data import Counts
+from rowgate.databases import Target
 from rowgate.databases.ledger import Record
 from rowgate.engine.chain import Stream
 from rowgate.engine.fitting import merge_of
@@ -27,7 +28,9 @@ def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
             with _logging(run, loads) as log:
                 for one in loads:
                     one.drain(lambda batch: batch, log)
-        records = _commit(run, loads)
+        with run.pipeline.open_target() as target:
+            records = _commit(run, target, loads)
+        run.notes += target.notes
     except RowgateError:
         tables = {one.table.name: one.counts.uncommitted() + one.table.mode.no_changes for one in loads}
         with suppress(RowgateError):  # staging itself may be what failed
@@ -36,10 +39,10 @@ def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
     return run.succeed(records)
 
 
-def _commit(run: Run, loads: Sequence[TableLoad]) -> dict[str, Record]:
+def _commit(run: Run, target: Target, loads: Sequence[TableLoad]) -> dict[str, Record]:
     merges = {one.table.target_name: merge_of(one.table.load) for one in loads}
     by_writers = all(one.goes_by_writer for one in loads)
-    with run.pipeline.open_target() as target, target.transaction(merges, by_writers=by_writers) as transaction:
+    with target.transaction(merges, by_writers=by_writers) as transaction:
         for one in loads:
             one.open(target).ledger.ensure(transaction)
         if records := {one.table.name: record for one in loads if (record := one.committed_record())}:

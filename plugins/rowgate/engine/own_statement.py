@@ -11,6 +11,7 @@ from rowgate.data.times import wall_clock
 from rowgate.databases import Statement, Target
 from rowgate.engine.fitting import add_misfits, check_given
 from rowgate.errors import RowgateError
+from rowgate.lazy import pl
 
 
 class OwnStatement:
@@ -60,7 +61,10 @@ class OwnStatement:
         if not len(batch.rows):
             return batch
         constants = {name: Column.constant(value, len(batch.rows)) for name, value in self._constants.items()}
-        failures = self._target.execute(
-            self._statement, batch.rows.with_columns(constants), self._slots, self._returned
-        )
-        return batch.after("load", batch.rows, failures)
+        rows, repeats = batch.rows.with_columns(constants), list[int]()
+        # A pipe command runs the statement just as it is written.
+        passed_over = None if self._returned else repeats.append
+        failures = self._target.execute(self._statement, rows, self._slots, self._returned, passed_over)
+        batch = batch.after("load", batch.rows, failures)
+        # A server tells how many rows it passed over for a repeated key, but not which.
+        return batch.skip(pl.int_range(len(batch.rows), eager=True) < sum(repeats)) if any(repeats) else batch

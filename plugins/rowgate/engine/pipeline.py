@@ -11,6 +11,8 @@ from typing import Any
 from rowgate.config import Config
 from rowgate.databases import Target, open_target
 from rowgate.engine.after import check_after
+from rowgate.engine.lookups import Lookups
+from rowgate.engine.masks import MaskWatch
 from rowgate.engine.table import Table
 from rowgate.engine.window import check_schedule
 from rowgate.errors import Problems
@@ -29,13 +31,18 @@ class Pipeline:
         self.started = started or datetime.now(UTC)
         self.params = self.settings.params if params is None else params
         self.tables: list[Table] = []
+        self.lookups = Lookups(config, self.params, lambda: self.tables[0].target_connection())
         problems = Problems()
         for section in config.pipeline.tables:
             with problems.caught():
-                self.tables.append(Table(config, section, Clock(self.started, self.settings.zone), self.params))
+                self.tables.append(
+                    Table(config, section, Clock(self.started, self.settings.zone), self.params, self.lookups)
+                )
         with problems.caught():
             check_schedule(self.settings.schedule, config.place / "schedule")
         problems.raise_any()
+        names = [name for table in self.tables for name in sorted(table.lineage.names)]
+        self.masks = MaskWatch(self.settings.report.mask, config.place / "report" / "mask", names)
 
     @property
     def is_windowed(self) -> bool:

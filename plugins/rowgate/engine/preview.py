@@ -17,7 +17,7 @@ from rowgate.engine.run import Run
 from rowgate.engine.table import Table
 from rowgate.engine.table_load import TableLoad
 from rowgate.errors import RowgateError
-from rowgate.report.masking import mask_record
+from rowgate.report.masking import mask_record, scrubbing
 from rowgate.report.rejects import masked_rejects
 from rowgate.staging import RunFolder
 
@@ -49,9 +49,11 @@ class Rehearsal:
 def rehearse(config: Config, request: Request, limit: int, progress: Progress = lambda _: None) -> list[Rehearsal]:
     with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
         folder = RunFolder.new(config.name, request.run_id, pipeline.started)  # which is never made
-        run = Run(pipeline, make_plan(pipeline, request), folder, progress)
-        with run.threads:
-            return [_rehearse(run, table, limit) for table in pipeline.tables]
+        with scrubbing(pipeline.tables[0].lineage.exposure()):
+            run = Run(pipeline, make_plan(pipeline, request), folder, progress)
+            pipeline.lookups.read()
+            with run.threads:
+                return [_rehearse(run, table, limit) for table in pipeline.tables]
 
 
 def _rehearse(run: Run, table: Table, limit: int) -> Rehearsal:
@@ -60,9 +62,10 @@ def _rehearse(run: Run, table: Table, limit: int) -> Rehearsal:
         load.open(target)
         mode = load.rehearse(result.add)
         result.counts, result.error = load.counts, load.objection
-        result.notes, run.notes[:] = [*load.plan.notes, *run.notes], []
+        result.notes, run.notes[:] = [*load.plan.notes, *run.notes, *table.steps.notes()], []
         try:
-            result.notes += [] if result.error else mode.rehearse(result.columns)
+            with scrubbing(table.lineage.exposure()):
+                result.notes += [] if result.error else mode.rehearse(result.columns)
         except RowgateError as error:
             result.error = error
     return result

@@ -40,6 +40,7 @@ class Run:
     @classmethod
     def begin(cls, pipeline: Pipeline, request: Request, folder: RunFolder) -> Self:
         plan = make_plan(pipeline, request)
+        pipeline.lookups.read()
         table, first = pipeline.tables[0], next(iter(plan.tables.values()))
         window = (first.cursor_from, None) if first.kind == "cursor" else first.window
         if table.source.cursor and is_masked(table.source.cursor, table.lineage.exposure()):
@@ -60,10 +61,13 @@ class Run:
     def read(self, table: Table, part: int = 0, parts: int = 1) -> Stream:
         """The query step."""
         reader = Reader(table, self.plan, part, parts, self.notes.append)
-        # A file can wait to be read. connectorx cannot: it would buffer the whole result in memory.
-        never_waits = table.query is not None
+        # A SQLite reader that waited would keep its lock, which the load may need.
+        never_waits = table.query is not None and table.source_connection().type == "sqlite"
+        masks, is_last = self.pipeline.masks, table is self.pipeline.tables[-1]
         return Stream(
-            lambda: map(table.admit, self.threads.ahead(iter(reader), "query", never_waits=never_waits)),
+            lambda: map(
+                table.admit, self.threads.ahead(masks.over(reader, is_last=is_last), "query", never_waits=never_waits)
+            ),
             lambda: reader.reached,
         )
 
@@ -119,6 +123,7 @@ class Run:
             try:
                 with self.threads:
                     yield
+                self.notes += [note for table in self.pipeline.tables for note in table.steps.notes()]
             finally:
                 notes, self.notes[:] = tuple(self.notes), []
                 with suppress(RowgateError):  # staging itself may be what failed

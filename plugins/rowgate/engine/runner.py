@@ -33,7 +33,8 @@ class Ending(NamedTuple):
 
 def run_pipeline(config: Config, request: Request, progress: Progress = lambda _: None) -> Ending:
     """Raises only for a bad config or request, or staging that cannot be written, and then leaves no record."""
-    limits.lock_seconds()  # a mistake in it should show before the night on which a lock is met
+    limits.lock_seconds()  # a mistake in either should show before the night on which it is needed
+    limits.stall_seconds()
     for remaining in reversed(range(_READS)):
         with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
             folder, summary, error, _ = _read_and_load(pipeline, request, progress)

@@ -15,6 +15,7 @@ from rowgate.data import Batch, Chunk, Rows
 from rowgate.databases import Statement
 from rowgate.engine.admit import admit
 from rowgate.engine.lineage import Stage
+from rowgate.engine.lookups import Lookups
 from rowgate.engine.modes import mode_of
 from rowgate.engine.steps import Steps
 from rowgate.engine.window import WINDOW_NAMES, dated_names, meant_names, point_of
@@ -25,7 +26,9 @@ from rowgate.mapping import Clock, Use
 
 
 class Table:
-    def __init__(self, config: Config, section: TableSection, clock: Clock, params: Mapping[str, Any]) -> None:
+    def __init__(
+        self, config: Config, section: TableSection, clock: Clock, params: Mapping[str, Any], lookups: Lookups
+    ) -> None:
         self.config, self.section, self.source, self.load = config, section, section.source, section.load
         source, load = section.source, section.load
         self.query = Statement.on(self.source_connection, source.query) if source.query else None
@@ -38,7 +41,7 @@ class Table:
         problems = Problems()
         with problems.caught():
             loading = Stage("load", self._load_uses(), {}, passes_others=not self.statement)
-            self.steps = Steps(config, section, config.place, clock, params, loading)
+            self.steps = Steps(config, section, config.place, clock, params, loading, lookups=lookups)
         for check in (self._check_source, self._check_mode):
             with problems.caught():
                 check()

@@ -65,6 +65,7 @@ def plan(config: Config, request: Request, *, is_split: bool) -> list[Json]:
     with recording(folder, "query"):
         run = Run.begin(pipeline, request, folder)
         run.folder.save("plan.json", planning.split(pipeline, run.plan) if is_split else run.plan)
+        pipeline.lookups.save(run.folder)
     for note in run.folder.own_summary().notes:
         log.info("%s", note)
     parts = pipeline.settings.parts if is_split else 1
@@ -169,6 +170,7 @@ def _open(manifest: Manifest) -> Run:
             f"{folder.path} is gone, or this worker does not share ROWGATE_STAGING. {manifest.stale_advice}"
         )
     run = Run(plan.pipeline(), plan, folder, _progress())
+    run.pipeline.lookups.resume(folder)
     if not (plan.tables or run.is_committed or run.recover()):
         raise StaleReadError(f"an earlier release of rowgate began this run. {manifest.stale_advice}")
     return run
