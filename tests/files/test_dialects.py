@@ -90,7 +90,7 @@ def test_a_bare_carriage_return_in_a_dump_ends_no_line():
 
 def test_reads_what_postgres_copied_out(postgres):
     texts = ["\\N", None, '"a', "t\tn\nr\rv\vb\bf\f\\", 'b"']
-    with postgres.connect() as connection, connection.cursor() as cursor:
-        with cursor.copy("COPY (SELECT 'x', unnest(%s::text[])) TO STDOUT", [texts]) as copy:
-            dump = b"".join(copy)
+    statement = "COPY (SELECT 'x', unnest(%s::text[])) TO STDOUT"
+    with postgres.connect() as connection, connection.cursor().copy(statement, [texts]) as copy:
+        dump = b"".join(copy)
     assert cells(dump, "a.tsv", columns=["k", "v"], escape="backslash", trim=False) == [["x", text] for text in texts]

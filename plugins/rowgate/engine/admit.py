@@ -14,10 +14,7 @@ from rowgate.mapping import Expression
 def admit(steps: Steps, chunk: Chunk) -> Batch:
     """The records that were parsed and are not skipped."""
     batch = Batch.start(chunk)
-    if chunk.references is not None and not steps.lineage.reads_file_name:  # corrected rows bring theirs unasked
-        rows = batch.rows.select(name for name in batch.rows.columns if name != FILE_FIELD)
-        batch = batch.after("query", rows, Failures())
-    batch = batch.after("query", _with_file_name(steps, batch.rows, chunk), Failures())
+    batch = batch.after("query", with_file_name(steps, batch.rows, chunk), Failures())
     if not steps.skip_if:
         return batch
     batch = _without_footers(steps, steps.skip_if, batch, chunk)
@@ -26,7 +23,7 @@ def admit(steps: Steps, chunk: Chunk) -> Batch:
     return batch.after("query", batch.rows, failures).skip(skipped.filter(errors.is_null()))
 
 
-def _with_file_name(steps: Steps, rows: Rows, chunk: Chunk) -> Rows:
+def with_file_name(steps: Steps, rows: Rows, chunk: Chunk) -> Rows:
     if not steps.lineage.reads_file_name or FILE_FIELD in rows.columns:
         return rows
     name = (chunk.reading.file or "").rpartition("/")[2] or None
@@ -38,7 +35,7 @@ def _without_footers(steps: Steps, skip_if: Expression, batch: Batch, chunk: Chu
     if chunk.unparsed is None or batch.failures is None or "has_cells" not in chunk.unparsed.columns:
         return batch
     index = chunk.unparsed.filter("has_cells")["index"]
-    holds, errors = skip_if.test(_with_file_name(steps, chunk.table.take(index), chunk), chunk.reading)
+    holds, errors = skip_if.test(with_file_name(steps, chunk.table.take(index), chunk), chunk.reading)
     skipped = index.filter(holds & errors.is_null())
     failures = batch.failures.filter(~pl.col("index").is_in(skipped.implode()))
     return replace(batch, failures=failures if len(failures) else None, skipped=batch.skipped + len(skipped))
