@@ -32,6 +32,7 @@ def test_a_decimal_field_agrees_with_decimal_arithmetic(mapper, text):
             D(chance.randrange(-(10**n), 10**n)).scaleb(-chance.randrange(5))
             for n in chance.choices([3, 6, 13, 22], k=3)
         )
+        a = chance.choice([a, D(repr(chance.random() * 100)), D("1.00499999999999999")])
         b = chance.choice([b, a - D("0.005"), a + D("0.015")])
         records.append({"a": a, "b": b, "c": c, "text": f"{a:f}", "lines": [{"n": a}, {"n": -b}, {"n": c}]})
     rows, failures = mapper(f"mapping: {{x: {{expr: '{text}', type: 'decimal(60,2)'}}}}")(

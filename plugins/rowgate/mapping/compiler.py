@@ -22,10 +22,10 @@ class _NotColumnar(Exception):
     pass
 
 
-def compile_tree(tree: Node, clocks: dict[str, str | int], *, exact: bool) -> Compiled | None:
+def compile_tree(tree: Node, clocks: dict[str, str | int], places: int | None) -> Compiled | None:
     """None if some part of the tree has no columnar form."""
     try:
-        return _Compiler(clocks, exact).compile(tree, last=True)
+        return _Compiler(clocks, places).compile(tree, last=True)
     except _NotColumnar:
         return None
 
@@ -33,7 +33,11 @@ def compile_tree(tree: Node, clocks: dict[str, str | int], *, exact: bool) -> Co
 @dataclass
 class _Compiler:
     clocks: dict[str, str | int]
-    exact: bool  # fractions are decimals, and not doubles
+    places: int | None  # of a decimal field
+
+    @property
+    def exact(self) -> bool:
+        return self.places is not None
 
     def compile(self, node: Node, *, last: bool = False) -> Compiled:
         """`last` marks a result that nothing else reads. Only there is null the same as undefined."""
@@ -52,10 +56,9 @@ class _Compiler:
             case Node("call", "min" | "max" as name, (path,)) if self.exact:
                 items = self._items(path)
                 return lambda scope: AGGREGATES[name](decimals.short_items(items(scope)))
-            case Node("operator", symbol, (left, right)) if self.exact and symbol in decimals.OPERATIONS:
-                one, other = self.compile(left), self.compile(right)
-                work_out = partial(decimals.arithmetic, symbol, of_doubles=_rounds(node))
-                return lambda scope: work_out(scope, one(scope), other(scope))
+            case Node("operator", symbol) if self.exact and symbol in decimals.OPERATIONS:
+                estimate, of_doubles, places = self._estimate(node), _rounds(node), self.places if last else None
+                return lambda scope: estimate(scope).settled(scope, of_doubles=of_doubles, places=places)
             case Node("call", name, (path,)) if name in AGGREGATES:
                 items = self._items(path)
                 return lambda scope: AGGREGATES[name](items(scope))
@@ -91,6 +94,13 @@ class _Compiler:
                 raise _NotColumnar
             given.append(_always(argument.value) if accepts else self._operand(name, argument))
         return lambda scope: function.run(scope, *(each(scope) for each in given))
+
+    def _estimate(self, node: Node) -> Callable[[Evaluation], decimals.Estimate]:
+        if node.form == "operator" and node.value in decimals.OPERATIONS:
+            one, other = map(self._estimate, node.arguments)
+            return lambda scope: one(scope).combined(node.value, other(scope), scope)
+        value = self.compile(node)
+        return lambda scope: decimals.Estimate.of(scope, value(scope))
 
     def _operand(self, name: str, node: Node) -> Compiled:
         value = self.compile(node)

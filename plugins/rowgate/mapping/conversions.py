@@ -22,6 +22,7 @@ from rowgate.lazy import pl
 from rowgate.mapping.context import Refuse
 
 _NAMES = ("number", "boolean", "string", "object", "array", "decimal(12,2)")
+_DECIMAL = re.compile(r"decimal *\( *([0-9]{1,2}) *(?:, *([0-9]{1,2}) *)?\)")
 _MOST_DIGITS = 65  # MySQL's limit
 _DOUBLE = decimal.Context(prec=DOUBLE_DIGITS)  # the digits of a double that arithmetic leaves sound
 
@@ -93,8 +94,13 @@ def own_fractions(column: Column, inputs: Iterable[Column]) -> Column:
     return column.replace(own, Column.of(Kind.NUMBER, text)) if own.any() else column
 
 
+def decimal_places(type: str | None) -> int | None:
+    """None for any other type."""
+    return int(match[2] or 0) if (match := _DECIMAL.fullmatch(type or "")) else None
+
+
 def _decimal_type(text: str, field: str, place: Place) -> Type:
-    if match := re.fullmatch(r"decimal *\( *([0-9]{1,2}) *(?:, *([0-9]{1,2}) *)?\)", text):
+    if match := _DECIMAL.fullmatch(text):
         precision, scale = int(match[1]), int(match[2] or 0)
         if 1 <= precision <= _MOST_DIGITS and scale <= precision:
             return types.decimal(precision, scale)

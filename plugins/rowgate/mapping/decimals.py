@@ -7,10 +7,11 @@ to those places is the double nearest to the exact one, and prints as it. Longer
 from __future__ import annotations
 
 import operator
+from typing import NamedTuple
 
 from rowgate.data import Column
 from rowgate.data.digits import DOUBLE_DIGITS
-from rowgate.data.series import choose, matches
+from rowgate.data.series import choose, matches, repeat
 from rowgate.lazy import pl
 from rowgate.mapping.scope import Evaluation
 from rowgate.mapping.sequences import Items
@@ -18,18 +19,41 @@ from rowgate.mapping.sequences import Items
 OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 _MOST_UNITS = 1e14  # of the last place: a few roundings of a double this large stay far below half a unit
+_ERROR = 2e-13  # of a size: more than the roundings of the longest expression that runs on columns
 _MOST_PLACES = 22  # the greatest power of ten that a double holds
 
 
-def arithmetic(symbol: str, scope: Evaluation, left: Column, right: Column, *, of_doubles: bool) -> Column:
-    """`of_doubles` says that an operand has been through `/` or the like, so that its last digits mean nothing."""
-    one, other = scope.number(left), scope.number(right)
-    result = OPERATIONS[symbol](one, other)
-    if symbol == "*":
-        places, size = _places(left) + _places(right), result.abs()
-    else:
-        places, size = pl.select(pl.max_horizontal(_places(left), _places(right))).to_series(), one.abs() + other.abs()
-    return _rounded(scope, result, places, size, of_doubles)
+class Estimate(NamedTuple):
+    """The result of some arithmetic, which is exact in all but the `unsure` rows."""
+
+    values: Column
+    unsure: pl.Series
+    size: pl.Series  # what it would be if nothing cancelled out, which bounds its error
+
+    @staticmethod
+    def of(scope: Evaluation, column: Column) -> Estimate:
+        return Estimate(column, repeat(False, len(column)), scope.number(column).abs())
+
+    def combined(self, symbol: str, other: Estimate, scope: Evaluation) -> Estimate:
+        result = OPERATIONS[symbol](self.values.number, other.values.number)
+        both = pl.DataFrame({"one": _places(self.values), "other": _places(other.values)})
+        places = both.sum_horizontal() if symbol == "*" else both.max_horizontal()
+        size = self.size * other.size if symbol == "*" else self.size + other.size
+        rounded = _rounded(scope, result, places, size)
+        return rounded._replace(unsure=rounded.unsure | self.unsure | other.unsure)
+
+    def settled(self, scope: Evaluation, *, of_doubles: bool, places: int | None = None) -> Column:
+        """Doubts the unsure rows. If all that follows is rounding to `places`, only those near a half matter.
+
+        `of_doubles` says that an operand has been through `/` or the like, so that the library would do no better.
+        """
+        unsure = self.unsure
+        if places is not None and unsure.any():
+            units = self.values.number.abs() * 10.0**places
+            unsure &= (units - units.floor() - 0.5).abs() <= self.size * 10.0**places * _ERROR
+        if not of_doubles:
+            scope.doubt(unsure)
+        return self.values
 
 
 def total(items: Items, *, of_doubles: bool) -> Column:
@@ -38,7 +62,9 @@ def total(items: Items, *, of_doubles: bool) -> Column:
     # Each addition may round, so a long list has less room.
     size = items.by_row(numbers.abs(), value.sum() * (1 + pl.len() / 10))
     places = items.by_row(_places(items.values), value.max())
-    return _rounded(items.scope, items.by_row(numbers, value.sum()), places, size, of_doubles)
+    return _rounded(items.scope, items.by_row(numbers, value.sum()), places, size).settled(
+        items.scope, of_doubles=of_doubles
+    )
 
 
 def short(scope: Evaluation, column: Column) -> Column:
@@ -60,9 +86,7 @@ def _places(column: Column) -> pl.Series:
     return choose(matches(text, "[eE]"), _MOST_PLACES + 1, places).cast(pl.UInt32)
 
 
-def _rounded(scope: Evaluation, result: pl.Series, places: pl.Series, size: pl.Series, of_doubles: bool) -> Column:
+def _rounded(scope: Evaluation, result: pl.Series, places: pl.Series, size: pl.Series) -> Estimate:
     unit = pl.Series([float(10**n) for n in range(_MOST_PLACES + 1)]).gather(places.clip(0, _MOST_PLACES))
     is_sure = (size * unit < _MOST_UNITS) & (places <= _MOST_PLACES)
-    if not of_doubles:
-        scope.doubt(~is_sure)
-    return scope.result(choose(is_sure, (result * unit).round() / unit, result))
+    return Estimate(scope.result(choose(is_sure, (result * unit).round() / unit, result)), ~is_sure, size)

@@ -18,9 +18,9 @@ from rowgate.mapping.elements import LEAF_MEMBERS, element_texts
 
 class Expression:
     def __init__(
-        self, text: str, place: Place, clock: Clock, params: Mapping[str, Any] = {}, *, exact: bool = False
+        self, text: str, place: Place, clock: Clock, params: Mapping[str, Any] = {}, *, places: int | None = None
     ) -> None:
-        """With `exact`, as in a decimal field, `+`, `-`, `*` and `$sum` keep every digit."""
+        """With the `places` of a decimal field, `+`, `-`, `*` and `$sum` keep every digit."""
         # Importing jsonata takes a moment, which a config with no expression is spared.
         from rowgate.mapping import compiler, syntax
         from rowgate.mapping.workers import RowByRow
@@ -32,14 +32,14 @@ class Expression:
         except ValueError as error:
             raise place.error(f"the expression is not valid: {error}") from None
         clocks = clock.readings()
-        self._tree, self._compiled = parsed.tree, compiler.compile_tree(parsed.tree, clocks, exact=exact)
+        self._tree, self._compiled = parsed.tree, compiler.compile_tree(parsed.tree, clocks, places)
         self.uses = [
             Use(name, place, members=members, trails=parsed.trails.get(name or "", ()))
             for name, members in parsed.reads.items()
         ]
         library, readings = RowByRow(place, self.uses, parsed.repeatable), tuple(clocks.items())
         self._library = partial(
-            library, language="jsonata", text=str(text), clocks=readings, params=values, exact=exact
+            library, language="jsonata", text=str(text), clocks=readings, params=values, exact=places is not None
         )
         self.row_by_row = self._compiled is None
         self.rounds, self.volatile = parsed.rounds, parsed.volatile

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from rowgate.config import Place
 from rowgate.config.lookups import LookupSection
 from rowgate.data import Chunk, Column, Kind, Reading
-from rowgate.data.digits import canonical
-from rowgate.data.series import choose, repeat
+from rowgate.data.digits import INTEGER, canonical
+from rowgate.data.series import choose, matches, repeat
 from rowgate.errors import RowgateError, suggest
 from rowgate.lazy import pl
 
@@ -44,23 +44,29 @@ class Lookup:
     def index(self) -> _Index:
         """Raises if a key is there twice."""
         column = self.chunk.table.field(self.section.key)
-        keys = choose(~column.empty, canonical(column))
+        keys = (
+            column.values if column.values.dtype == pl.Int64 else choose(~column.empty, canonical(column))
+        ).rechunk()
         keyed = keys.to_frame("key").with_row_index("row").drop_nulls()
         for seed in count():
             ordered = keyed.select("row", hash=pl.col("key").hash(seed)).sort("hash")
-            if ordered["hash"].n_unique() == len(keyed):
+            if not (ordered["hash"] == ordered["hash"].shift()).any():
                 break
             if len(twice := keyed.filter(~keyed["key"].is_first_distinct())):
-                raise self._repeated(twice["key"][0])
+                raise self._repeated(str(twice["key"][0]))
         return _Index(seed, ordered["hash"], ordered["row"], keys)
 
     def find(self, keys: Column) -> pl.Series:
         """The row of each key, or null. As everywhere, 1 and "1" are one key."""
-        index, text = self.index, canonical(keys)
+        index = self.index
+        sought = _integers(keys) if index.keys.dtype == pl.Int64 else canonical(keys)
         if not len(index.rows):
             return repeat(None, len(keys), pl.UInt32)
-        rows = index.rows.gather(index.hashes.search_sorted(text.hash(index.seed)).clip(0, len(index.rows) - 1))
-        return choose(index.keys.gather(rows) == text, rows)
+        hashes = sought.hash(index.seed)
+        order = hashes.arg_sort()  # in that order, each search finds much of its way in the cache
+        found = index.rows.gather(index.hashes.search_sorted(hashes.gather(order)).clip(0, len(index.rows) - 1))
+        rows = found.clone().scatter(order, found)
+        return choose(index.keys.gather(rows) == sought, rows)
 
     def values(self, name: str, keys: Column) -> Column:
         column, rows = self.chunk.table.field(name), self.find(keys)
@@ -75,6 +81,14 @@ class Lookup:
         )
         error.foreign = said
         return error
+
+
+def _integers(column: Column) -> pl.Series:
+    """Null for each value that is not written as an integer is."""
+    if column.values.dtype == pl.Int64:
+        return column.values
+    text = canonical(column)
+    return choose(matches(text, f"^{INTEGER}$"), text).cast(pl.Int64, strict=False)
 
 
 def named_lookup(name: str, lookups: Mapping[str, Lookup]) -> Lookup:

@@ -12,7 +12,7 @@ from rowgate.data.series import join
 from rowgate.errors import Problems
 from rowgate.lazy import pl
 from rowgate.mapping.context import FILE_FIELDS, Clock, Given, Refuse, Use, with_members
-from rowgate.mapping.conversions import Conversion, own_fractions
+from rowgate.mapping.conversions import Conversion, decimal_places, own_fractions
 from rowgate.mapping.declared import literal_type, type_with_default
 from rowgate.mapping.elements import element_texts
 from rowgate.mapping.expression import Expression
@@ -256,7 +256,7 @@ _NOT_OBJECTS = {False: "must be an object.", True: "must hold only objects."}
 
 def _source(config: MapField, place: Place, tools: Tools) -> Path | Expression | Template | None:
     if config.expr is not None:
-        return tools.expression(config.expr, place / "expr", exact=(config.type or "").startswith("decimal"))
+        return tools.expression(config.expr, place / "expr", places=decimal_places(config.type))
     if config.text is not None:
         return Template(config.text, place / "text")
     is_record = config.path == "$" and config.mapping and config.type != "array"

@@ -15,7 +15,7 @@ class Tools:
     transformers: Transformers
     params_read: set[str] = field(default_factory=set)
 
-    def expression(self, text: str, place: Place, *, exact: bool = False) -> Expression:
-        expression = Expression(text, place, self.clock, self.given.params, exact=exact)
+    def expression(self, text: str, place: Place, *, places: int | None = None) -> Expression:
+        expression = Expression(text, place, self.clock, self.given.params, places=places)
         self.params_read.update(expression.params)
         return expression
