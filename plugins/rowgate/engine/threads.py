@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from queue import SimpleQueue
+from contextlib import ExitStack, contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Literal, TypeVar
 
 from rowgate.data.spool import Spool
 from rowgate.errors import RowgateError
-from rowgate.waiting import Stopped, stop_request
+from rowgate.waiting import SPELL_SECONDS, Stopped, stop_request
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class Threads(ExitStack):
                 queue.put(error)
 
         def take() -> Iterator[T]:
-            while (entry := queue.get()) is not None:
+            while (entry := _next(queue)) is not None:
                 if isinstance(entry, BaseException):
                     raise entry
                 fetch, had_room = entry
@@ -82,6 +82,13 @@ class Threads(ExitStack):
         thread.start()
         self._running.append((thread, stop, spool))
         return take()
+
+
+def _next(queue: SimpleQueue[T]) -> T:
+    """Waits in spells: under the handler that polars installs, Ctrl-C does not end a wait that has no time limit."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=SPELL_SECONDS)
 
 
 @contextmanager

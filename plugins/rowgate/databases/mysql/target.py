@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pymysql
@@ -33,7 +34,6 @@ from rowgate.limits import lock_seconds
 _MODES = {"STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO", "NO_ENGINE_SUBSTITUTION", "ERROR_FOR_DIVISION_BY_ZERO"}
 _UNWANTED_MODES = {"", "NO_BACKSLASH_ESCAPES", "EMPTY_STRING_IS_NULL", "ORACLE", "MAXDB"}
 _INTEGERS = (FIELD_TYPE.TINY, FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG)  # other values stay the server's text
-_MOST_WARNINGS = 65535
 
 
 def connect(connection: Connection) -> Target:
@@ -53,12 +53,14 @@ class MysqlTarget(ServerTarget):
         self.room = min(self.room, self._packet // 2)
         wait = max(math.ceil(lock_seconds()), 1)
         self.rows(
-            "SET sql_mode = ?, explicit_defaults_for_timestamp = ON, sql_safe_updates = OFF, completion_type = 0,"
-            f" max_error_count = {_MOST_WARNINGS}, innodb_lock_wait_timeout = ?, lock_wait_timeout = ?",
+            "SET sql_mode = ?, sql_safe_updates = OFF, completion_type = 0,"
+            " innodb_lock_wait_timeout = ?, lock_wait_timeout = ?",
             ",".join(set(modes.split(",")) - _UNWANTED_MODES | _MODES),
             wait,
             wait,
         )
+        with suppress(RowgateError):  # MySQL lets only an administrator set it, and it only saves round trips
+            self._run("SET max_error_count = 65535")
         if log != "STATEMENT":  # which forbids it. With no gap locks, loads of different tables never meet.
             self._run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
@@ -146,8 +148,9 @@ class MysqlTarget(ServerTarget):
         return None
 
     def _ignored_refusal(self, shape: Shape | None) -> Refusal | None:
-        warnings = self._run("SHOW WARNINGS") if self._session.wire.warnings else []
-        if len(warnings) == _MOST_WARNINGS:
+        count = self._session.wire.warnings
+        warnings = self._run("SHOW WARNINGS") if count else []
+        if len(warnings) < count or count == 65535:  # the protocol counts no further
             return Refusal("it has more warnings than the server lists")
         found = (refusal(code, text, shape) for level, code, text in warnings if level != "Note")
         return next((one for one in found if one and one.constraint != "unique"), None)
