@@ -44,6 +44,10 @@ class Spool(Generic[T]):
         """Brings back all that are waiting."""
         return map(self._fetch, list(self._waiting))
 
+    def copies(self) -> Iterator[T]:
+        """Of all that are waiting, which stay."""
+        return (self._fetch(start, stays=True) for start in list(self._waiting))
+
     def __enter__(self) -> Self:
         return self
 
@@ -55,11 +59,12 @@ class Spool(Generic[T]):
     def __del__(self) -> None:
         self.__exit__()
 
-    def _fetch(self, start: int) -> T:
+    def _fetch(self, start: int, *, stays: bool = False) -> T:
         with self._using():
             self._file.seek(start)
             parked: T = pickle.load(self._file)
-            del self._waiting[start]
+            if not stays:
+                del self._waiting[start]
             self._end = self._end if self._waiting else 0  # so an endless stream does not fill the disk
         return parked
 

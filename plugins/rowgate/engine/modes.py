@@ -5,14 +5,17 @@ from __future__ import annotations
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple
 
 from rowgate.config.load import LoadSection
-from rowgate.data import Batch, Column, Counts, Failures, Rows, Type
+from rowgate.data import Batch, Column, Counts, Failures, Rows, Type, types
 from rowgate.databases import Slot, Statement, Target, Transaction, Writer
 from rowgate.engine.changes import ChangedRows
+from rowgate.engine.deletes import DELETED_AT, Census, check_allowed
 from rowgate.engine.fitting import Fitting
 from rowgate.engine.own_statement import OwnStatement
+from rowgate.engine.stored import Columns, Keys, StoredRows
 from rowgate.lazy import pl
 
 FieldsOfRejected = Callable[[Batch, Sequence[str]], Rows]
@@ -24,6 +27,13 @@ class Delivery(NamedTuple):
     batches: Iterable[Batch]  # for a mode that looks ahead
     is_protected: Callable[[Rows], pl.Series] | None  # which rows must not overwrite a stored one
     note: Callable[[str], None]
+    is_complete: bool = True  # whether it has all the source's rows, and so says which are gone
+    keys: Iterable[Rows] | None = None  # of all the source's rows, where the batches have only the changed ones
+
+
+class Leaving(NamedTuple):
+    table: ChangedRows
+    keys: Keys
 
 
 class Mode(ABC):
@@ -34,6 +44,8 @@ class Mode(ABC):
     looks_ahead: ClassVar[bool] = False  # `begin` goes through the delivery's batches, so they must be staged
     may_fill_gaps: ClassVar[bool] = False  # it can load just those rows of an old delivery that the table lacks
     no_changes: ClassVar[Counts] = Counts(inserted=0, updated=0, deleted=0)
+    has_children = False  # whether another table of the run refers to this one
+    leaving: Leaving | None = None  # the deletes that must wait until all tables are written
 
     def __init__(
         self, target: Target, load: LoadSection, values: Mapping[str, Any], rejected: FieldsOfRejected
@@ -152,6 +164,31 @@ class _IntoTable(Mode):
             self.groups = tuple(sorted(found)) if len(found) <= _FEW_GROUPS else None
         return self._fitting.placed(groups.filter(spellings.is_first_distinct()))
 
+    def _census(
+        self, delivery: Delivery, stored: StoredRows, each: Callable[[Columns], None] = lambda _: None
+    ) -> Census | None:
+        """None if the delivery cannot say which rows are gone. A rejected row is present. `each` sees the good ones."""
+        load, fitting, is_sure = self._load, self._fitting, True
+        census = Census(stored, [fitting.slots[name] for name in load.key], in_groups=bool(load.by))
+
+        def count_in(rows: Rows) -> None:
+            census.add(fitting.fitting(rows.select(load.key)))
+            if census.groups is not None and len(rows):
+                census.groups.add(self._groups_of(rows))
+
+        self.groups = () if load.by else None
+        for rows in delivery.keys or ():
+            count_in(rows)
+        for batch in map(self.screen, delivery.batches):
+            is_sure &= batch.failures is None or not (batch.failures["step"] == "query").any()
+            count_in(batch.rows)
+            census.add(fitting.fitting(self._fields_of_rejected(batch, load.key)))
+            if len(batch.rows):
+                each(fitting.placed(batch.rows))
+        if not is_sure:
+            delivery.note("A record could not be read, and it may be any row, so none was deleted.")
+        return census if is_sure else None
+
 
 class Append(_IntoTable):
     may_repeat = False
@@ -170,15 +207,27 @@ class Replace(Append):
     """With no key, no row can be told from another, so all that are replaced are deleted."""
 
     may_repeat = replaces_table = True
+    _before: int | None = None  # how many rows the delivery found
 
     @classmethod
     def without_deleting(cls) -> type[Mode]:
         return Append
 
     def begin(self, delivery: Delivery) -> int:
+        self._check_loss()
         deleted = self._writer.delete(None) if self._writer else 0
         self._deleted, self._inserted = self._deleted + deleted - self._inserted, 0
         return deleted
+
+    def finish(self) -> Counts:
+        self._check_loss()
+        return super().finish()
+
+    def _check_loss(self) -> None:
+        """Between deliveries. `max_deleted` bounds how far the table may shrink."""
+        if self._load.max_deleted:
+            before, self._before = self._before or 0, self.stored_rows()
+            check_allowed(self._load, before - self._before, before)
 
 
 class ReplaceGroups(Replace):
@@ -186,6 +235,7 @@ class ReplaceGroups(Replace):
 
     def begin(self, delivery: Delivery) -> int:
         """All before any insert: a database that takes two spellings for one value would delete this run's rows."""
+        self._check_loss()
         self.groups, good = (), filter(len, (self.screen(batch).rows for batch in delivery.batches))
         deleted = sum(self._writer.delete(self._groups_of(rows)) for rows in good) if self._writer else 0
         self._deleted += deleted
@@ -221,39 +271,88 @@ class Upsert(_IntoTable):
         )
 
 
-class ReplaceByKey(Upsert):
-    """Deletes the rows whose keys did not come, and then upserts. A rejected row has come."""
+class FollowDeletes(Upsert):
+    """Deletes the rows whose keys did not come, and then upserts."""
 
-    replaces_table, looks_ahead, may_fill_gaps = True, True, False
-    _emptied = 0
+    looks_ahead = True
+
+    def prepare(self, transaction: Transaction, columns: Mapping[str, Type]) -> list[str]:
+        """A source with no record names no columns, and yet says that every key is gone."""
+        shape, named = self._fitting.shape, [name for names in self._load.named_fields.values() for name in names]
+        if not columns and shape and all(map(shape.slot, named)):
+            columns = dict.fromkeys(named, types.UNKNOWN)
+        return super().prepare(transaction, self._with_own(columns))
+
+    def rehearse(self, columns: Mapping[str, Type]) -> list[str]:
+        return super().rehearse(self._with_own(columns))
+
+    def begin(self, delivery: Delivery) -> int:
+        super().begin(delivery)
+        if not (self._writer and self._changed and delivery.is_complete):
+            return 0
+        self._changed.put_back()
+        if not (self._load.by or self._target.has_rows(self._writer.shape.name)):
+            return 0
+        census = self._census(delivery, self._changed.stored, self._make_room)
+        return self._remove(self._changed, census, delivery) if census else 0
+
+    def _with_own(self, columns: Mapping[str, Type]) -> Mapping[str, Type]:
+        return columns
+
+    def _make_room(self, rows: Columns) -> None:
+        pass
+
+    def _remove(self, table: ChangedRows, census: Census, delivery: Delivery) -> int:
+        gone = census.vanished(also=self.leaving.keys if self.leaving else ())
+        self.leaving = None
+        if gone:
+            check_allowed(self._load, len(gone), self.stored_rows(), has_rows=bool(census.present))
+            if self.has_children or (self._load.deletes and self._target.referring(table.stored.writer.shape)):
+                self.leaving = Leaving(table, gone)
+            for keys in () if self.leaving else gone:
+                table.delete(keys)
+        return len(gone)
+
+
+class MarkDeletes(FollowDeletes):
+    """A row that is marked counts as deleted."""
+
+    _marked = 0
+
+    def finish(self) -> Counts:
+        counts = super().finish()
+        return counts + Counts(updated=-min(self._marked, counts.updated or 0), deleted=self._marked)
+
+    def _write(self, writer: Writer, rows: Rows) -> Failures:
+        return super()._write(writer, rows.with_columns({DELETED_AT: Column.constant(None, len(rows))}))
+
+    def _with_own(self, columns: Mapping[str, Type]) -> Mapping[str, Type]:
+        return {**columns, DELETED_AT: types.TIMESTAMP} if columns else {}
+
+    def _remove(self, table: ChangedRows, census: Census, delivery: Delivery) -> int:
+        slot = self._fitting.slots[DELETED_AT]
+        is_live, is_marked = (f"{self._target.quote(slot.name)} IS {test}" for test in ("NULL", "NOT NULL"))
+        for keys in () if delivery.keys is None else census.returned(is_marked):
+            table.amend(keys, {slot: None})
+        if gone := census.vanished(is_live):
+            check_allowed(self._load, len(gone), table.stored.writer.count(is_live), has_rows=bool(census.present))
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        for keys in gone:
+            table.amend(keys, {slot: now})
+        self._marked += len(gone)
+        return len(gone)
+
+
+class ReplaceByKey(FollowDeletes):
+    replaces_table, may_fill_gaps = True, False
 
     @classmethod
     def without_deleting(cls) -> type[Mode]:
         return Upsert
 
-    def begin(self, delivery: Delivery) -> int:
-        super().begin(delivery)
-        if self._changed is None:  # a source with no record at all
-            self._emptied += (deleted := self._writer.delete(None) if self._writer and not self._load.by else 0)
-            return deleted
-        self.groups, is_sure = () if self._load.by else None, True
-        with self._changed.sweep() as sweep:
-            for batch in map(self.screen, delivery.batches) if sweep or self._load.by else ():
-                is_sure &= batch.failures is None or not (batch.failures["step"] == "query").any()
-                group = self._groups_of(batch.rows) if self._load.by and len(batch.rows) else None
-                if sweep:
-                    sweep.spare(
-                        self._fitting.placed(batch.rows), self._fitting.fitting(self._rejected_keys(batch)), group
-                    )
-            if sweep and not is_sure:
-                delivery.note("A record could not be read, and it may be any row, so none was deleted.")
-            return sweep.delete_others(in_groups=bool(self._load.by)) if sweep and is_sure else 0
-
-    def finish(self) -> Counts:
-        return super().finish() + Counts(deleted=self._emptied)
-
-    def _rejected_keys(self, batch: Batch) -> Rows:
-        return self._fields_of_rejected(batch, self._load.key)
+    def _make_room(self, rows: Columns) -> None:
+        if self._changed:
+            self._changed.displace(rows)
 
 
 class ReplaceGroupsByKey(ReplaceByKey):
@@ -263,6 +362,8 @@ class ReplaceGroupsByKey(ReplaceByKey):
 def mode_of(load: LoadSection, statement: Statement | None) -> type[Mode]:
     if statement:
         return ByRepeatableStatement if statement.may_repeat else ByStatement
+    if load.deletes:
+        return FollowDeletes if load.deletes == "follow" else MarkDeletes
     if load.mode != "replace":
         return Append if load.mode == "append" else Upsert
     if load.key:

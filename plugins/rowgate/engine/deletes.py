@@ -1,0 +1,84 @@
+"""Which stored rows a delivery lacks, and whether a run may delete so many. It serves every database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import chain
+
+from rowgate.config.amounts import Allowance
+from rowgate.config.load import LoadSection
+from rowgate.data.spool import KeyedHashes
+from rowgate.databases import Slot
+from rowgate.databases.target import EVERY_ROW
+from rowgate.engine.stored import Columns, Keys, StoredRows, among, filtered
+from rowgate.errors import RowgateError
+from rowgate.lazy import pl
+
+DELETED_AT = "_deleted_at"
+
+_USUAL_SHARE = Allowance(Decimal(20), is_share=True)
+_ALWAYS_ALLOWED = 100
+
+
+class Census:
+    """The keys that one delivery has. With `groups`, only the stored rows of those are its business."""
+
+    def __init__(self, stored: StoredRows, key: Sequence[Slot], *, in_groups: bool) -> None:
+        self._stored, self._key = stored, key
+        self.present, self.groups = Keys(), Keys() if in_groups else None
+
+    def add(self, rows: Columns) -> None:
+        self.present.add({slot: rows[slot] for slot in self._key})
+
+    def vanished(self, condition: str = EVERY_ROW, also: Iterable[Columns] = ()) -> Keys:
+        """The keys that it lacks, among the stored rows that meet the condition and among `also`."""
+        candidates = Keys(chain(self._candidates(condition), also if self.groups is not None else ()))
+        gone, lacking = self._lacked(candidates), Keys()
+        for keys in candidates if len(gone) else ():
+            hashes = self._stored.hashes(keys)
+            lacking.add(filtered(keys, among(hashes, gone) & hashes.is_first_distinct()))
+            gone = gone if self.groups is None else gone.filter(~among(gone, hashes))  # a group may come twice
+        return lacking
+
+    def returned(self, condition: str) -> Keys:
+        """The keys that it has, among the stored rows that meet the condition."""
+        candidates = Keys(self._stored.select(self._key, [condition]))
+        gone = self._lacked(candidates)
+        return Keys(filtered(keys, ~among(self._stored.hashes(keys), gone)) for keys in candidates)
+
+    def _candidates(self, condition: str) -> Iterable[Columns]:
+        writer = self._stored.writer
+        scopes = [EVERY_ROW] if self.groups is None else chain.from_iterable(map(writer.conditions, self.groups))
+        return self._stored.select(self._key, (f"{scope} AND {condition}" for scope in scopes))
+
+    def _lacked(self, candidates: Keys) -> pl.Series:
+        stored = self._stored
+        gone, new = pl.Series(dtype=pl.UInt64), pl.Series(dtype=pl.UInt64)
+        with KeyedHashes() as both:
+            for has_come, keys in ((True, self.present), (False, candidates)) if candidates else ():
+                for part in keys:
+                    both.add(key=stored.hashes(part), has_come=has_come)
+            for hashes in both.parts():
+                sides = hashes.group_by("key").agg(some=pl.any("has_come"), all=pl.all("has_come"))
+                gone.append(sides.remove("some")["key"])
+                new.append(sides.filter("all")["key"])
+        # The table may spell a key in another way, and only the database can tell.
+        for part in self.present if len(gone) and len(new) else ():
+            unmatched = filtered(part, among(stored.hashes(part), new))
+            gone = gone.filter(~among(gone, stored.all_hashes(stored.matching(self._key, unmatched))))
+        return gone
+
+
+def check_allowed(load: LoadSection, deleted: int, stored: int, *, has_rows: bool = True) -> None:
+    """Raises if a delivery would delete too many of the stored rows. `has_rows` is whether it has any itself."""
+    if load.deletes and deleted and not (has_rows or load.allow_empty):
+        raise RowgateError(
+            f"the source has no rows, so `deletes` would empty {load.table}. Set load.allow_empty if that is meant."
+        )
+    usual = _USUAL_SHARE if load.deletes and deleted > _ALWAYS_ALLOWED else None
+    if (allowance := load.max_deleted or usual) and allowance.is_passed_by(deleted, stored):
+        raise RowgateError(
+            f"{deleted:,} of the {stored:,} rows of {load.table} would be deleted, more than max_deleted "
+            f"({allowance}) allows, so nothing was loaded. If the source is right, raise load.max_deleted."
+        )

@@ -1,0 +1,79 @@
+"""Reading a table's stored rows by their values, and sets of keys that are too large for memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from rowgate.data import Column
+from rowgate.data.spool import Spool
+from rowgate.databases import Slot, Writer
+from rowgate.lazy import pl
+
+Columns = Mapping[Slot, Column]
+
+_SPARSEST_RANGE = 4  # integer keys are read as a range if it is at most so many times their number
+
+
+class StoredRows:
+    """Take all of one answer before asking for the next."""
+
+    def __init__(self, writer: Writer) -> None:
+        self.writer, self._target = writer, writer.target
+
+    def select(self, slots: Sequence[Slot], conditions: Iterable[str]) -> Iterator[Columns]:
+        for condition in conditions:
+            for rows in self._target.select(self.writer.shape, slots, condition):
+                yield dict(zip(slots, rows.columns.values(), strict=True))
+
+    def matching(self, slots: Sequence[Slot], values: Columns) -> Iterator[Columns]:
+        """The rows that the database takes to have these values."""
+        return self.select(slots, self.writer.conditions(values) if height(values) else ())
+
+    def covering(self, slots: Sequence[Slot], values: Columns) -> Iterator[Columns]:
+        """Those rows, and perhaps a few more."""
+        (slot, column), *others = values.items()
+        if len(column) and not others and column.values.dtype == pl.Int64 and re.match(r"(?i)\w*int", slot.declared):
+            low, high = (int(str(bound)) for bound in (column.values.min(), column.values.max()))
+            if high - low < _SPARSEST_RANGE * len(column):
+                return self.select(slots, [f"{self._target.quote(slot.name)} BETWEEN {low} AND {high}"])
+        return self.matching(slots, values)
+
+    def hashes(self, columns: Columns) -> pl.Series:
+        identities = {slot.name: self._target.identity(column, slot) for slot, column in columns.items()}
+        return pl.DataFrame(identities).hash_rows()
+
+    def all_hashes(self, parts: Iterable[Columns]) -> pl.Series:
+        return pl.concat([pl.Series(dtype=pl.UInt64), *map(self.hashes, parts)])
+
+
+class Keys:
+    """Kept on disk, in parts."""
+
+    def __init__(self, parts: Iterable[Columns] = ()) -> None:
+        self._spool, self._count = Spool[Columns](), 0
+        for part in parts:
+            self.add(part)
+
+    def add(self, part: Columns) -> None:
+        if height(part):
+            self._spool.park(part)
+            self._count += height(part)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Columns]:
+        return self._spool.copies()
+
+
+def filtered(columns: Columns, mask: pl.Series) -> Columns:
+    return columns if mask.all() else {slot: column.filter(mask) for slot, column in columns.items()}
+
+
+def height(columns: Columns) -> int:
+    return len(next(iter(columns.values()), ()))
+
+
+def among(hashes: pl.Series, others: pl.Series) -> pl.Series:
+    return hashes.is_in(others.implode())
