@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from decimal import Decimal, DecimalException
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain, compress
 from typing import Any, NamedTuple, TypedDict
 
@@ -98,6 +98,13 @@ def join_lists(column: Column, *, of_any: bool = False) -> Column:
     """The column with each list of plain values, or `of_any` values, as one text with commas between."""
     if not column.is_(Kind.ARRAY).any():
         return column
+    elements, rows = column.elements
+    if elements.is_(Kind.TEXT).all():
+        texts = pl.DataFrame({"row": rows.set_sorted(), "text": elements.text}).group_by("row").agg("text")
+        inner = repeat("", len(column)).scatter(texts["row"], texts["text"].list.join(", "))
+        return column.replace(column.is_(Kind.ARRAY), Column(inner))
+    if not of_any and elements.is_(Kind.OBJECT).all():
+        return column.replace((column.text_of(Kind.ARRAY) == "[]").fill_null(False), Column.constant("", len(column)))
     lists = Column.of(Kind.ARRAY, column.text_of(Kind.ARRAY)).to_python()
     joined = pl.Series([None if values is None else _joined(values, of_any) for values in lists], dtype=pl.String)
     return column.replace(joined.is_not_null(), Column(joined))
@@ -130,6 +137,11 @@ def follow(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> Column
 def search(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> tuple[Column, pl.Series]:
     """The matches, end to end, and the row that each came from."""
     column, steps = _start(record, steps)
+    is_member_of_each = steps[0] == Each() and all(isinstance(step, str) for step in steps[1:])
+    if is_member_of_each and not lone and not column.is_(Kind.OBJECT).any():  # which other fields may decode anyway
+        elements, rows = column.elements
+        members = reduce(Column.field, map(str, steps[1:]), elements)
+        return members.filter(is_found := ~members.is_(Kind.MISSING)), rows.filter(is_found)
     values = column.to_python() if lone else _decode(column, steps)
     rows = pl.int_range(len(column), dtype=pl.UInt32, eager=True)
     for step in steps:
