@@ -76,7 +76,7 @@ class Steps:
             with problems.caught():
                 self.lineage.check()
         problems.raise_any()
-        self._watches: list[TrailWatch] = []
+        self._watches: list[TrailWatch | Lookup] = [*lookups.values()]
         self.validate, self.map = self._step("validate", self._validator), self._step("map", self._mapper)
         # The params that its expressions read.
         self.params = {name for part in (self.skip_if, self._validator, self._mapper) if part for name in part.params}

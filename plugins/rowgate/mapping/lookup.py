@@ -31,6 +31,7 @@ class Lookup:
     def __init__(self, name: str, section: LookupSection, place: Place, read: Callable[[Lookup], Chunk]) -> None:
         self.name, self.section, self.place, self.read = name, section, place, read
         self.columns = [section.key]  # those that the config reads
+        self._was_asked = self._has_answered = False
 
     @cached_property
     def chunk(self) -> Chunk:
@@ -70,8 +71,14 @@ class Lookup:
 
     def values(self, name: str, keys: Column) -> Column:
         column, rows = self.chunk.table.field(name), self.find(keys)
+        self._was_asked |= not keys.empty.all()
+        self._has_answered |= bool(rows.count())
         kinds = None if column.kinds is None else column.kinds.gather(rows).fill_null(Kind.MISSING.value)
         return Column(column.values.gather(rows), kinds, column.type)
+
+    def notes(self) -> list[str]:
+        note = f'No value matched a key of the lookup "{self.name}", so what it fills was missing in every row.'
+        return [note] if self._was_asked and not self._has_answered else []
 
     def _repeated(self, key: str) -> RowgateError:
         said = f'the {self.section.key} "{key[:100]}"'
