@@ -77,7 +77,7 @@ def test_it_runs_dags_with_only_the_dag_file_and_the_configs(tmp_path, programs)
 
         assert partitioned.counts == (8, 8, 0)
         assert customers.counts == (8, 5, 3)
-        assert "The email format is invalid." in customers.report
+        assert "3 of 8 rows were rejected" in customers.report
         assert [mail["Subject"] for mail in mailbox.messages] == ["customers: 3 of 8 rows rejected"]
         [failed] = wait_for(lambda: all_bad.runs("asset_triggered"), "the pipeline that comes after")
         assert (failed.wait(), failed.states["report"], failed.tries["load"]) == ("failed", "success", 1)
