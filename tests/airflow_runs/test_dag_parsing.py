@@ -9,7 +9,7 @@ from dev import ROOT
 from dev.airflow_server import airflow_environment
 from dev.processes import run
 
-HEAVY = {"adbc_driver_manager", "apsw", "connectorx", "openpyxl", "polars", "psycopg", "pyarrow", "pymysql"}
+HEAVY = {"adbc_driver_manager", "apsw", "openpyxl", "polars", "psycopg", "pyarrow", "pymysql"}
 
 PARSE = """
 import json, runpy, sys

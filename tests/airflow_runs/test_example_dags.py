@@ -18,7 +18,7 @@ def test_customers_runs_on_its_schedule_and_mails_the_rejected_rows(airflow, air
     ]
     mail = airflow_mail.to("data-team@example.com")[0]
     assert mail["Subject"] == "customers: 3 of 8 rows rejected"
-    assert "The email format is invalid." in mail.get_body().get_content()
+    assert "The email_address format is invalid." in mail.get_body().get_content()
     assert "Ines" not in str([run.xcom(step) for step in STEPS[:4]])
 
 

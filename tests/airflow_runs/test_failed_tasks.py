@@ -3,8 +3,11 @@
 import json
 import re
 import socket
+from urllib.parse import quote
 
 import pytest
+
+from dev.processes import wait_for
 
 
 @pytest.fixture
@@ -87,3 +90,25 @@ def test_a_mail_failure_fails_the_report_alone_and_clearing_it_loads_nothing_aga
     assert run.tries["load"] == 1
     assert [mail["Subject"] for mail in smtp.messages] == ["lost_mail: 1 of 2 rows rejected"]
     assert dag.sql("SELECT id FROM t") == [(1,)]
+
+
+@pytest.mark.parametrize("how", ["timeout", "marked_failed"])
+def test_a_task_that_is_stopped_cancels_its_statement_and_says_so(airflow, postgres, how):
+    airflow.connect(f"slow_{how}", postgres.uri)
+    dag = airflow.add_pipeline(
+        f"slow_{how}",
+        f"""
+        airflow: {{retries: 0, timeout: {"20s" if how == "timeout" else "1h"}}}
+        source: {{connection: slow_{how}, query: "SELECT 1 AS id FROM pg_sleep(900)"}}
+        load: {{database: out.db, table: t, key: [id]}}
+        """,
+    )
+    sleeping = f"SELECT 1 FROM pg_stat_activity WHERE datname = '{postgres.name}' AND wait_event = 'PgSleep'"
+    run = dag.trigger()
+    if how == "marked_failed":
+        wait_for(lambda: postgres.rows(sleeping), "the query to start")
+        airflow.call("PATCH", f"dags/{dag.id}/dagRuns/{quote(run.id)}/taskInstances/query", {"new_state": "failed"})
+
+    assert run.wait() == "failed"
+    wait_for(lambda: not postgres.rows(sleeping), "the statement to be cancelled")
+    assert "stopped" in run.report

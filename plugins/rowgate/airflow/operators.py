@@ -26,6 +26,7 @@ from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.request import Request
 from rowgate.errors import RowgateError, StaleReadError, TransientError
 from rowgate.staging import RunFolder, Summary
+from rowgate.waiting import raising_on_sigterm
 
 try:
     from airflow.sdk.exceptions import AirflowFailException
@@ -45,7 +46,8 @@ def _retrying(*also: type[RowgateError]) -> Iterator[None]:
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
     tasks.log.addFilter(_reword)
     try:
-        yield
+        with raising_on_sigterm():  # Airflow's own handler would let the task go on
+            yield
     except RowgateError as error:
         error.args = (in_form_words(str(error)),)
         if isinstance(error, (TransientError, *also)):
