@@ -45,6 +45,8 @@ def test_amounts(loaded):
         ("id\ttitle\n1\t\\N\n2\tC:\\temp\\Users\n", {}, [None, "C:\\temp\\Users"]),
         ('id,title\n1,"say \\"hi\\", ok"\n', {"escape": "backslash"}, ['say "hi", ok']),
         ("id::title\n1::a, b: c\n", {"delimiter": "::"}, ["a, b: c"]),
+        ("id::title::a|b\n1::x::c\n2::y::d|e|f\n", {"delimiter": "::"}, ["x", "y"]),
+        ("id,title,a::b\n1,x,c::d\n", {}, ["x"]),
         ("id~|~title\n1~|~a\n", {"delimiter": "~|~"}, ["a"]),
         ("id|title\n1|a::b\n", {}, ["a::b"]),
     ],
@@ -134,3 +136,15 @@ def test_a_workbook_with_notes_a_margin_and_unformatted_dates(project, loaded):
     assert "if they are a spreadsheet's dates" in new.said
     alike = project.cli("init", "other", "--file", project.write("b.xlsx", workbook(Jan=table, Feb=table[:3])))
     assert alike.exit == 1 and "source.sheet" in alike.stderr
+
+
+def test_a_footer_may_hold_the_delimiter(loaded):
+    assert loaded("id,a,b\n1,x,y\nPrinted on July 1, 2026\n").rows() == [(1, "x", "y")]
+
+
+@pytest.mark.parametrize(
+    ("inside", "rows"),
+    [("<about>x</about><o><id>1</id></o><o><id>2</id></o>", [(1,), (2,)]), ("<id>1</id><a>x</a>", [(1, "x")])],
+)
+def test_xml_with_several_kinds_of_element(loaded, inside, rows):
+    assert loaded(f"<r>{inside}</r>", "in.xml").rows() == rows

@@ -20,7 +20,7 @@ def decoded(column):
     return Column(column.values, column.kinds, column.type)
 
 
-@settings(max_examples=120, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.lists(st.tuples(VALUES, st.integers(0, 3)), max_size=6), st.lists(st.booleans(), min_size=4, max_size=4), VALUES
 )

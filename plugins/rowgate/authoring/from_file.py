@@ -16,7 +16,6 @@ from rowgate.config.loader import overridden
 from rowgate.config.section import build
 from rowgate.data.nested import TEXT_KEY
 from rowgate.errors import RowgateError
-from rowgate.files.folders import supplied_columns
 from rowgate.files.header import Row, fold
 from rowgate.files.listing import Inbox, fixed_folder
 
@@ -25,7 +24,7 @@ _REPLACE_ALLOWS = 0.1  # of the rows to be rejected, by default
 _FILES_COMPARED = 20
 # Why each key was added, for those that change what a row is.
 _KEY_NOTES = {
-    "root": "The file is one record around a list, so source.root takes each element for a row.",
+    "root": "Check that source.root leads to the records: the document's longest list, if it has one.",
     "sheet": "The workbook has several sheets, and source.sheet names the one that is by far the largest.",
     "quote": "Its quotes do not enclose cells, so source.quote takes them for text.",
     "escape": "It has the backslash escapes of a database dump, which source.escape reads.",
@@ -77,7 +76,7 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
 def _add_fields(draft: Draft, survey: Survey, profiles: dict[Steps, Profile], decimal: str | None) -> None:
     named = _field_names(profiles, draft.unruled)
     # One file shows one value of each folder, which says nothing of the others.
-    folders = [(name,) for name in supplied_columns(survey.sample.start, survey.sample.name, ()) if (name,) in named]
+    folders = [(name,) for name in survey.sample.folders if (name,) in named]
     guesses = {
         steps: Guess() if steps in folders else guess(named[steps], one, decimal) for steps, one in profiles.items()
     }

@@ -40,7 +40,7 @@ _CODES = "|".join(
     map(re.escape, dict.fromkeys([*CURRENCIES, *CURRENCIES.values(), "AUD", "CAD", "CHF", "CNY", "DKK", "NOK"]))
 )
 _SIGN = rf"^[-+−(\s]*({_CODES}|\p{{Sc}})[-+−(\s]*[.,]?[0-9]|[0-9][-)\s]*({_CODES}|\p{{Sc}})[-)\s]*$"
-_MARKER = r"(?i)^(n/?a|n\.a\.|n/?d|#n/a|<na>|nan|nat|\(?null\)?|none|nil|missing|unknown|\\N|[-–—]{1,3}|\.{1,3}|…|\?)$"
+_MARKER = r"(?i)^(n/?a|n\.a\.|n/?d|#n/a|<na>|nan|nat|\(?null\)?|none|nil|missing|unknown|\\N|[-–—]{1,3}|\.{1,3}|[…:?])$"
 _MOST_MEMBERS = 50  # an object with more is a look-up table rather than a record
 _DEEPEST = 3
 _SIGNS = {"email": "@", "url": "^(?i)http", "uuid": "^[0-9a-fA-F]{8}-"}  # spare the rule most other values

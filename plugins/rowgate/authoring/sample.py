@@ -18,7 +18,9 @@ from rowgate.data import Chunk
 from rowgate.errors import RowgateError
 from rowgate.files import format_of, has_header, read_file
 from rowgate.files.dialect import ESCAPES
+from rowgate.files.folders import supplied_columns
 from rowgate.files.header import UnsureHeaderError, UnsureSheetError
+from rowgate.files.xml_records import UnsureRootError
 from rowgate.lazy import pl
 
 Steps = tuple[str, ...]
@@ -52,6 +54,11 @@ class FileSample:
         return format_of(str(first.reading.file), self.options) if first else format
 
     @property
+    def folders(self) -> list[str]:
+        """The columns that its path supplies."""
+        return list(supplied_columns(self.start, self.name, ()))
+
+    @property
     def has_header(self) -> bool:
         return has_header(self.format)
 
@@ -75,12 +82,15 @@ class FileSample:
             return self.with_options(sheet=first[1]).settled()
         except UnsureHeaderError as error:
             return replace(self, wanted=[name for name in error.names if name and error.names.count(name) == 1])
+        except UnsureRootError:
+            with suppress(RowgateError):  # it may be too large to be one record
+                (document,) = self.with_options(root="$").first_records()
+                return self._rooted(document) or self.with_options(root=path_of(list(document)[:1]))
+            raise
         if self.format not in ("json", "xml") or self.options.root or len(records) != 1:
             return self
         (document,) = self.with_options(root="$").first_records() if self.format == "xml" else records
-        _, steps, names = max(_lists_of_records(document, ()), key=lambda found: found[0], default=(0, (), None))
-        rooted = self.with_options(root=path_of(steps), columns=self.options.columns or names)
-        return rooted if steps and rooted._is_readable() else self  # a list of one record is no wrapper
+        return self._rooted(document) or self
 
     def other_quotings(self) -> Iterator[FileSample]:
         """For a file whose quotes cannot be read in the usual way, the ways that its text speaks for."""
@@ -116,6 +126,12 @@ class FileSample:
             return list(next(self.chunks()).table.columns) if self.has_header else []
         return []
 
+    def _rooted(self, document: dict[str, Any]) -> FileSample | None:
+        """With the document's longest list for its records."""
+        _, steps, names = max(_lists_of_records(document, ()), key=lambda found: found[0], default=(0, (), None))
+        rooted = self.with_options(root=path_of(steps), columns=self.options.columns or names)
+        return rooted if steps and rooted._is_readable() else None  # a list of one record is no wrapper
+
     def _cells(self) -> int:
         with suppress(RowgateError):
             return sum(len(chunk.table) * len(chunk.table.columns) for chunk in self.chunks())
@@ -127,12 +143,17 @@ class FileSample:
         return encloses[0] or 2 * encloses.sum() > len(encloses) or self._has_line(r'[^\t|]""[^\t|]')
 
     def _unusual_delimiter(self) -> str | None:
-        """One such as `::` or `~`, if the first lines hold it equally often and the header holds no other."""
+        """One such as `::` or `~`, if the first lines hold it equally often, and hold no usual one so."""
         header, *rows = list(islice(chain.from_iterable(self._lines()), _LINES_COMPARED)) or [""]
-        marks = set(_UNUSUAL_DELIMITER.findall(header))
-        if len(marks) != 1 or re.search(r"[,;\t|]", header.replace(mark := str(marks.pop()), "")):
+
+        def is_steady(mark: str) -> bool:
+            return mark in header and 4 * sum(row.count(mark) == header.count(mark) for row in rows) > 3 * len(rows)
+
+        marks = [mark for mark in set(_UNUSUAL_DELIMITER.findall(header)) if is_steady(mark)]
+        if len(marks) != 1:
             return None
-        return mark if 2 * sum(row.count(mark) == header.count(mark) for row in rows) > len(rows) else None
+        header, *rows = (line.replace(marks[0], "") for line in (header, *rows))
+        return None if any(map(is_steady, ",;\t|")) else str(marks[0])
 
     def _lines(self) -> Iterator[pl.Series]:
         if self.format in ("csv", "tsv"):

@@ -17,12 +17,12 @@ from rowgate.lazy import pl
 from rowgate.rules.unique import Seen
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
-# What follows the count or the bracket is the footer's fixed part, which a config can look for.
-_FOOTER = (
-    r"(?i)^\W*(?:\d[\d,.]* )?((?:report )?(?:generated|exported|created|printed|downloaded)(?: (?:on|at|by|from)\b|:)"
-    r"|(?:sources?|notes?|total(?: rows| records)?|(?:row|record) count):|end of (?:file|report|data)|copyright |©"
-    r"|\b(?:rows|records)\b)"
+# Each captures a footer's fixed words, which a config can look for.
+_REMARK = (
+    r"(?i)^\W*((?:report )?(?:generated|exported|created|printed|downloaded)(?: (?:on|at|by|from)\b|:)"
+    r"|(?:sources?|notes?|total(?: rows| records)?|(?:row|record) count):|end of (?:file|report|data)|copyright |©)"
 )
+_COUNT = r"(?i)^\W*\d[\d,.]*( rows| records)\b"
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Survey:
     unparsed: int = 0
     columns: dict[str, Profile] = field(default_factory=dict)
     total: str | None = None  # the first cell of the last row, if that row sums up the others
-    footers: dict[str, None] = field(default_factory=dict)  # words of the lines that have only a first cell
+    footers: dict[str, None] = field(default_factory=dict)  # the words that they are known by
 
     @staticmethod
     def of(sample: FileSample) -> Survey:
@@ -58,10 +58,11 @@ class Survey:
 
     def skip_if(self) -> str | None:
         """The test that leaves out the total and the footers."""
-        first, *others = (f"`{name}`" for name in self.columns)
-        tests = [f"{first} = '{self.total}'"] if self.total else []
-        tests += [f"$not($exists({others[0]})) and $contains($string({first}), '{words}')" for words in self.footers]
-        return " or ".join(tests) if tests and not any("`" in name for name in list(self.columns)[:2]) else None
+        names = [name for name in self.columns if name not in self.sample.folders] or list(self.columns)
+        first, last = names[0], names[-1]
+        tests = [f"`{first}` = '{self.total}'"] if self.total else []
+        tests += [f"$not($exists(`{last}`)) and $contains($string(`{first}`), '{words}')" for words in self.footers]
+        return " or ".join(tests) if tests and "`" not in first + last else None
 
     def count_repeats(self, steps: Steps) -> int:
         count = 0
@@ -90,16 +91,16 @@ class Survey:
 
     def _without_footers(self, chunk: Chunk) -> Rows:
         """The rows that were parsed."""
-        rows, cells = chunk.table, list(chunk.table.columns.values())
+        rows = chunk.table
+        cells = [column for name, column in rows.columns.items() if name not in self.sample.folders]
         is_unparsed = mask_of(
             pl.Series(dtype=pl.UInt32) if chunk.unparsed is None else chunk.unparsed["index"], len(rows)
         )
         is_footer = is_unparsed & False
         if self.sample.has_header and len(cells) > 1:
-            words = cells[0].text.str.extract(_FOOTER)
-            is_footer = pl.select(
-                pl.all_horizontal(words.is_not_null(), *(one.absent for one in cells[1:]))
-            ).to_series()
+            words = cells[0].text.str.extract(_REMARK).fill_null(cells[0].text.str.extract(_COUNT))
+            stands_alone = pl.select(pl.all_horizontal(one.absent for one in cells[1:])).to_series()
+            is_footer = words.is_not_null() & (stands_alone | (is_unparsed & cells[-1].absent))
             self.footers |= dict.fromkeys(words.filter(is_footer).unique(maintain_order=True))
         self.unparsed += int((is_unparsed & ~is_footer).sum())
         return rows.filter(~is_unparsed & ~is_footer)

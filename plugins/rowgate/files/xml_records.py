@@ -30,6 +30,10 @@ _CUT_OFF = {
 }
 
 
+class UnsureRootError(RowgateError):
+    pass
+
+
 class WholeDocument(Chunk):
     """Its one record is the document, since the config's paths start at the document's element."""
 
@@ -174,10 +178,9 @@ class _Parser:
         if not self._first[0]:
             self._first, self._held_from = (path, value), self._start
         elif root.path is None and path != self._first[0]:
-            raise self._file.error(
-                f"<{self._path[0]}> holds more than one kind of element, so it is unclear which are the records. "
-                f"Set `root` to their path, such as {self._first[0]} or {path}.",
-                self._line,
+            raise UnsureRootError(
+                f"{self._file.name}:{self._line}: <{self._path[0]}> holds more than one kind of element, so it is "
+                f"unclear which are the records. Set `root` to their path, such as {self._first[0]} or {path}."
             )
         if not self._selects:
             self._add([value])
