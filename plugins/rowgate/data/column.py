@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -25,6 +25,7 @@ _NATIVE_KINDS = {
     "Boolean": Kind.BOOLEAN,
     "Binary": Kind.BYTES,
 }
+_RESPELT_NUMBER = r"(^|[:,\[])(-?[0-9.]+[eE]|-0($|[,\]}]))"
 _raw_arrays = msgspec.json.Decoder(list[list[msgspec.Raw]])
 _NATIVE_DTYPES: dict[type, str] = {str: "String", int: "Int64", bool: "Boolean", bytes: "Binary"}
 
@@ -44,6 +45,19 @@ class Column:
         self.kinds = kinds
         self.type = type
         self._members: dict[str, Column] = {}
+        # The columns that its objects or arrays were just made from, which spare the next step decoding their JSON.
+        self._made_of_members: Mapping[str, Column] | None = None
+        self._made_of_elements: tuple[Column, pl.Series] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Column, (self.values, self.kinds, self.type)
+
+    @staticmethod
+    def of_objects(json: pl.Series, members: Mapping[str, Column]) -> Column:
+        """`json` was written from these members."""
+        objects = Column.of(Kind.OBJECT, json, types.JSON)
+        objects._made_of_members = members
+        return objects
 
     @staticmethod
     def of(kind: Kind, text: pl.Series, type: Type = types.UNKNOWN) -> Column:
@@ -85,7 +99,11 @@ class Column:
         return len(self.values)
 
     def typed(self, type: Type) -> Column:
-        return self if type == self.type else Column(self.values, self.kinds, type)
+        if type == self.type:
+            return self
+        column = Column(self.values, self.kinds, type)
+        column._made_of_members, column._made_of_elements = self._made_of_members, self._made_of_elements
+        return column
 
     @cached_property
     def kind(self) -> pl.Series:
@@ -154,7 +172,14 @@ class Column:
         return self._each(lambda series: series.gather(positions))
 
     def filter(self, mask: pl.Series) -> Column:
-        return self._each(lambda series: series.filter(mask))
+        if mask.all(ignore_nulls=False):
+            return self
+        column = self._each(lambda series: series.filter(mask))
+        if self._made_of_members is not None:
+            column._made_of_members = {name: member.filter(mask) for name, member in self._made_of_members.items()}
+        if kept := self._elements_among(mask):
+            column._made_of_elements = kept[0], (mask.cum_sum() - 1).gather(kept[1]).cast(pl.UInt32)
+        return column
 
     def slice(self, start: int, length: int) -> Column:
         return self._each(lambda series: series.slice(start, length))
@@ -167,7 +192,11 @@ class Column:
             return other.typed(self.type)
         if self._shares_native_form(other):
             return Column(choose(mask, other.values, self.values), type=self.type)
-        return Column(choose(mask, other.text, self.text), choose(mask, other.kind, self.kind), self.type)
+        column = Column(choose(mask, other.text, self.text), choose(mask, other.kind, self.kind), self.type)
+        for source, given in ((other, mask), (self, ~mask)):
+            if source._made_of_elements and given.filter(column.is_(Kind.ARRAY)).all(ignore_nulls=False):
+                column._made_of_elements = source._elements_among(given)
+        return column
 
     def spread(self, mask: pl.Series) -> Column:
         """The reverse of `filter`: these values where the mask is true, and MISSING elsewhere."""
@@ -176,12 +205,17 @@ class Column:
     def field(self, name: str) -> Column:
         """Each object's member of that name; MISSING for every other value."""
         if name not in self._members:
-            self._members[name] = Column.from_python(pluck(self._objects, name))
+            if (made_of := self._made_of_members) is not None and name in made_of and made_of[name]._survives_json:
+                self._members[name] = made_of[name].typed(types.UNKNOWN)
+            else:
+                self._members[name] = Column.from_python(pluck(self._objects, name))
         return self._members[name]
 
     @cached_property
     def elements(self) -> tuple[Column, pl.Series]:
         """The elements of every array, end to end, and the row that each came from."""
+        if (made_of := self._made_of_elements) and made_of[0]._survives_json and not made_of[0].is_(Kind.MISSING).any():
+            return made_of[0].typed(types.UNKNOWN), made_of[1]
         arrays = _raw_arrays.decode(_json_array(self.text_of(Kind.ARRAY).fill_null("[]")))
         rows = pl.Series([row for row, array in enumerate(arrays) for _ in array], dtype=pl.UInt32)
         # JSON holds no NUL, so it can part the elements. Objects stay text: decoding them would only be undone.
@@ -191,15 +225,33 @@ class Column:
 
     def gather_arrays(self, rows: pl.Series, length: int) -> Column:
         """The reverse of `elements`: an array for each of `length` rows."""
-        elements = pl.DataFrame({"row": rows, "json": self.json.fill_null("null")})
-        joined = elements.group_by("row").agg(pl.col("json").str.join(","))
-        inner = repeat("", length).scatter(joined["row"], joined["json"])
-        return Column.of(Kind.ARRAY, join("[", inner, "]"), types.JSON)
+        elements = pl.DataFrame(
+            {"row": rows.set_sorted() if rows.is_sorted() else rows, "json": self.json.fill_null("null")}
+        )
+        lists = elements.group_by("row").agg("json")
+        inner = repeat("", length).scatter(lists["row"], lists["json"].list.join(","))
+        arrays = Column.of(Kind.ARRAY, join("[", inner, "]"), types.JSON)
+        arrays._made_of_elements = (self, rows.cast(pl.UInt32)) if rows.is_sorted() else None
+        return arrays
 
     @property
     def whole(self) -> Column:
         """What the path `$` gives when this column is the record."""
         return self
+
+    @cached_property
+    def _survives_json(self) -> bool:
+        """Whether decoding the values' JSON would give just these values: bytes become text, and 1e5 is respelt."""
+        if self.kinds is None and self.values.dtype in (pl.String, pl.Int64, pl.Boolean):
+            return True
+        may_be_respelt = self.text_of(Kind.NUMBER, Kind.OBJECT, Kind.ARRAY).str.contains(_RESPELT_NUMBER)
+        return not (self.is_(Kind.BYTES).any() or may_be_respelt.any())
+
+    def _elements_among(self, mask: pl.Series) -> tuple[Column, pl.Series] | None:
+        if self._made_of_elements is None:
+            return None
+        elements, rows = self._made_of_elements
+        return elements.filter(kept := mask.gather(rows)), rows.filter(kept)
 
     @cached_property
     def _objects(self) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from rowgate.data import types
 from rowgate.data.column import Column, pluck
 from rowgate.data.digits import INTEGER, canonical
 from rowgate.data.series import choose, join, matches, repeat
-from rowgate.data.values import MISSING, Kind, to_json
+from rowgate.data.values import MISSING, to_json
 from rowgate.lazy import pl
 
 
@@ -66,7 +66,7 @@ class Rows:
     @property
     def whole(self) -> Column:
         """Each row as one object: what the path `$` gives."""
-        return Column.of(Kind.OBJECT, self.to_json(), types.JSON)
+        return Column.of_objects(self.to_json(), self.columns)
 
     def to_json(self, *, nulls: bool = True) -> pl.Series:
         """Each row as a JSON object. Missing fields are left out, and null ones too unless `nulls`."""

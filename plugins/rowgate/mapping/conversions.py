@@ -79,7 +79,7 @@ class Conversion:
             return as_lists(column)
         column = parse_structures(column)
         refuse(~column.is_(kind) & ~column.empty, "type", f"must be an {self.name}.")
-        return Column.of(kind, column.text_of(kind), types.JSON)
+        return column.replace(~column.is_(kind), Column.constant(None, len(column))).typed(types.JSON)
 
 
 def own_fractions(column: Column, inputs: Iterable[Column]) -> Column:
