@@ -87,6 +87,12 @@ class Lineage:
                 field = str(uses[0].name)
         return field == column
 
+    def field_for(self, column: str) -> str | None:
+        """The name under which the load is given this source column, if it is given it unchanged."""
+        names = (column, *(name for stage in reversed(self._stages) for name in stage.origins))
+        given = (name for name in names if not self._blocker(len(self._stages) - 1, name))
+        return next((name for name in given if self.is_copy(name, column)), None)
+
     @cached_property
     def reads_file_name(self) -> bool:
         return any(use.name == FILE_FIELD for use in self._source_uses)
