@@ -16,11 +16,13 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from dev.processes import HOST, UnavailableError, free_port, from_conda_forge, installed, run, started, wait_for
+from dev.processes import HOST, LOCAL, UnavailableError, free_port, from_conda_forge, installed, run, started, wait_for
 
 Kind = Literal["mysql", "mariadb", "postgres"]
 
 _IMAGES = {"mysql": "mysql:8.4", "mariadb": "mariadb:11.4", "postgres": "postgres:17"}
+# The oldest that rowgate accepts, as conda-forge names them, each with its program. It has no MariaDB server.
+OLDEST: dict[Kind, tuple[str, str]] = {"mysql": ("mysql=5.7", "mysqld"), "postgres": ("postgresql=12", "postgres")}
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class Database:
             yield Database(self.kind, urlsplit(self.uri)._replace(path=f"/{name}").geturl())
         finally:
             if is_postgres:
-                self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+                others = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+                self.execute(others, f"DROP DATABASE {name}")
             else:  # a transaction that was left open must fail the drop, not hold it up for a year
                 self.execute("SET lock_wait_timeout = 30", f"DROP DATABASE {name}")
 
@@ -86,13 +89,16 @@ def database_server(kind: Kind) -> Iterator[Database]:
 
 
 @contextmanager
-def local_server(kind: Kind, port: int = 0, extra: Sequence[str] = ()) -> Iterator[Database]:
+def local_server(kind: Kind, port: int = 0, extra: Sequence[str] = (), *, oldest: bool = False) -> Iterator[Database]:
+    program = from_conda_forge(*OLDEST[kind]) if oldest else None
+    if oldest and not program:
+        raise UnavailableError(f"no old {kind} server: install micromamba")
     # Not under pytest's folder: a socket's path must be short, and PostgreSQL may run as another user.
     with tempfile.TemporaryDirectory(prefix=f"rowgate-{kind}-", ignore_cleanup_errors=True) as folder:
         port = free_port(port)
         launch = {"mysql": _mysql, "mariadb": _mariadb, "postgres": _postgres}[kind]
         server = Database(kind, _uri(kind, HOST, port))
-        with launch(Path(folder), port, extra) as process:
+        with launch(Path(folder), port, extra, program) as process:
             process.wait_until(server.answers)
             yield server
 
@@ -126,19 +132,21 @@ def _unavailable(kind: Kind, remedy: str) -> UnavailableError:
     return UnavailableError(f"no {kind} server: set ROWGATE_TEST_{kind.upper()} to one, start Docker, or {remedy}")
 
 
-def _mysql(folder: Path, port: int, extra: Sequence[str]) -> AbstractContextManager[Any]:
-    program = installed("mysqld")
+def _mysql(folder: Path, port: int, extra: Sequence[str], program: Path | None) -> AbstractContextManager[Any]:
+    program = program or installed("mysqld")
     if not program or "MariaDB" in run([program, "--version"]):  # Debian's mysqld is MariaDB
         program = from_conda_forge("mysql-server", "mysqld")
     if not program:
         raise _unavailable("mysql", "install MySQL or micromamba")
-    options = [*_storage_options(folder), "--innodb-doublewrite=OFF", "--innodb-redo-log-capacity=32M"]
+    options = [*_storage_options(folder), "--innodb-doublewrite=OFF", "--loose-innodb-redo-log-capacity=32M"]
     run([program, *options, "--initialize-insecure"])
-    return started([program, *options, *_serving_options(folder, port), "--mysqlx=OFF", *extra], folder / "mysqld.log")
+    return started(
+        [program, *options, *_serving_options(folder, port), "--loose-mysqlx=OFF", *extra], folder / "mysqld.log"
+    )
 
 
-def _mariadb(folder: Path, port: int, extra: Sequence[str]) -> AbstractContextManager[Any]:
-    program, install = installed("mariadbd"), installed("mariadb-install-db")
+def _mariadb(folder: Path, port: int, extra: Sequence[str], program: Path | None) -> AbstractContextManager[Any]:
+    program, install = program or installed("mariadbd"), installed("mariadb-install-db")
     if not program or not install or not installed("my_print_defaults"):
         raise _unavailable("mariadb", "install MariaDB (Debian: mariadb-server-core and mariadb-client-core)")
     options = [*_storage_options(folder), "--innodb-log-file-size=32M"]
@@ -156,11 +164,13 @@ def _serving_options(folder: Path, port: int) -> list[str]:
     return [*address, "--skip-log-bin", "--performance-schema=OFF", "--innodb-buffer-pool-size=512M"]
 
 
-def _postgres(folder: Path, port: int, extra: Sequence[str]) -> AbstractContextManager[Any]:
+def _postgres(folder: Path, port: int, extra: Sequence[str], program: Path | None) -> AbstractContextManager[Any]:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    program = installed("postgres", *debian) or from_conda_forge("postgresql", "postgres")
+    program = program or installed("postgres", *debian) or from_conda_forge("postgresql", "postgres")
     if not program:
         raise _unavailable("postgres", "install PostgreSQL or micromamba")
+    if program.is_relative_to(LOCAL) and not (zones := program.parents[1] / "share/zoneinfo").exists():
+        zones.symlink_to("/usr/share/zoneinfo")  # conda-forge's PostgreSQL 12 comes without them
     process: dict[str, Any] = {"cwd": folder}
     if os.geteuid() == 0:  # PostgreSQL refuses to run as root
         process["user"] = "nobody"

@@ -1,10 +1,12 @@
 """Pipelines that load or read one database, run as a user runs them."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import pymysql
 import pytest
@@ -51,6 +53,18 @@ class Site:
         for (session,) in self.rows(f"SELECT id FROM information_schema.processlist WHERE {own}"):
             with suppress(pymysql.MySQLError):  # it has ended by itself
                 self.execute(f"KILL {session}")
+
+    @contextmanager
+    def as_user(self, *grants: str) -> Iterator[str]:
+        """Makes `db` connect as a new user with only these grants, such as "SELECT ON t". Gives the user's name."""
+        user, address = f"{self.server.name}_u", urlsplit(self.server.uri)
+        self.execute(f"CREATE USER {user}", *(f"GRANT {grant} TO {user}" for grant in grants))
+        self.project.connect("db", address._replace(netloc=f"{user}@{address.netloc.rpartition('@')[2]}").geturl())
+        try:
+            yield user
+        finally:
+            self.project.connect("db", self.server.uri)
+            self.execute(*[f"DROP OWNED BY {user}"] * (self.kind == "postgres"), f"DROP USER {user}")
 
     def run(self, *args: str, **config: Any) -> Run:
         self.project.config(json.dumps(config, ensure_ascii=False))

@@ -2,6 +2,7 @@
 
 import random
 import struct
+from datetime import UTC, datetime
 from decimal import Decimal as D
 from zoneinfo import ZoneInfo
 
@@ -10,6 +11,7 @@ import pytest
 from rowgate.connections import find_connection
 from rowgate.data import Column, Rows, types
 from rowgate.databases import Query, Statement, open_source, open_target
+from rowgate.databases.server.capacity import Instants, WallTimes
 from tests.databases.pipelines import Site, on_servers
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -187,3 +189,24 @@ def test_every_type_that_rowgate_declares_holds_its_values(site: Site):
         declared = {target.column_type(type): [value] for type, value in values.items()}
         assert target.column_type(types.UNKNOWN) is None
     assert round_trip(site, declared) == declared
+
+
+@pytest.mark.parametrize("zone", [ZoneInfo("UTC"), BERLIN], ids=str)
+@pytest.mark.parametrize("capacity", [Instants, WallTimes])
+def test_a_time_is_spelled_as_python_reads_it(capacity, zone):
+    pick, texts = random.Random(4).choice, []
+    for _ in range(3000):
+        day = f"{pick(['0999', '2024', '2026'])}-{pick(range(14)):02}-{pick([0, 1, 15, 28, 29, 30, 31, 32]):02}"
+        clock = f"{pick([0, 12, 23, 25]):02}:{pick(['00', '59', '60'])}:00{pick(['', '.0', '.50', '.123', '.1234'])}"
+        texts.append(f"{day}{pick('T ')}{clock}{pick(['', '', 'Z', 'Z', '+05:30'])}")
+
+    def expected(text: str) -> str | None:
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            return None
+        moment = moment.replace(tzinfo=moment.tzinfo or zone).astimezone(zone if capacity is WallTimes else UTC)
+        spelled = moment.replace(tzinfo=None).isoformat(timespec="microseconds").rstrip("0").removesuffix(".")
+        return None if moment.microsecond % 1000 else spelled
+
+    assert capacity(3, zone).spell(Column.from_python(texts)).to_list() == list(map(expected, texts))

@@ -83,8 +83,8 @@ class Target(ABC):
     ) -> Failures:
         """Runs the user's statement for each row. `slots` has the column that a placeholder fills, by its start.
 
-        With `passed_over`, IGNORE and DO NOTHING hide nothing: it is told how many rows were left out for a repeated
-        key, and a row that breaks another constraint is a failure.
+        With `passed_over`, which takes no script, IGNORE and DO NOTHING hide nothing: it is told how many rows were
+        left out for a repeated key, and a row that breaks another constraint is a failure.
         """
 
     @abstractmethod

@@ -58,7 +58,7 @@ def capacity(declared: str, zone: ZoneInfo, *, is_mariadb: bool) -> holds.Capaci
         case "float" | "double":
             return holds.Floats(name == "float", holds.Decimals(*sizes))
         case "char" | "varchar":
-            return holds.Texts(size, refused=" $" if name == "char" else None)
+            return holds.Texts(size, is_padded=name == "char")
         case _ if name in _TEXT_BYTES:
             return holds.Texts(size=_TEXT_BYTES[name])
         case "json":

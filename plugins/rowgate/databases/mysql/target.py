@@ -25,8 +25,7 @@ from rowgate.databases.server.refusals import Refusal
 from rowgate.databases.server.source import Described
 from rowgate.databases.server.target import Returned, ServerTarget
 from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
-from rowgate.databases.statement import Statement
-from rowgate.databases.target import EVERY_ROW, Target, Transaction, says_ignore
+from rowgate.databases.target import EVERY_ROW, Target, Transaction
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
@@ -131,21 +130,12 @@ class MysqlTarget(ServerTarget):
                 return refused
         return None
 
-    def _attempt_ignoring(
-        self, sql: str, shape: Shape | None, results: list[Returned], *, is_script: bool = False
-    ) -> Refusal | None:
+    def _attempt_ignoring(self, sql: str, shape: Shape | None, results: list[Returned]) -> Refusal | None:
         """IGNORE turns every refusal into a warning, and then drops the row or stores another value."""
-        own: list[Returned] = []
         self._run("SAVEPOINT rowgate_row")
-        for part in [part.text for part in Statement(sql, self.dialect).split()] if is_script else [sql]:
-            refused = self.attempt(part, shape, own)
-            if not refused and (not is_script or says_ignore(Statement(part, self.dialect))):
-                refused = self._ignored_refusal(shape)
-            if refused:
-                self._run("ROLLBACK TO SAVEPOINT rowgate_row")
-                return refused
-        results += own
-        return None
+        if refused := self.attempt(sql, shape, results) or self._ignored_refusal(shape):
+            self._run("ROLLBACK TO SAVEPOINT rowgate_row")
+        return refused
 
     def _ignored_refusal(self, shape: Shape | None) -> Refusal | None:
         count = self._session.wire.warnings

@@ -61,6 +61,8 @@ class MysqlWriter(ServerWriter):
         """It turns errors into warnings and passes over a repeated key. After either, it is undone and gives False."""
         target, session, block = self.target, self._session, BytesIO()
         frame = pl.DataFrame({slot.name: target.spelled(column, slot) for slot, column in columns.items()})
+        if any(frame[slot.name].has_nulls() for slot in columns if not slot.is_nullable):
+            return False  # after one in LOAD DATA, MySQL 9.6 takes later values of that column for null too
         if frame.select(pl.sum_horizontal(pl.all().str.len_bytes()).max()).item() > target.room:
             return False  # it would take a row that is too long to be read back
         frame.write_csv(block, include_header=False, quote_style="non_numeric", null_value="NULL")

@@ -29,7 +29,6 @@ _SIZES = re.compile(r"\((-?\d+(?:,-?\d+)?)\)")
 _INTEGER_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _ENDLESS = ("infinity", "-infinity")
-_NUL = r"\x00"
 _HOURS = "[0-9]{1,2}"
 
 
@@ -48,7 +47,8 @@ class _OrWords(holds.Capacity):
         return choose(text.is_in(self.words), text, spelled)
 
     def identity(self, spelled: pl.Series) -> pl.Series:
-        return choose(spelled.is_in(self.words), spelled, self.usual.identity(spelled))
+        usual = self.usual.identity(spelled)
+        return spelled if usual is spelled else choose(spelled.is_in(self.words), spelled, usual)
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,9 @@ def capacity(declared: str, zone: ZoneInfo) -> holds.Capacity:
         case "uuid":
             return holds.Texts(required="^([0-9a-fA-F]{4}-?){7}[0-9a-fA-F]{4}$")
         case "character varying":
-            return holds.Texts(size, refused=_NUL)
+            return holds.Texts(size, refuses_nul=True)
         case "character" | "bpchar":
-            return holds.Texts(size, refused=f"{_NUL}| $")
+            return holds.Texts(size, refuses_nul=True, is_padded=True)
         case "name" | '"char"':
-            return holds.Texts(size=63 if name == "name" else 1, refused=_NUL)
-    return holds.Texts(refused=_NUL)  # the server parses it, or refuses the row
+            return holds.Texts(size=63 if name == "name" else 1, refuses_nul=True)
+    return holds.Texts(refuses_nul=True)  # the server parses it, or refuses the row

@@ -17,12 +17,15 @@ from rowgate.data import Column, Kind, types
 from rowgate.data.digits import PLAIN_NUMBER, canonical_digits, is_double, survives_double
 from rowgate.data.nested import structures_in
 from rowgate.data.series import choose, join, matches, settle
-from rowgate.data.times import CLOCK, DAY, OFFSET, instants
+from rowgate.data.times import CLOCK, DAY, HOURS, OFFSET, instants
 from rowgate.data.values import decoder
 from rowgate.lazy import pl
 
 _UTC = ZoneInfo("UTC")
 _FLAGS = {"true": "1", "false": "0", "1": "1", "0": "0"}
+_SURE_DAY = (  # any but the 29th of February
+    "[1-9][0-9]{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+)
 
 
 class Capacity(ABC):
@@ -49,9 +52,14 @@ class Integers(Capacity):
         return Integers(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else Integers(0, 2**bits - 1)
 
     def spell(self, column: Column) -> pl.Series:
-        whole = column.values if column.values.dtype == pl.Int64 else _written_out(_digits(column), places=0)
-        whole = whole.cast(pl.Int128, strict=False)
-        return choose((whole >= self.low) & (whole <= self.high), whole).cast(pl.String)
+        whole, (low, high) = column.values, (max(self.low, -(2**63)), min(self.high, 2**63 - 1))
+        if whole.dtype != pl.Int64:
+            whole, low, high = _written_out(_digits(column), 0).cast(pl.Int128, strict=False), self.low, self.high
+        fits = (whole >= low) & (whole <= high)
+        return (whole if fits.all() else choose(fits, whole)).cast(pl.String)
+
+    def identity(self, spelled: pl.Series) -> pl.Series:
+        return spelled
 
 
 @dataclass(frozen=True)
@@ -96,20 +104,24 @@ class Texts(Capacity):
     characters: int | None = None
     size: int | None = None  # in bytes
     required: str | None = None  # a pattern
-    refused: str | None = None
+    refuses_nul: bool = False
+    is_padded: bool = False  # so a trailing space would be lost
     is_text = True
 
     def spell(self, column: Column) -> pl.Series:
         blobs = column.is_(Kind.BYTES)
         text, fits = column.text, ~blobs
         if self.characters is not None:
-            fits &= text.str.len_chars() <= self.characters
+            is_short = text.str.len_bytes() <= self.characters  # which is known without looking at the text
+            fits &= is_short if is_short.all() else text.str.len_chars() <= self.characters
         if self.size is not None:
             fits &= text.str.len_bytes() <= self.size
         if self.required:
             fits &= matches(text, self.required)
-        if self.refused:
-            fits &= ~matches(text, self.refused)
+        if self.refuses_nul:
+            fits &= ~text.str.contains("\0", literal=True)
+        if self.is_padded:
+            fits &= ~text.str.ends_with(" ")
         return text if fits.all() else choose(fits, text)
 
 
@@ -169,45 +181,60 @@ class Dates(Capacity):
 
 
 @dataclass(frozen=True)
-class WallTimes(Capacity):
-    """A column with no offset, which holds the time on `zone`'s clocks."""
-
-    places: int
-    zone: ZoneInfo
-
-    def spell(self, column: Column) -> pl.Series:
-        text, has_offset = _iso(column, self.places)
-        moments = instants(text, _UTC)
-        text = choose(_is_between(moments, datetime(1, 1, 1), datetime.max), text)
-        if not has_offset.any():
-            return text
-        wall = _on_clocks(moments, self.zone)
-        # Of the hour that a clock change repeats, only the second pass reads back as itself.
-        is_same = instants(wall, self.zone) == moments if self.zone != _UTC else text.is_not_null()
-        return choose(has_offset, choose(is_same & text.is_not_null(), wall), text)
-
-    def identity(self, spelled: pl.Series) -> pl.Series:
-        return instants(spelled, _UTC).dt.epoch().cast(pl.String)
-
-
-@dataclass(frozen=True)
-class Instants(Capacity):
-    """A column of instants, spelled in UTC. A time with no offset is on `zone`'s clocks."""
+class _Times(Capacity):
+    """Each has one spelling: 2026-07-01T08:00:00, and then any fraction with no trailing zero."""
 
     places: int
     zone: ZoneInfo
     suffix: str = ""
     first: datetime = datetime.min
     last: datetime = datetime.max
+    _ending: ClassVar[str]  # of a time that is on the column's own clock
 
     def spell(self, column: Column) -> pl.Series:
-        text, has_offset = _iso(column, self.places)
-        moments = instants(text, self.zone)
-        fits = _is_between(moments, self.first, self.last)
+        """Most need no parsing: a pattern shows that they are real times, and on the right clock already."""
+        text, ending = column.text_of(Kind.TEXT), "Z?" if self.zone == _UTC else self._ending
+        is_usual = matches(text, f"^{_SURE_DAY}[T ]{HOURS}:[0-5][0-9]:[0-5][0-9]{_fraction(self.places)}{ending}$")
+        text = text.str.strip_suffix("Z")
+        if (is_other := ~is_usual & text.is_not_null()).any():
+            others = self._on_own_clock(*_iso(column.filter(is_other), self.places))
+            text = text.clone().scatter(is_other.arg_true(), others)
+        text = text.str.replace(" ", "T", literal=True)
+        if (has_fraction := text.str.len_bytes() > len("2026-07-01T08:00:00")).any():
+            text = choose(has_fraction, text.str.strip_chars_end("0").str.strip_suffix("."), text)
+        if (self.first, self.last) != (datetime.min, datetime.max):
+            text = choose((text >= self.first.isoformat()) & (text <= self.last.isoformat()), text)
+        return join(text, self.suffix) if self.suffix else text
+
+    @abstractmethod
+    def _on_own_clock(self, text: pl.Series, has_offset: pl.Series) -> pl.Series: ...
+
+
+class WallTimes(_Times):
+    """A column with no offset, which holds the time on `zone`'s clocks."""
+
+    _ending = ""
+
+    def _on_own_clock(self, text: pl.Series, has_offset: pl.Series) -> pl.Series:
+        moments = _within_calendar(instants(text, _UTC))
+        if self.zone == _UTC or not has_offset.any():
+            return _on_clocks(moments, _UTC)
+        wall = _on_clocks(moments, self.zone)
+        # Of the hour that a clock change repeats, only the second pass reads back as itself.
+        return choose(has_offset, choose(instants(wall, self.zone) == moments, wall), _on_clocks(moments, _UTC))
+
+
+class Instants(_Times):
+    """A column of instants, spelled in UTC. A time with no offset is on `zone`'s clocks."""
+
+    _ending = "Z"
+
+    def _on_own_clock(self, text: pl.Series, has_offset: pl.Series) -> pl.Series:
+        moments = _within_calendar(instants(text, self.zone))
         if self.zone != _UTC and not has_offset.all():  # a time that a clock change skips names no instant
             shown = moments.dt.convert_time_zone(self.zone.key).dt.replace_time_zone("UTC")
-            fits &= has_offset | (shown == instants(text, _UTC))
-        return join(_on_clocks(choose(fits, moments), _UTC), self.suffix)
+            moments = choose(has_offset | (shown == instants(text, _UTC)), moments)
+        return _on_clocks(moments, _UTC)
 
 
 def time_of_day(places: int, hours: str, after: str = "") -> Texts:
@@ -247,8 +274,8 @@ def _iso(column: Column, places: int) -> tuple[pl.Series, pl.Series]:
     return text, matches(text.str.slice(16), "[Z+-]")
 
 
-def _is_between(moments: pl.Series, first: datetime, last: datetime) -> pl.Series:
-    return moments.is_between(first.replace(tzinfo=UTC), last.replace(tzinfo=UTC))
+def _within_calendar(moments: pl.Series) -> pl.Series:
+    return choose(moments.is_between(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)), moments)
 
 
 def _on_clocks(moments: pl.Series, zone: ZoneInfo) -> pl.Series:

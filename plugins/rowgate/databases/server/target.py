@@ -6,8 +6,10 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from rowgate.data import Column, Failures, Kind, Rows, Type, types
 from rowgate.data.series import choose, join, matches, repeat
@@ -34,7 +36,7 @@ class ServerTarget(Target):
 
     def __init__(self, label: str) -> None:
         super().__init__(label)
-        self._spellings: dict[Slot, tuple[Column, pl.Series]] = {}
+        self._spellings: WeakKeyDictionary[Column, dict[Slot, pl.Series]] = WeakKeyDictionary()
 
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
         pieces = sql.split("?") if values else [sql]
@@ -78,22 +80,19 @@ class ServerTarget(Target):
         start, end = span if span and shape and self._may_join(shape) else (0, len(statement.text))
         texts = join(repeat("", len(rows)), *_pieces(statement, start, end, bound))
 
-        attempt = self._attempt_ignoring if passed_over and says_ignore(statement) else self.attempt
-        is_script, parts = statement.is_script or statement.find("CALL") is not None, len(statement.split())
+        attempt = partial(self.attempt, is_script=statement.is_script or statement.find("CALL") is not None)
+        send_sql = self._attempt_ignoring if passed_over and says_ignore(statement) else attempt
         count_repeats = passed_over if passes_over_repeats(statement) else None
 
         def send(some: list[str]) -> Refusal | None:
             sql = statement.text[:start] + ",".join(some) + statement.text[end:] if start else ";".join(some)
             own: list[Returned] = []
-            if refusal := attempt(sql, shape, own, is_script=is_script):
+            if refusal := send_sql(sql, shape, own):
                 return refusal
             results.extend(result for result in own if result.fields)
             if count_repeats:
                 changed = [result.changed for result in own]
-                written = (
-                    changed[0] if start else sum(any(changed[n : n + parts]) for n in range(0, len(changed), parts))
-                )
-                count_repeats(len(some) - written)
+                count_repeats(len(some) - changed[0] if start else changed.count(0))
             return None
 
         with _without_values(statement):
@@ -116,11 +115,9 @@ class ServerTarget(Target):
     ) -> Refusal | None:
         """Runs all of the SQL and adds to `results`, or undoes it and says why the server refused a row of `shape`."""
 
-    def _attempt_ignoring(
-        self, sql: str, shape: Shape | None, results: list[Returned], *, is_script: bool = False
-    ) -> Refusal | None:
+    def _attempt_ignoring(self, sql: str, shape: Shape | None, results: list[Returned]) -> Refusal | None:
         """For SQL that says IGNORE: what the server would ignore is a refusal, unless it is a repeated key."""
-        return self.attempt(sql, shape, results, is_script=is_script)
+        return self.attempt(sql, shape, results)
 
     @abstractmethod
     def _declared(self, type: Type, *, is_key: bool) -> str | None: ...
@@ -148,9 +145,12 @@ class ServerTarget(Target):
 
     def spelled(self, column: Column, slot: Slot) -> pl.Series:
         """A batch with no misfit is written from the very columns that were checked."""
-        if slot not in self._spellings or self._spellings[slot][0] is not column:
-            self._spellings[slot] = (column, self.capacity(slot).spell(column))
-        return self._spellings[slot][1]
+        known, capacity = self._spellings.setdefault(column, {}), self.capacity(slot)
+        if slot not in known:
+            is_constant = _is_constant(column.values) and (column.kinds is None or _is_constant(column.kinds))
+            spelled = capacity.spell(column.slice(0, 1) if is_constant else column)
+            known[slot] = spelled.new_from_index(0, len(column)) if is_constant else spelled
+        return known[slot]
 
     def literals(self, column: Column, slot: Slot) -> pl.Series:
         capacity, text = self.capacity(slot), self.spelled(column, slot)
@@ -166,6 +166,11 @@ class ServerTarget(Target):
         bare = choose(matches(bare, "^-"), join("(", bare, ")"), bare)  # `1-:n` must not open a comment
         blobs = self._blobs(column.text_of(Kind.BYTES).str.decode("base64").bin.encode("hex"))
         return bare.fill_null(blobs).fill_null(self._quoted(column.text)).fill_null("NULL")
+
+
+def _is_constant(values: pl.Series) -> bool:
+    """As the time of the run is, in every row."""
+    return len(values) > 2 and values[0] == values[-1] and bool(values.eq_missing(values.head(1)).all())
 
 
 def _pieces(statement: Statement, start: int, end: int, bound: Callable[[Token], pl.Series]) -> Iterator[Any]:

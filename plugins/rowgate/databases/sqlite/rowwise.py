@@ -71,17 +71,15 @@ def run_ignoring(
 
     It also counts the rows that were left out for a repeated key, or by a trigger.
     """
-    totals, is_script = [connection.total_changes()], statement.is_script
-    # `changes` leaves out what triggers did, so it tells nothing of a view, and knows only a script's last statement.
-    is_direct = into_table and not is_script
+    totals = [connection.total_changes()]
 
-    def note_total() -> None:
-        totals.append(totals[-1] + connection.changes() if is_direct else connection.total_changes())
+    def note_total() -> None:  # `changes` leaves out what triggers did, so it tells nothing of a view
+        totals.append(totals[-1] + connection.changes() if into_table else connection.total_changes())
 
-    result = run_each(connection, statement.text, iter(rows), is_script=is_script, after_each=note_total)
+    result = run_each(connection, statement.text, iter(rows), after_each=note_total)
     left_out = (pl.Series(totals).diff(null_behavior="drop") == 0) & result.failures.passed(len(rows))
     connection.execute("SAVEPOINT rowgate_trial")
-    tried = run_each(connection, _strictly(statement), compress(rows, left_out), is_script=is_script).failures
+    tried = run_each(connection, _strictly(statement), compress(rows, left_out)).failures
     connection.execute("ROLLBACK TO rowgate_trial; RELEASE rowgate_trial")
     if not tried:
         return result, int(left_out.sum())

@@ -1,0 +1,49 @@
+"""A proxy on loopback that goes silent, as a network does: it closes nothing and passes nothing on."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from urllib.parse import urlsplit
+
+from dev.databases import Database
+
+
+@contextmanager
+def stalling(server: Database, sign: bytes) -> Iterator[str]:
+    """The server's URI through the proxy. A connection stalls once `sign` passes either way; b"" stalls it at once."""
+    address = urlsplit(server.uri)
+    with ExitStack() as sockets:
+        listener = sockets.enter_context(socket.create_server(("127.0.0.1", 0)))
+        opened = [listener]
+
+        def pump(source: socket.socket, sink: socket.socket, stalled: threading.Event) -> None:
+            with suppress(OSError):
+                while (data := source.recv(65536)) and not stalled.is_set():
+                    if sign in data:
+                        stalled.set()
+                        return
+                    sink.sendall(data)
+                if not stalled.is_set():
+                    sink.shutdown(socket.SHUT_WR)
+
+        def accept() -> None:
+            with suppress(OSError):
+                while True:
+                    pair = listener.accept()[0], socket.create_connection((address.hostname, address.port))
+                    opened.extend(map(sockets.enter_context, pair))
+                    stalled = threading.Event()
+                    for ends in (pair, pair[::-1]):
+                        threading.Thread(target=pump, args=(*ends, stalled), daemon=True).start()
+
+        threading.Thread(target=accept, daemon=True).start()
+        login, plain = (
+            address.netloc.rpartition("@")[0],
+            "sslmode=disable" if server.kind == "postgres" else "ssl_mode=DISABLED",
+        )
+        try:
+            yield address._replace(netloc=f"{login}@127.0.0.1:{listener.getsockname()[1]}", query=plain).geturl()
+        finally:
+            for one in opened:
+                with suppress(OSError):
+                    one.shutdown(socket.SHUT_RDWR)
