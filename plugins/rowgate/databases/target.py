@@ -132,11 +132,11 @@ class Transaction(ABC):
         target = self._target
         parts = [target.definition(table, name, type, merge) for name, type in types.items()]
         parts += [f"PRIMARY KEY ({target.listed(merge.key)})"] if merge else self._without_key()
-        self._define(f"CREATE TABLE {target.quote_table(table)} ({', '.join(parts)})")
+        self.define(f"CREATE TABLE {target.quote_table(table)} ({', '.join(parts)})")
 
     def add_column(self, table: str, name: str, type: Type, merge: Merge | None) -> None:
         definition = self._target.definition(table, name, type, merge)
-        self._define(f"ALTER TABLE {self._target.quote_table(table)} ADD COLUMN {definition}")
+        self.define(f"ALTER TABLE {self._target.quote_table(table)} ADD COLUMN {definition}")
 
     def writer(self, shape: Shape, merge: Merge | None) -> Writer:
         """The Merge has the table's own names."""
@@ -164,7 +164,8 @@ class Transaction(ABC):
     def _commit(self) -> None:
         self._target.rows("COMMIT")
 
-    def _define(self, sql: str) -> None:
+    def define(self, sql: str) -> None:
+        """Runs rowgate's own DDL."""
         self._target.rows(sql)
 
     def __enter__(self) -> Self:

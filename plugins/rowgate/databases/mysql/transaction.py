@@ -62,12 +62,12 @@ class MysqlTransaction(ServerTransaction):
         self._target.rows("SET NAMES utf8mb4, time_zone = '+00:00'")  # which the literals of the rows rest on
         self._require_rollback()
 
-    def _define(self, sql: str) -> None:
+    def define(self, sql: str) -> None:
         """Runs rowgate's DDL. The script's changes are undone first and made again after, so it cannot commit them."""
         changes, self._changes = self._changes, []
         if changes:
             self._target.rows("ROLLBACK TO SAVEPOINT rowgate_before")
-        self._target.rows(f"{sql} ENGINE=InnoDB ROW_FORMAT=DYNAMIC" if sql.startswith("CREATE") else sql)
+        self._target.rows(f"{sql} ENGINE=InnoDB ROW_FORMAT=DYNAMIC" if sql.startswith("CREATE TABLE") else sql)
         for change in changes:
             self._change(change)
 

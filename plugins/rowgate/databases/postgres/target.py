@@ -145,7 +145,7 @@ class PostgresTransaction(ServerTransaction):
     def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
         super().create(table, types, merge)
         if merge is None:  # or a publication FOR ALL TABLES would forbid deleting its rows
-            self._define(f"ALTER TABLE {self._target.quote_table(table)} REPLICA IDENTITY FULL")
+            self.define(f"ALTER TABLE {self._target.quote_table(table)} REPLICA IDENTITY FULL")
 
     def run_script(self, sql: str) -> None:
         script = Statement(sql, "postgres")
