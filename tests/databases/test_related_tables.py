@@ -33,8 +33,8 @@ def loader(site: Site, *more: str):
 def test_only_a_row_that_a_child_refers_to_is_refused(site: Site, rule):
     site.execute(*PARENT)
     add_child(site, rule)
-    assert replace(site, 1, 2, key="id") is None
     assert replace(site, 2, by="code") is None
+    assert replace(site, 1, 2, key="id") is None
     assert "would cascade into child" in replace(site, 2, key="id")
     assert site.rows("SELECT t_id FROM child") == [(1,)] and site.rows("SELECT count(*) FROM t") == [(2,)]
 
