@@ -169,3 +169,16 @@ def test_mistakes_are_named(sqlite, query, flags, exit, message):
     done = sqlite(query, *flags)
     assert done.exit == exit
     assert message in done.stderr
+
+
+def test_a_script_is_refused_where_a_server_could_not_keep_its_promise(project, mysql):
+    db, insert, create = (
+        database(project, "mysql", mysql.uri),
+        "INSERT INTO crates VALUES (1, 'a')",
+        "CREATE TABLE u (n INT)",
+    )
+    assert "could not undo" in db(f"{insert}; {create}", "--tx").stderr
+    assert "could not undo" in db(f"{create}; {INSERT}", "--tx", records=MIXED).stderr
+    assert "prints no rows" in db(f"BEGIN; {insert}; SELECT id FROM crates; COMMIT").stderr
+    assert stored(db) == []
+    assert json.loads(db(f"{create}; {insert}; SELECT id FROM crates", "--tx").stdout) == [{"id": 1}]

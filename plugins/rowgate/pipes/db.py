@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _TITLES = {"mysql": "MySQL or MariaDB", "postgres": "PostgreSQL", "sqlite": "a SQLite file"}
 _USERS = {"mysql": "root", "postgres": "postgres"}
 _PASSWORD_VARIABLES = {"mysql": "MYSQL_PWD", "postgres": "PGPASSWORD"}
+_DEFINITIONS = {"CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE"}
+_TRANSACTION_VERBS = {"BEGIN", "START", "COMMIT", "ROLLBACK"}
 _FRAMINGS: dict[str, Framing] = {"execute": "array", "stream": "lines"}
 _BINDING = "Any other `--name value` binds :name."
 
@@ -82,6 +84,7 @@ def _run(ctx: Context) -> None:
     with piping(lambda: bool(execution and execution.is_complete and not execution.failed)), results(framing) as out:
         flags = _with_section(flags)
         statement = _statement(flags, dialect)
+        _check_script(statement, atomic=flags["tx"], repeats=flags["input_stream"])
         values = _values(ctx.meta[VALUES], statement, list(flags))
         with complaints(framing) as err, _connection(flags, dialect) as connection:
             execution = Execution(
@@ -104,6 +107,23 @@ def _run(ctx: Context) -> None:
             (out.leave_open if has_failed else out.close)()
     if has_failed:
         raise Exit(RowgateError.exit_code)
+
+
+def _check_script(script: Statement, *, atomic: bool, repeats: bool) -> None:
+    """Refuses what a server would run without keeping the command's promise."""
+    parts = script.split()
+    if script.dialect == "mysql" and atomic:
+        defines = [part.tokens[0].keyword in _DEFINITIONS and not part.find("TEMPORARY") for part in parts]
+        if any(defines) and not all(defines) and (repeats or defines != sorted(defines, reverse=True)):
+            raise ConfigError(
+                "MySQL commits at CREATE, ALTER, DROP, RENAME and TRUNCATE, so --tx could not undo the changes "
+                "before one. Run it in a command of its own."
+            )
+    work = [part for part in parts if part.tokens[0].keyword not in _TRANSACTION_VERBS]
+    if script.dialect != "sqlite" and 0 < len(work) < len(parts):
+        ends_in_query = work[-1].is_select and not work[-1].find("INTO")
+        if ends_in_query or script.find("RETURNING"):
+            raise ConfigError("on a server, a script with its own BEGIN prints no rows. Remove BEGIN and COMMIT.")
 
 
 def _with_section(flags: dict[str, Any]) -> dict[str, Any]:
