@@ -23,7 +23,9 @@ def zipped(members, method=zipfile.ZIP_DEFLATED, **declared):
 
 
 def test_data_files_are_parts_in_the_order_of_their_names():
-    clutter = dict.fromkeys(["README.txt", "out/LICENSE.txt", "logo.png", "__MACOSX/._a.csv", "out/.b.csv"], "x")
+    clutter = dict.fromkeys(
+        ["README.txt", "out/LICENSE.txt", "manifest.json", "logo.png", "__MACOSX/._a.csv", "out/.b.csv"], "x"
+    )
     result = read("x.zip", zipped({"out/b.csv": TWO, "out/": "", **clutter, "a.csv": ONE}))
     assert result.rows == BOTH
     assert [chunk.reading.file for chunk in result.chunks] == ["x.zip/a.csv", "x.zip/out/b.csv"]

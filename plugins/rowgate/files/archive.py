@@ -42,13 +42,14 @@ class Archive:
     def relations(self, part: str) -> dict[str, Relation]:
         """By their ids. The part "" is the archive itself."""
         folder, name = posixpath.split(part)
-        return {
-            one.attrib["Id"]: Relation(
-                posixpath.basename(one.attrib["Type"]),
-                posixpath.normpath(posixpath.join("/", folder, one.attrib["Target"])).lstrip("/"),
-            )
-            for one in self.children(posixpath.join(folder, "_rels", f"{name}.rels"))
-        }
+        found = {}
+        for one in self.children(posixpath.join(folder, "_rels", f"{name}.rels")):
+            target = posixpath.normpath(posixpath.join("/", folder, one.attrib["Target"])).lstrip("/")
+            relation = Relation(posixpath.basename(one.attrib["Type"]), target)
+            # Some programs name the styles or texts that they had no need to write.
+            if relation.kind == "worksheet" or target.lower() in self._parts:
+                found[one.attrib["Id"]] = relation
+        return found
 
     def children(self, part: str, section: str | None = None) -> Iterator[Element]:
         """Those of the part's top element, or of the `section` directly below that. None is kept."""

@@ -20,7 +20,8 @@ from rowgate.files.formats import format_by_extension, has_header
 _MOST_MEMBERS = 10_000
 _HIDDEN = re.compile(r"(^|/)(\.[^./]|~\$|__MACOSX/|_SUCCESS$)")
 _PAPERWORK = re.compile(
-    r"(read[ _-]?me|licen[cs]e|copying|notice|changelog|citation)([\W_].*)?(?<=\.txt)", re.IGNORECASE
+    r"(read[ _-]?me|licen[cs]e|copying|notice|changelog|citation)([\W_].*)?\.txt|(datapackage|manifest)\.json",
+    re.IGNORECASE,
 )
 _CHOOSE = "Set `members` to a pattern for the files that hold the rows, such as orders*.csv."
 
