@@ -50,12 +50,16 @@ constraints: install ## Pin any new dependency in constraints.txt
 		--custom-compile-command 'make constraints' --output-file constraints.txt pyproject.toml
 
 .venv/installed: EXTRA := dev
-.local/cluster/installed: EXTRA := cluster,dev-stores
 .local/bench/airflow/installed: EXTRA := mysql
-.venv/installed .local/cluster/installed .local/bench/airflow/installed: pyproject.toml constraints.txt
+.venv/installed .local/bench/airflow/installed: pyproject.toml constraints.txt
 	@echo "Installing into $(@D), which takes a minute or two the first time"
 	@test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	@$(@D)/bin/python $(PIP_INSTALL) --editable '.[$(EXTRA)]'
+	@touch $@
+
+.local/cluster/installed: .venv/installed
+	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	@$(BIN)/uv pip install --quiet --python $(@D) --compile-bytecode --constraint constraints.txt --editable '.[cluster,dev-stores]'
 	@touch $@
 
 .local/bench/peers/installed: benchmarks/peers/requirements.txt

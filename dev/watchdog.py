@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPException
 
 from dev.airflow_api import ApiError, fetch
 from dev.processes import Process
@@ -66,6 +67,6 @@ def _unwell(url: str) -> set[str]:
     """The API server knows the others' heartbeats, so while it is silent they get the benefit of the doubt."""
     try:
         health = json.loads(fetch(f"{url}/api/v2/monitor/health", seconds=5))
-    except (OSError, ApiError):
+    except (OSError, HTTPException, ApiError):
         return {"api-server"}
     return {name for name in ("scheduler", "dag-processor") if health[name.replace("-", "_")]["status"] != "healthy"}

@@ -40,3 +40,7 @@ def test_each_broken_config_shows_its_error_while_a_good_one_runs(airflow):
         assert details["next_dagrun_run_after"] is None
     assert airflow.get("importErrors")["import_errors"] == []
     assert run.counts == (1, 1, 0)
+
+    refused = airflow.dag("bad_twice").trigger()
+    assert refused.wait() == "failed"
+    assert re.search('unknown key "shedule".*unknown rule "mn"', refused.log("query"), re.DOTALL)

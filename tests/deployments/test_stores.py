@@ -107,6 +107,15 @@ def test_a_mistyped_connection_a_wrong_key_and_an_outage_each_fail_in_one_line(p
         assert "Check that the store is up, and try again." in inbox.run(pattern).error
 
 
+def test_the_command_line_uses_a_connection_that_was_saved_in_the_ui(project, inbox, s3):
+    inbox.put({"saved/a.csv": "id\n1\n"})
+    project.monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    run([PROGRAMS / "airflow", "db", "migrate"])
+    run([PROGRAMS / "airflow", "connections", "add", "saved", "--conn-json", json.dumps(s3)])
+
+    assert inbox.run(f"{BUCKET}/saved/*.csv", "saved").counts == (1, 1, 0)
+
+
 def test_an_idle_run_makes_one_request_however_many_files_there_are(inbox, s3):
     inbox.put({f"many/{number}.csv": f"id\n{number}\n" for number in range(20)})
     assert inbox.run(f"{BUCKET}/many/*.csv").counts == (20, 20, 0)

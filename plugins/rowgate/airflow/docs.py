@@ -3,9 +3,13 @@
 import re
 import string
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
+from rowgate.authoring.check import check_pipeline
 from rowgate.config.language import Rules
 from rowgate.config.pipeline import TableSection
+from rowgate.errors import ConfigError
 
 
 def describe(table: TableSection) -> str:
@@ -28,6 +32,13 @@ def describe(table: TableSection) -> str:
         key = f" by {', '.join(map(_code, load.by or load.key))}" if load.by or load.key else ""
         lines += [f"{_code(str(load.table))} in {database}: {load.mode}{key}"]
     return "\n".join(lines)
+
+
+def all_problems(path: Path, first: ConfigError) -> list[str]:
+    """Compiling stops at the first layer of mistakes, and `rowgate check` goes on."""
+    with suppress(Exception):  # looking for more must not cost the other DAGs of the file
+        return check_pipeline(str(path)).problems or str(first).split("\n")
+    return str(first).split("\n")
 
 
 def describe_problems(problems: Sequence[str]) -> str:

@@ -11,10 +11,9 @@ from airflow.sdk import DAG, AssetAll, get_parsing_context
 
 from rowgate.airflow import operators
 from rowgate.airflow.assets import assets_of, pipeline_asset
-from rowgate.airflow.docs import describe, describe_problems
+from rowgate.airflow.docs import all_problems, describe, describe_problems
 from rowgate.airflow.form import form
 from rowgate.airflow.placement import check_bundle
-from rowgate.authoring.check import check_pipeline
 from rowgate.config import Config, find_configs
 from rowgate.config.loader import pipeline_name
 from rowgate.config.pipeline import PipelineSection
@@ -50,8 +49,8 @@ def _build(dag_id: str, path: Path) -> DAG:
         check_bundle(compiled)
         dag = _pipeline_dag(compiled)
         dag.validate()  # type: ignore[no-untyped-call]
-    except ConfigError as error:  # compiling stops at the first layer of mistakes, and `rowgate check` goes on
-        return _broken_dag(dag_id, path, check_pipeline(str(path)).problems or str(error).split("\n"))
+    except ConfigError as error:
+        return _broken_dag(dag_id, path, all_problems(path, error))
     except Exception as error:  # what Airflow itself refuses
         return _broken_dag(dag_id, path, [f"{path.parent.name}/{path.name}: {error}"])
     return dag

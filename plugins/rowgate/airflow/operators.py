@@ -17,6 +17,7 @@ from airflow.sdk import BaseOperator, BaseOperatorLink, Context, TriggerRule
 
 from rowgate import limits
 from rowgate.airflow.assets import Announcement
+from rowgate.airflow.docs import all_problems
 from rowgate.airflow.form import in_form_words, request_of, trigger_of
 from rowgate.airflow.placement import check_placement
 from rowgate.config import Config
@@ -24,7 +25,7 @@ from rowgate.config.loader import locate, pipeline_name
 from rowgate.engine import tasks
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.request import Request
-from rowgate.errors import RowgateError, StaleReadError, TransientError
+from rowgate.errors import ConfigError, RowgateError, StaleReadError, TransientError
 from rowgate.staging import RunFolder, Summary
 from rowgate.waiting import raising_on_sigterm
 
@@ -63,12 +64,13 @@ def _reword(record: logging.LogRecord) -> bool:
     return True
 
 
-def _reading(summary: Summary) -> str:
+def _reading(summary: Summary, pipeline: Pipeline) -> str:
     start, end = summary.window
     bounds = [f"from {start}"] * bool(start) + [f"up to but not including {end}"] * bool(end)
     files = ", ".join(islice(summary.files, _LOGGED_FILES))
     files += f" and {len(summary.files) - _LOGGED_FILES:,} more" if len(summary.files) > _LOGGED_FILES else ""
-    return " ".join([files or summary.source, *bounds])
+    is_idle = not files and all(table.source.file for table in pipeline.tables)
+    return " ".join([f"no file of {summary.source}" if is_idle else files or summary.source, *bounds])
 
 
 def _address(route: str, *ids: str) -> str:
@@ -93,14 +95,17 @@ class _FromConfig(BaseOperator):
         self.config = str(config)
 
     def _plan(self, context: Context, *, is_split: bool) -> list[tasks.Json]:
-        config = Config.read(locate(self.config))
+        path = locate(self.config)
+        try:
+            pipeline = Pipeline(config := Config.read(path))
+        except ConfigError as error:
+            raise ConfigError("\n".join(all_problems(path, error))) from None
         with tasks.reporting_refusals(config, Request(context["run_id"], trigger_of(context))):
-            pipeline = Pipeline(config)
             check_placement(pipeline, self)
             request = request_of(context, pipeline)
         manifests = tasks.plan(config, request, is_split=is_split)
         summary = RunFolder(manifests[0]["pipeline"], manifests[0]["folder"]).own_summary()
-        self.log.info("This run reads %s.", _reading(summary))
+        self.log.info("This run reads %s.", _reading(summary, pipeline))
         if summary.kind == "cursor" and request.interval and request.trigger == "manual":
             self.log.info('It follows the cursor, and not the Data Interval. To read a range, give "From" and "To".')
         return manifests
