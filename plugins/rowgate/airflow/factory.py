@@ -69,7 +69,7 @@ def _pipeline_dag(compiled: Pipeline) -> DAG:
     dag = DAG(
         dag_id=compiled.name,
         description=pipeline.description,
-        doc_md="\n\n".join(map(describe, pipeline.tables)),
+        doc_md="\n\n".join(describe(table.section) for table in compiled.tables),
         schedule=_schedule(pipeline),
         start_date=pendulum.instance(start or datetime(2020, 1, 1), tz=zone).in_timezone(zone),
         catchup=catches_up,
