@@ -29,7 +29,7 @@ def test_a_backfill_then_a_scheduled_and_a_manual_run_load_each_row_once(airflow
     airflow.add_pipeline("sales", DAILY_APPEND.format(start=f"{yesterday:%F}"))
     assert dag.scheduled_run().counts == (3, 3, 0)
 
-    assert dag.trigger().counts == (0, 0, 0)  # it is given the last whole day, which is loaded
+    assert dag.trigger().counts == (3, 0, 0)  # it is given the last whole day, which is loaded
     assert dag.sql("SELECT id FROM sales ORDER BY id") == [(number,) for number in range(24)]
 
 
