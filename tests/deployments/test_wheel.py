@@ -23,7 +23,7 @@ SUITES = [
 
 PARTITIONED = """
     schedule: "@daily"
-    source: {connection: shop, query: "SELECT id FROM customers", partitions: {column: id, count: 2}}
+    source: {connection: shop, query: "SELECT id FROM customers", cursor: id, partitions: {column: id, count: 2}}
     load: {database: out.db, table: ids, key: [id]}
 """
 ALL_BAD = """
@@ -82,9 +82,9 @@ def test_it_runs_dags_with_only_the_dag_file_and_the_configs(tmp_path, programs)
         [failed] = wait_for(lambda: all_bad.runs("asset_triggered"), "the pipeline that comes after")
         assert (failed.wait(), failed.states["report"], failed.tries["load"]) == ("failed", "success", 1)
 
-        by_hand = customers.dag.trigger({}, "2026-06-03T10:00:00Z")
+        by_hand = partitioned.dag.trigger({}, "2026-06-03T10:00:00Z")
         assert by_hand.wait() == "success"
-        assert "It follows the cursor" in by_hand.log("query")
+        assert "It follows the cursor" in by_hand.log("plan")
         assert '"package_name": "rowgate"' in json.dumps(airflow.get("providers"))
         assert b'"hook_name":"MySQL"' in fetch(f"{airflow.url}/ui/connections/hook_meta", token=airflow.token)
 
