@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     to: str | int | date | None
     full: bool
     again: bool
+    rejects: bool
     run_id: str | None
     progress: Progress  # is given the counts so far, after each batch
 
@@ -153,6 +154,7 @@ def _requested(pipeline: Location, options: Options) -> Iterator[tuple[Config, R
         end=end,
         full=options.get("full", False),
         again=options.get("again", False),
+        rejects=options.get("rejects", False),
         file=str(Path(file).absolute()) if file and "://" not in file and Path(file).exists() else file,
     )
     overrides = [f"{key}={_as_typed(value)}" for key, value in options.get("set", {}).items()]

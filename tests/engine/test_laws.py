@@ -82,6 +82,10 @@ class History:
     def committed(self, options):
         pass
 
+    def open_rows(self):
+        rows = json.loads(self.project.cli("rejects", "list", ".", "--json").stdout)
+        return Counter((int(row["item"]["id"]), int(row["item"]["v"])) for row in rows)
+
     def configure(self):
         rules = {"id": "required|integer", "day": "required|string", "v": f"required|integer|min:{self.least}"}
         mapping = {"id": "$.id", "day": "$.day", "v": {"expr": f"v * {self.factor}", "type": "decimal(9,0)"}}
@@ -178,6 +182,14 @@ class OfQuery(History):
     def read(self, options):
         start, end = options.get("from_", datetime.min), options.get("to", datetime.max)
         return [(id, str(at.date()), value) for id, (at, value) in self.rows.items() if start <= at < end]
+
+    def run(self, **options):
+        """tests/quarantine/ holds this law to corrections as well."""
+        is_committed = not isinstance(self.expected(options), str)
+        super().run(**options)
+        bad = Counter((id, value) for id, _, value in self.read(options) if value < self.least)
+        if is_committed and self.load.get("mode") != "append":
+            assert bad == self.open_rows() if options.get("full") else bad <= self.open_rows(), self.log
 
     def window(self):
         """Whole days, a day that has not ended, or days in which there is nothing."""

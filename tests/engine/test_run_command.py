@@ -23,7 +23,20 @@ def people(project):
 def test_json_has_the_fixed_fields_and_the_rejects_keep_the_row_as_read(people):
     run = people.run("--run-id", "first")
     assert set(run.summary) == {
-        *("pipeline", "run_id", "status", "error", "notes", "tables", "target", "mailed", "report", "rejects"),
+        *(
+            "pipeline",
+            "run_id",
+            "status",
+            "error",
+            "notes",
+            "open",
+            "recovered",
+            "tables",
+            "target",
+            "mailed",
+            "report",
+            "rejects",
+        ),
         *("read", "loaded", "rejected", "skipped", "inserted", "updated", "deleted", "warned"),
     }
     assert (run.exit, run.summary["run_id"], run.summary["status"], run.counts) == (0, "first", "success", (3, 2, 1))
@@ -42,7 +55,7 @@ def test_json_has_the_fixed_fields_and_the_rejects_keep_the_row_as_read(people):
 def test_the_closing_summary_gives_counts_and_paths(people):
     lines = people.cli("run", ".").stdout.splitlines()
     assert lines[0].startswith("pipeline: 3 read, 2 loaded, 1 rejected in ")
-    assert [Path(line.split()[1]).name for line in lines[2:]] == ["report.html", "rejects.ndjson"]
+    assert [Path(line.split()[1]).name for line in lines[4:]] == ["report.html", "rejects.ndjson"]
     assert lines[1].split() == ["changed", "2", "inserted"]
 
 

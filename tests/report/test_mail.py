@@ -73,7 +73,7 @@ def test_a_row_is_corrected_in_the_mailed_workbook_and_loaded(project, smtp):
     [message] = smtp.messages
     assert message["Subject"] == "pipeline: 2 of 3 rows rejected"
     assert (message["From"], message["To"]) == ("rowgate@example.com", "ops@example.com, sales@example.com")
-    assert "2 rows: The email format is invalid.\n    Line 3, email: ben at example\n" in body(message, "plain")
+    assert "2 rows: The email format is invalid.\n    Line 3 (id 2), email: ben at example\n" in body(message, "plain")
     assert "9100" not in body(message, "plain") + body(message, "html")
     [attachment] = message.iter_attachments()
     assert attachment.get_filename() == "rejected.xlsx"
@@ -126,7 +126,7 @@ def test_with_a_mask_nothing_is_attached(project, smtp, mailer):
     mailer.run()
     [message] = smtp.messages
     assert list(message.iter_attachments()) == []
-    assert "Line 3, email: •••" in body(message, "plain")
+    assert "Line 3 (id 2), email: •••" in body(message, "plain")
     assert "ben at" not in body(message, "plain") + body(message, "html")
 
 

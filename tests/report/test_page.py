@@ -47,7 +47,7 @@ def test_a_run_with_too_many_bad_rows_still_shows_them(project):
     page = page_of(project.run("--set", "validate.max_rejected=0"))
     assert page.texts("title") == ["pipeline: run failed, 2 of 3 rows rejected"]
     assert page.texts("span", "count") == ["2 rows", "1 row"]
-    assert "--file" not in page.text
+    assert "rowgate rejects list pipeline --all" in page.text
 
 
 def test_the_page_compares_a_run_with_those_before_it(project):
@@ -120,7 +120,7 @@ def test_the_page_stays_small_however_many_and_long_the_rejected_rows_are(projec
     assert Path(run.summary["report"]).stat().st_size < 15_000
 
 
-def test_the_report_step_imports_no_dataframe_library_and_no_airflow(project):
+def test_the_page_imports_no_dataframe_library_and_no_airflow(project):
     people(project)
     project.run()
     script = """if True:
@@ -133,7 +133,7 @@ def test_the_report_step_imports_no_dataframe_library_and_no_airflow(project):
         report.send(folder, folder.summary(), ReportSection(), None)
         print(sorted({"polars", "pyarrow", "airflow", "smtplib", "xlsxwriter"} & sys.modules.keys()))
     """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['xlsxwriter']\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
 @pytest.mark.parametrize(

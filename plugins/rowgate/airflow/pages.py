@@ -1,65 +1,194 @@
-"""A run's report and workbook, for those who may read the XComs of its DAG."""
+"""The pages that the API server shows: here a run's report and the overview. They need staging, and not the target."""
 
-from typing import Annotated
-from urllib.parse import quote
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
 
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
-from airflow.api_fastapi.core_api.security import requires_access_dag
-from fastapi import Depends, FastAPI, Path, Request, Response
-from fastapi.responses import HTMLResponse
+from airflow.api_fastapi.core_api.security import GetUserDep
+from airflow.models import DagModel, DagRun, DagTag
+from airflow.utils.session import create_session
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from msgspec.structs import replace
+from sqlalchemy import select
 
-from rowgate.errors import RowgateError
+from rowgate.airflow import quarantine_page
+from rowgate.airflow.access import COMMON_HEADERS, DagId, Viewer, may_view
+from rowgate.airflow.form import in_form_words
+from rowgate.engine.desks import staged_desk
+from rowgate.errors import ConfigError, RowgateError, TooManyRejectedError
 from rowgate.report.narrative import Report
-from rowgate.report.page import CONTENT_POLICY, render_notice, render_page
-from rowgate.report.workbook import MEDIA_TYPE, WORKBOOK, workbook_content
-from rowgate.staging import RunFolder
+from rowgate.report.page import CONTENT_POLICY, Links, render_notice, render_page
+from rowgate.report.remasking import remasked
+from rowgate.staging import RunFolder, Summary
 
-_HEADERS = {
-    "Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'self'; sandbox allow-same-origin allow-downloads",
-    "Cache-Control": "no-store",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
-_NO_REPORT = (
-    "It appears when the run's report task has finished, and stays for report.keep_days. "
-    "If it should be here by now, check that Airflow's API server and its workers share ROWGATE_STAGING."
-)
+_HEADERS = COMMON_HEADERS | {"Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'self'"}
+_REFRESH = {"Refresh": "3"}
+_RECENT_RUNS = 20
 
-# The permission check takes the id `~` to mean no DAG in particular.
-DagId = Annotated[str, Path(pattern=r"^[^~]+$")]
+app = FastAPI(openapi_url=None)
+app.include_router(quarantine_page.router)
 
-# Airflow asks for no login on a plugin's routes, so the app asks on all of them, and has no pages of API docs.
-app = FastAPI(dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.XCOM))], openapi_url=None)
+
+class _AirflowRun(NamedTuple):
+    state: str
+    queued: datetime | None  # clearing a run moves this
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.state in ("queued", "running")
 
 
 @app.get("/report/{dag_id}/{run_id:path}")
-def report(dag_id: DagId, run_id: str, request: Request) -> Response:
-    if (report := _report(dag_id, run_id)) is None:
-        return _notice(404, "This run has no report yet.", _NO_REPORT)
-    download = f"{request.scope['root_path']}/workbook/{quote(dag_id, safe='')}/{quote(run_id, safe='')}"
-    return HTMLResponse(render_page(report, download), headers=_HEADERS)
+def report(dag_id: DagId, run_id: str, request: Request, _: Viewer) -> Response:
+    run, folders = _airflow_run(dag_id, run_id), RunFolder.find(dag_id, run_id)
+    summary = folders[0].summary() if folders else None
+    finished = summary.finished if summary and summary.status != "running" else None
+    is_earlier = bool(finished and run and run.queued and finished < run.queued)
+    if run and run.is_under_way and (is_earlier or not finished or not folders[0].report.exists()):
+        return _under_way(run, None if is_earlier else summary)
+    if summary is None or finished is None:
+        return _without_report(dag_id, run, has_begun=summary is not None)
+    address = f"{request.scope['root_path']}/quarantine/{quote(dag_id, safe='')}"
+    links = Links(f"{address}/workbook?view=out", address + "?view=failed" * (summary.status == "failed"))
+    warning = "This run was cleared, and has loaded nothing since. This is its earlier attempt." if is_earlier else None
+    page = render_page(_as_shown(folders[0], summary), links, warning)
+    return HTMLResponse(page, headers=_HEADERS | (_REFRESH if run and run.is_under_way else {}))
+
+
+@app.get("/outcome/{dag_id}/{run_id:path}")
+def outcome(dag_id: DagId, run_id: str, _: Viewer) -> Response:
+    """What "Load now" shows when its run has ended."""
+    text = "The run ended before it could say why. Its tasks' logs do."
+    for folder in RunFolder.find(dag_id, run_id)[:1]:
+        if (summary := folder.summary()) and summary.status != "running":
+            shown = _as_shown(folder, summary)
+            text = " ".join(filter(None, (shown.headline, shown.error or shown.standing)))
+    return JSONResponse({"message": text}, headers=COMMON_HEADERS)
 
 
 @app.get("/workbook/{dag_id}/{run_id:path}")
-def workbook(dag_id: DagId, run_id: str) -> Response:
-    if (report := _report(dag_id, run_id)) is None or not report.findings.kept:
-        return _notice(404, "This run has no workbook.", "Only a run that rejected rows has one.")
-    headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{WORKBOOK}"'}
-    return Response(workbook_content(report), media_type=MEDIA_TYPE, headers=headers)
+def workbook(dag_id: DagId, run_id: str, request: Request, _: Viewer) -> Response:
+    """The address that 0.1 gave a run's workbook."""
+    if not RunFolder.find(dag_id, run_id):
+        raise HTTPException(404, "There is no such run.")
+    return RedirectResponse(f"{request.scope['root_path']}/quarantine/{quote(dag_id, safe='')}/workbook")
+
+
+@app.get("/mistakes/{dag_id}")
+def mistakes(dag_id: DagId, _: Viewer) -> Response:
+    if not (listed := _mistakes(dag_id)):
+        return _notice(200, "This DAG has no broken config.", "")
+    text = "It is not scheduled until it is mended. Airflow reads it again within a minute."
+    return _notice(200, "This pipeline's config is broken.", text, listed)
+
+
+@app.get("/overview")
+def overview(request: Request, user: GetUserDep) -> Response:
+    with create_session() as session:
+        tagged = (
+            select(DagModel.dag_id, DagModel.description)
+            .join(DagTag)
+            .where(DagTag.name == "rowgate", ~DagModel.is_stale)
+        )
+        dags = session.execute(tagged.order_by(DagModel.dag_id)).all()
+    pipelines = [_glance(dag_id, description) for dag_id, description in dags if may_view(user, dag_id)]
+    pipelines.sort(key=lambda one: (not (one["problem"] or one["has_failed"]), -(one["open"] or 0)))
+    return quarantine_page.page(request, "overview.html", pipelines=pipelines)
 
 
 @app.exception_handler(RowgateError)
-def unreadable(_: Request, error: RowgateError) -> Response:
-    return _notice(503, "The report cannot be read.", str(error))
+def refused(request: Request, error: RowgateError) -> Response:
+    if request.method == "GET":
+        return _notice(503, "This page cannot be shown.", str(error))
+    status = 422 if isinstance(error, TooManyRejectedError | ConfigError) else 409
+    return JSONResponse({"detail": str(error)}, status, COMMON_HEADERS)
 
 
-def _report(dag_id: str, run_id: str) -> Report | None:
-    """Of the newest reading that has a report: a run that was cleared has several."""
-    for folder in RunFolder.find(dag_id, run_id):
-        if folder.report.exists() and (summary := folder.summary()) and summary.status != "running":
-            return Report.of(folder, summary)
-    return None
+@app.exception_handler(HTTPException)
+def not_allowed(request: Request, error: HTTPException) -> Response:
+    """A person who follows a link is sent to the login, and then back."""
+    if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse({"detail": error.detail}, error.status_code, COMMON_HEADERS)
+    if error.status_code == 401 or "JWT" in error.detail:
+        airflow = request.scope["root_path"].removesuffix("/rowgate")
+        here = request.scope["raw_path"].decode() + f"?{request.url.query}" * bool(request.url.query)
+        return RedirectResponse(f"{airflow}/api/v2/auth/login?{urlencode({'next': here})}")
+    return _notice(error.status_code, "This page cannot be shown.", error.detail)
 
 
-def _notice(status: int, headline: str, text: str) -> Response:
-    return HTMLResponse(render_notice(headline, text), status, _HEADERS)
+def _as_shown(folder: RunFolder, summary: Summary) -> Report:
+    """With today's masks, and with the trigger form's words for the command line's flags."""
+    notes, error = tuple(map(in_form_words, summary.notes)), summary.error and in_form_words(summary.error)
+    with staged_desk(folder.pipeline) as desk:
+        return remasked(Report.of(folder, replace(summary, notes=notes, error=error)), desk.exposures)
+
+
+def _airflow_run(dag_id: str, run_id: str) -> _AirflowRun | None:
+    with create_session() as session:
+        found = select(DagRun.state, DagRun.queued_at).where(DagRun.dag_id == dag_id, DagRun.run_id == run_id)
+        return next((_AirflowRun(*row) for row in session.execute(found)), None)
+
+
+def _under_way(run: _AirflowRun, summary: Summary | None) -> Response:
+    headline, text, error = "This run is under way.", "Its report appears here by itself.", None
+    if run.state == "queued":
+        headline, text = "This run has not started.", f"It starts when the DAG is unpaused and has room. {text}"
+    elif summary and summary.status == "failed":
+        headline = f"The {summary.failed_step} step failed, and the run has not ended."
+        text, error = f"Airflow tries the step again if it has retries left. {text}", _error_of(summary)
+    return HTMLResponse(render_notice(headline, text, error), headers=_HEADERS | _REFRESH)
+
+
+def _error_of(summary: Summary) -> str | None:
+    return _as_shown(RunFolder.find(summary.pipeline, summary.run_id)[0], summary).error
+
+
+def _without_report(dag_id: str, run: _AirflowRun | None, *, has_begun: bool) -> Response:
+    if run is None:
+        return _notice(404, "There is no such run.", "It may have been deleted.")
+    if has_begun:
+        text = f"It was marked {run.state}, or its worker was stopped. The next run loads whatever is missing."
+        return _notice(404, "This run was stopped before it could report.", text)
+    if listed := _mistakes(dag_id):
+        text = "Mend the config, and then clear this run or start another."
+        return _notice(404, "This run could not begin, because the config is broken.", text, listed)
+    if run.state == "failed":
+        return _notice(
+            404, "This run failed before it read anything.", "It was marked so, or its first task's log says why."
+        )
+    text = (
+        "It was marked as a success without running, or its report is older than report.keep_days. "
+        "If neither is so, check that Airflow's API server and its workers share ROWGATE_STAGING."
+    )
+    return _notice(404, "This run has no report.", text)
+
+
+def _mistakes(dag_id: str) -> str | None:
+    """The factory puts those of a broken config in its DAG's description."""
+    dag = DagModel.get_dagmodel(dag_id)
+    kind, _, listed = ((dag and dag.description) or "").partition("\n")
+    return listed if kind == "Broken config:" else None
+
+
+def _glance(dag_id: str, description: str | None) -> dict[str, Any]:
+    """A pipeline's line in the overview. One that cannot be read must not spoil the others."""
+    line: dict[str, Any] = {"id": dag_id, "description": description, "has_failed": False}
+    line |= dict.fromkeys(("load", "open", "trend", "problem"))
+    try:
+        with staged_desk(dag_id, compiles=False) as desk:
+            is_known = desk.current.read_id and desk.is_complete
+            line |= {"open": desk.open if is_known else None, "trend": quarantine_page.chart(desk)}
+        for folder in RunFolder.find(dag_id)[:_RECENT_RUNS]:
+            with suppress(RowgateError):
+                if (run := folder.summary()) and run.status == "success":
+                    return line | {"load": run}
+                line["has_failed"] |= bool(run and run.status == "failed")
+    except RowgateError as error:
+        line["problem"] = str(error)
+    return line
+
+
+def _notice(status: int, headline: str, text: str, error: str | None = None) -> Response:
+    return HTMLResponse(render_notice(headline, text, error), status, _HEADERS)

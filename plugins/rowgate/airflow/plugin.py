@@ -1,4 +1,4 @@
-"""The Report tab of a DAG run. Every Airflow process loads this file, so the pages wait for their first request."""
+"""The tabs and the overview. Every Airflow process loads this file, so the pages wait for their first request."""
 
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -26,5 +26,20 @@ class RowgatePlugin(AirflowPlugin):
             "url_route": "rowgate-report",
             "href": _ROOT + _PREFIX + "/report/{DAG_ID}/{RUN_ID}",
             "applies_to": {"dag.tags.name": ["rowgate"]},
-        }
+        },
+        {
+            "name": "Quarantine",
+            "destination": "dag",
+            "url_route": "rowgate-quarantine",
+            "href": _ROOT + _PREFIX + "/quarantine/{DAG_ID}",
+            "applies_to": {"dag.tags.name": ["rowgate"]},
+        },
+        {
+            "name": "Mistakes",
+            "destination": "dag",
+            "url_route": "rowgate-mistakes",
+            "href": _ROOT + _PREFIX + "/mistakes/{DAG_ID}",
+            "applies_to": {"dag.tags.name": ["broken config"]},
+        },
+        {"name": "Pipelines", "destination": "nav", "url_route": "rowgate", "href": _ROOT + _PREFIX + "/overview"},
     ]

@@ -32,12 +32,14 @@ def run(
     end: Annotated[str | None, Option("--to", help="Read up to, but not including, this time or id.")] = None,
     full: Annotated[bool, Option("--full", help="Read everything, whatever the cursor says.")] = False,
     again: Annotated[bool, Option("--again", help="Append rows even if they were appended before.")] = False,
+    rejects: Annotated[bool, Option("--rejects", help="Try the rows in quarantine, and read no source.")] = False,
     run_id: Annotated[str | None, Option(help="Name this run. An append skips a run id that it has loaded.")] = None,
 ) -> None:
     """Run one pipeline now."""
     from rowgate import api
 
     options: Options = {"file": file, "from_": start, "to": end, "full": full, "again": again, "run_id": run_id}
+    options["rejects"] = rejects
     started, preview, error = time.monotonic(), None, None
     with exiting_on_error():
         try:
@@ -71,15 +73,28 @@ def pairs(given: list[str] | None, problem: str) -> dict[str, str]:
 
 def _print_outcome(outcome: Outcome, seconds: float) -> None:
     if outcome.status == "success":
-        color = "yellow" if outcome.rejected else "green"
+        color = "yellow" if outcome.rejected or outcome.open else "green"
         say(f"{outcome.pipeline}: {outcome.in_words()} in {seconds:.1f} s → {outcome.target}", color)
     elif outcome.read:
         say(f"{outcome.pipeline}: failed with {outcome.in_words()}", "red")
     else:
         return  # the error says it all
     lines = [("changed", outcome.changes_in_words() if outcome.status == "success" else "")]
+    lines += [("reason", reason) for reason in _reasons(outcome)]
+    lines += [("mended", f"{outcome.recovered:,} out of quarantine" if outcome.recovered else "")]
+    lines += [
+        ("open", f"{outcome.open:,} in quarantine: rowgate rejects list {outcome.pipeline}" if outcome.open else "")
+    ]
     lines += [("note", note) for note in outcome.notes]
     lines += [("report", outcome.report or ""), ("rejects", outcome.rejects or "" if outcome.rejected else "")]
     for label, text in [*lines, ("mailed", ", ".join(outcome.mailed))]:
         if text:
             say(f"  {label:<8} {text}")
+
+
+def _reasons(outcome: Outcome) -> list[str]:
+    from rowgate.report.narrative import reasons_in_words
+    from rowgate.staging import RunFolder
+
+    folders = RunFolder.find(outcome.pipeline, outcome.run_id) if outcome.rejected else []
+    return reasons_in_words(folders[0], names_tables=len(outcome.tables) > 1) if folders else []

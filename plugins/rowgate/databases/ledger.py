@@ -45,13 +45,17 @@ class Appended(msgspec.Struct, frozen=True, omit_defaults=True):
     checksum: int = 0
     columns: tuple[str, ...] = ()  # the source's, that were hashed
     starts_over: bool = False  # what earlier loads added from here no longer counts
+    params: dict[str, str] | None = None  # of rows out of quarantine, which another run has read
 
 
 class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     files: tuple[FileMark, ...] = ()
     appended: tuple[Appended, ...] = ()
-    resent: tuple[str, ...] = ()  # the references of corrected rows that were loaded
+    resent: tuple[str, ...] = ()  # the references of the rows that were taken from a workbook of format 1
     warned: int = 0
+    recovered: int = 0
+    open: int | None = None
+    opened: int = 0  # the open rows that were not open before
     added_columns: tuple[str, ...] = ()
     changes: tuple[int | None, int | None, int | None] = (None, None, None)  # inserted, updated, deleted
     folder: str = ""  # of the config
@@ -91,7 +95,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     def counts(self) -> Counts:
         inserted, updated, deleted = self.details.changes
         counts = Counts(self.rows_read, self.rows_loaded, self.rows_rejected, self.rows_skipped)
-        return counts + Counts(warned=self.details.warned, inserted=inserted, updated=updated, deleted=deleted)
+        counts += Counts(warned=self.details.warned, recovered=self.details.recovered, open=self.details.open)
+        return counts + Counts(inserted=inserted, updated=updated, deleted=deleted)
 
 
 _FIELDS = msgspec.structs.fields(Record)

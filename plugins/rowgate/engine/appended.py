@@ -6,7 +6,7 @@ The hashes are in `<staging>/<pipeline>/appended/`, eight bytes for each row. Th
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import xxhash
+from msgspec import structs
 
 from rowgate import storage
 from rowgate.data import Batch, Rows
@@ -24,7 +25,7 @@ from rowgate.databases import Statement
 from rowgate.databases.ledger import Appended, Record
 from rowgate.engine.chain import Step
 from rowgate.engine.deliveries import marks_of
-from rowgate.engine.digests import digest, has_same_params, origin_of
+from rowgate.engine.digests import digest, has_same_params, origin_of, params_of
 from rowgate.engine.earlier import EarlierLoads, covered_by
 from rowgate.engine.plan import Piece, Plan, TablePlan
 from rowgate.engine.table import Table
@@ -34,6 +35,7 @@ from rowgate.lazy import pl
 from rowgate.staging import RunFolder
 
 _HASH_BYTES = 8
+_RECOVERS = "details LIKE '%\"recovered\"%'"  # such a load may have added rows of any file or window
 _WAY_OUT = "Give load a `key`, or use `mode: replace` with `by`, which handle rows that change."
 
 
@@ -65,14 +67,19 @@ class Memory(NamedTuple):
 def memories(table: Table, earlier: EarlierLoads, plan: TablePlan, pieces: Sequence[Piece]) -> list[list[Memory]]:
     """For each piece, what has been added from its file, or from any window that overlaps it."""
     if table.source.file:
-        of_files = [one for load in earlier.find("details LIKE '%\"files\"%'") for one in _of_load(load)]
+        of_files = [
+            one for load in earlier.find(f"(details LIKE '%\"files\"%' OR {_RECOVERS})") for one in _of_load(load)
+        ]
         by_unit = {unit: list(some) for unit, some in groupby(sorted(of_files, key=_unit), _unit)}
         return [_since_last_start(by_unit.get(piece.file.unit if piece.file else "", []), None) for piece in pieces]
     start, end = plan.window
-    overlaps = ("(window_end IS NULL OR window_start < ? AND window_end > ?)", end, start) if start and end else ()
+    condition = f"(window_end IS NULL OR window_start < ? AND window_end > ? OR {_RECOVERS})"
+    overlaps = (condition, end, start) if start and end else ()
     origin, loads = origin_of(table), earlier.find(*overlaps)
     loads = [
-        load for load in loads if load.kind != "resend" and (load.details.origin == origin or earlier.is_own(load))
+        load
+        for load in loads
+        if (load.kind != "resend" or load.details.appended) and (load.details.origin == origin or earlier.is_own(load))
     ]
     found = [one for load in loads for one in _of_load(load) if not one.appended.unit]
     windows = (Window.parse(*piece.window) for piece in pieces)
@@ -115,27 +122,23 @@ class Appending(ExitStack):
                 if any(mine.unit != theirs.unit and mine.name == theirs.name for mine in plan.files):
                     raise StaleReadError(f"the run {load.run_id} has appended {theirs.name} since this one began.")
 
-    def piece(self, number: int, batches: Iterator[Batch], write: Step) -> Iterator[Batch]:
+    def piece(
+        self, number: int, batches: Iterator[Batch], write: Step, surely_out: Callable[[Batch], pl.Series | None]
+    ) -> Iterator[Batch]:
         """Writes the rows of one piece that have not been added before."""
         piece, table = self._plan.pieces[number], self._table
         known = _Known(table, piece, [] if self._run.again else self._memories[number], utc_text(self._run.started))
-        named = (
-            None
-            if table.lineage.passes_source_columns
-            else table.lineage.columns(optional=False) + table.lineage.columns(optional=True)
-        )
         columns, rows, checksum = set[str](), 0, 0
         for batch in batches:
             source = batch.chunk().table
             if known:
-                is_known = known.take(source)
+                is_known = known.take(source, surely_out(batch))
                 self.repeats += int(is_known.sum())
                 batch = _skipping(batch, is_known)
             batch = write(batch)
             known.check_new_rows(len(batch.rows))
-            added = source.select(name for name in source.columns if named is None or name in named)
-            hashes = row_hashes(added if len(batch.rows) == len(source) else added.take(batch.index))
-            columns, rows, checksum = columns | set(added.columns), rows + len(batch.rows), zlib.crc32(hashes, checksum)
+            names, hashes = self._hashes(batch, source)
+            columns, rows, checksum = columns | set(names), rows + len(batch.rows), zlib.crc32(hashes, checksum)
             self._keep(hashes)
             yield batch
         starts_over = known.finish() or self._run.again
@@ -144,6 +147,24 @@ class Appending(ExitStack):
             self.entries.append(
                 Appended(unit, piece.window, rows, start, checksum, tuple(sorted(columns)), starts_over)
             )
+
+    def add_recovered(self, batch: Batch, table: Table, unit: str, window: tuple[str | None, str | None]) -> None:
+        """Rows out of quarantine count as added from where they were read, with `table`'s params."""
+        if rows := len(batch.rows):
+            names, hashes = self._hashes(batch, batch.chunk().table)
+            start = sum(entry.rows or 0 for entry in self.entries)
+            entry = Appended(
+                unit, window, rows, start, zlib.crc32(hashes), tuple(sorted(names)), False, params_of(table)
+            )
+            self.entries.append(entry)
+            self._keep(hashes)
+
+    def _hashes(self, batch: Batch, source: Rows) -> tuple[list[str], bytes]:
+        """Of the source's columns that the config reads, in the rows that were added."""
+        lineage = self._table.lineage
+        named = lineage.columns(optional=False) + lineage.columns(optional=True)
+        added = source.select(name for name in source.columns if lineage.passes_source_columns or name in named)
+        return list(added.columns), row_hashes(added if len(batch.rows) == len(source) else added.take(batch.index))
 
     def _keep(self, hashes: bytes) -> None:
         if self._path and hashes:
@@ -213,11 +234,11 @@ class _Known:
     def __bool__(self) -> bool:
         return bool(self._piles)
 
-    def take(self, rows: Rows) -> pl.Series:
+    def take(self, rows: Rows, is_out: pl.Series | None) -> pl.Series:
         is_known = repeat(False, len(rows))
         for pile in self._piles:
             hashes = _series(row_hashes(rows.select(pile.memory.appended.columns)))
-            is_known |= (found := pile.take(choose(~is_known, hashes)))
+            is_known |= (found := pile.take(choose(~is_known if is_out is None else ~(is_known | is_out), hashes)))
             if pile.role == "other" and found.any():
                 raise RowgateError(
                     f"these param values bring rows that the run {pile.memory.load.run_id} has appended for "
@@ -277,11 +298,17 @@ def _skipping(batch: Batch, is_known: pl.Series) -> Batch:
 
 def _of_load(load: Record) -> list[Memory]:
     if load.details.appended or not load.rows_loaded:
-        return [Memory(load, appended) for appended in load.details.appended]
+        return [Memory(_as_read(load, appended), appended) for appended in load.details.appended]
     # Format 1, or a load in another mode, which kept no hashes.
     if load.details.files:
         return [Memory(load, Appended(mark.unit)) for mark in marks_of(load)]
     return [Memory(load, Appended(window=(None, None) if load.kind == "plain" else covered_by(load).texts))]
+
+
+def _as_read(load: Record, appended: Appended) -> Record:
+    if appended.params is None:
+        return load
+    return structs.replace(load, details=structs.replace(load.details, params=appended.params))
 
 
 def _since_last_start(found: Sequence[Memory], window: Window | None) -> list[Memory]:

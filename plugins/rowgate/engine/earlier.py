@@ -45,7 +45,7 @@ class EarlierLoads:
 
     @cached_property
     def last_in_scope(self) -> Record | None:
-        return next(iter(self.own("scope = ?", self.scope, limit=1)), None)
+        return next(iter(self.own("scope = ? AND kind <> 'resend'", self.scope, limit=1)), None)
 
     def of_reading(self, read_id: str, plan: TablePlan | None) -> Record | None:
         """The record of this very reading, if it was committed."""
@@ -67,7 +67,7 @@ class EarlierLoads:
         """A run that is cleared reads again from where it first did."""
         if not (tries := self.own("scope = ? AND run_id = ?", self.scope, self._run.run_id)):
             return self.cursor
-        earlier = self.own(f"scope = ? AND position < {tries[0].position}", self.scope, limit=1)
+        earlier = self.own(f"scope = ? AND kind <> 'resend' AND position < {tries[0].position}", self.scope, limit=1)
         before = point_of(earlier[0].saved_cursor) if earlier else None
         return before if cursor.is_behind(before, self.cursor) else self.cursor
 
@@ -104,6 +104,8 @@ class EarlierLoads:
         if self.is_lost or (plan.position and not plan.rests_on_loads):
             ledger.void(before=ledger.next_position() if self.is_lost else plan.position)
             self.is_lost = False
+        if plan.references and not table.load.key and not self.resent().isdisjoint(plan.references):
+            raise StaleReadError("another run has loaded this workbook since this one began.")
         # An append compares the rows themselves. A cursor or a version keeps older rows from winning for good.
         if plan.kind == "resend" or not table.mode.may_repeat or table.source.cursor or table.load.version:
             return None
@@ -133,7 +135,7 @@ class EarlierLoads:
         return cursor.furthest(saved, cursor.settled(reached if saved is None else [*reached, saved], source, started))
 
     def resent(self) -> set[str]:
-        """The corrected rows that were loaded, less those that a later run has swept out of the table."""
+        """The rows taken from workbooks of format 1, less those that a later run has swept out of the table."""
         swept = self.last.position if self.last and self._table.mode.replaces_table else -1
         return {one for load in self.own(f"kind = 'resend' AND position > {swept}") for one in load.details.resent}
 

@@ -69,10 +69,13 @@ class Fitting:
 
     def fitting(self, keys: Rows) -> dict[Slot, Column]:
         """The keys that the table could have."""
+        return self.placed(keys.filter(self.are_fitting(keys)))
+
+    def are_fitting(self, keys: Rows) -> pl.Series:
         fits = repeat(True, len(keys))
         for slot, column in self.placed(keys).items():
             fits &= ~column.absent & ~self._target.misfits(column, slot)
-        return self.placed(keys.filter(fits))
+        return fits
 
     def screen(self, batch: Batch) -> Batch:
         """Rejects the rows that must not reach the table."""

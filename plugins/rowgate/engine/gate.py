@@ -46,8 +46,6 @@ class Gate:
         table, plan, counts = self._table, self._plan, self.counts
         rejected, good = f"{counts.rejected:,} of {counts.read:,} rows were rejected", counts.loaded + self.present
         if plan.kind == "resend":  # these rows were all bad once, so any share of them may still be
-            if counts.rejected and counts.rejected == counts.read:
-                return TooManyRejectedError(f"{rejected}, so nothing was loaded. The report gives the reasons.")
             return None
         if counts.read < plan.least_rows:
             least = table.source.min_rows

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import asdict
@@ -15,8 +15,9 @@ from rowgate.engine.fitting import merge_of
 from rowgate.engine.run import Run
 from rowgate.engine.table_load import Log, TableLoad
 from rowgate.engine.threads import behind
-from rowgate.errors import RowgateError
+from rowgate.errors import RowgateError, StaleReadError, TransientError
 from rowgate.report.rejects import logging_rejects
+from rowgate.report.tally import ReportedTable
 from rowgate.staging import Summary
 
 
@@ -25,16 +26,18 @@ def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
     loads = [TableLoad(run, table, streams[table.name]) for table in run.pipeline.tables]
     try:
         if any(one.is_hopeless for one in loads):
-            with _logging(run, loads) as log:
+            with _logging(run, loads) as log_of:
                 for one in loads:
-                    one.drain(lambda batch: batch, log)
+                    one.drain(lambda batch: batch, log_of(one))
         with run.pipeline.open_target() as target:
             records = _commit(run, target, loads)
         run.notes += target.notes
-    except RowgateError:
+    except RowgateError as error:
         tables = {one.table.name: one.counts.uncommitted() + one.table.mode.no_changes for one in loads}
         with suppress(RowgateError):  # staging itself may be what failed
             run.folder.update(tables=tables, **asdict(sum(tables.values(), Counts())))
+            if any(one.counts.rejected for one in loads) and not isinstance(error, StaleReadError | TransientError):
+                run.quarantine.save_failed([one.quarantine for one in loads if one.quarantine])
         raise
     return run.succeed(records)
 
@@ -50,19 +53,26 @@ def _commit(run: Run, target: Target, loads: Sequence[TableLoad]) -> dict[str, R
         needed = [one for one in loads if one.is_needed()]
         for one in needed:
             one.prepare(transaction)
-        with _logging(run, needed) as log:
+        with _logging(run, needed) as log_of:
             for one in needed:
-                one.write(transaction, log)
+                one.write(transaction, log_of(one))
+        if needed:
+            run.quarantine.draft([one.quarantine for one in needed if one.quarantine])
         return {one.table.name: one.record(is_kept=one in needed) for one in loads}
 
 
 @contextmanager
-def _logging(run: Run, loads: Sequence[TableLoad]) -> Iterator[Log]:
+def _logging(run: Run, loads: Sequence[TableLoad]) -> Iterator[Callable[[TableLoad], Log]]:
     """At its end the rejected rows are durable, also after an error. It raises if the run must not commit."""
     stop: RowgateError | None = None
     with logging_rejects(run.folder, run.folder.own_summary()) as rejects, behind(rejects.add) as log:
+
+        def log_of(one: TableLoad) -> Log:
+            table = ReportedTable(one.table.name, one.table.lineage.exposure(), one.plan.row_key)
+            return lambda batch: log((table, batch))
+
         try:
-            yield log
+            yield log_of
         except RowgateError as error:
             stop = error
     if stop := stop or next(filter(None, (one.objection for one in loads)), None):

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from rowgate.config.load import LoadSection
 from rowgate.data import Batch, Column, Counts, Failures, Rows, Type, types
+from rowgate.data.series import repeat
 from rowgate.databases import Slot, Statement, Target, Transaction, Writer
 from rowgate.engine.changes import ChangedRows
 from rowgate.engine.deletes import DELETED_AT, Census, check_allowed
@@ -84,6 +85,14 @@ class Mode(ABC):
     @abstractmethod
     def write(self, batch: Batch) -> Batch: ...
 
+    def write_tried(self, batch: Batch, values: Mapping[str, Any]) -> Batch:
+        """Rows out of quarantine, after all deliveries. `values` are the params and the window that they came with."""
+        return self.write(batch)
+
+    def stored(self, rows: Rows) -> tuple[pl.Series, Column | None]:
+        """The mask of the rows whose key the table is known to have, and the versions that it has of them."""
+        return repeat(False, len(rows)), None
+
     def finish(self) -> Counts:
         """What was changed."""
         return self.no_changes
@@ -116,6 +125,10 @@ class ByStatement(Mode):
 
     def write(self, batch: Batch) -> Batch:
         return self._statement.write(batch)
+
+    def write_tried(self, batch: Batch, values: Mapping[str, Any]) -> Batch:
+        self._statement.bind({name: column.type for name, column in batch.rows.columns.items()}, values)
+        return self.write(batch)
 
 
 class ByRepeatableStatement(ByStatement):
@@ -254,6 +267,19 @@ class Upsert(_IntoTable):
     def begin(self, delivery: Delivery) -> int:
         self._is_protected, self._gaps = delivery.is_protected, pl.Series(dtype=pl.UInt64)
         return 0
+
+    def write_tried(self, batch: Batch, values: Mapping[str, Any]) -> Batch:
+        self._is_protected = None
+        return self.write(batch)
+
+    def stored(self, rows: Rows) -> tuple[pl.Series, Column | None]:
+        if self._changed is None:
+            return super().stored(rows)
+        self._changed.put_back()
+        fits = self._fitting.are_fitting(keys := rows.select(self._load.key))
+        version = self._fitting.slots.get(self._load.version or "")
+        is_stored, versions = self._changed.stored.look_up(self._fitting.placed(keys.filter(fits)), version)
+        return fits.clone().scatter(fits.arg_true(), is_stored), None if versions is None else versions.spread(fits)
 
     def finish(self) -> Counts:
         return self._changed.finish() if self._changed else self.no_changes

@@ -48,6 +48,10 @@ class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
     cursor_seen: str | None = None
     least_rows: int = 0  # for each delivery
     notes: tuple[str, ...] = ()
+    row_key: tuple[str, ...] = ()  # the fields by which the quarantine knows a row
+    tries_all: bool = False  # also the open rows that a run would not try unasked
+    is_one_file: bool = False  # the request names it
+    references: tuple[str, ...] = ()  # the rows to read from a workbook of format 1
 
     @property
     def files(self) -> list[FileMark]:

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from rowgate import storage
 from rowgate.data.values import to_json
-from rowgate.databases import Target, open_source
-from rowgate.databases.ledger import FileMark
+from rowgate.databases import Shape, Target, open_source
 from rowgate.engine import appended, cursor
 from rowgate.engine.deliveries import Deliveries
 from rowgate.engine.digests import digest, has_same_params, logic_of, scope_of
@@ -18,7 +17,7 @@ from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Piece, Plan, TablePlan
 from rowgate.engine.request import Request
 from rowgate.engine.table import Table
-from rowgate.engine.window import Window, in_intervals, point_of, resolve, text_of, whole_intervals
+from rowgate.engine.window import WINDOW_NAMES, Window, in_intervals, point_of, resolve, text_of, whole_intervals
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.files.listing import Inbox
 
@@ -37,6 +36,8 @@ def make_plan(pipeline: Pipeline, request: Request) -> Plan:
     )
     if (request.start or request.end) and not any(one.is_windowed or one.source.cursor for one in pipeline.tables):
         raise ConfigError("`from` and `to` need a source.cursor, or a query or a path that uses window_start.")
+    if request.rejects and (request.file or request.full or request.start or request.end or request.again):
+        raise ConfigError("--rejects reads no source, so it goes without --file, --from, --to, --full and --again.")
     outlines = {table: _outline(table, request, pipeline.started) for table in pipeline.tables}
     with pipeline.open_target() as target:
         tables = {table.name: _plan_table(table, request, run, plan, target) for table, plan in outlines.items()}
@@ -52,7 +53,7 @@ def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
     settings, source = table.config.pipeline, table.source
     window = (
         None
-        if request.file
+        if request.file or request.rejects
         else resolve(request, settings, started, is_windowed=table.is_windowed, has_cursor=bool(source.cursor))
     )
     is_stated = bool(request.start or request.end) or request.trigger == "backfill"
@@ -63,9 +64,10 @@ def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
         mapping=table.steps.fingerprint(None),
         key=table.steps.fingerprint(table.load.key) if table.load.key else "",
         window=(window or Window()).texts,
+        is_one_file=bool(request.file),
     )
-    if request.file and _holds_corrections(table.inbox, request.file):
-        return replace(plan, kind="resend", pieces=(Piece(FileMark(request.file, *table.inbox.version(request.file))),))
+    if request.rejects or (request.file and _holds_corrections(table.inbox, request.file)):
+        return replace(plan, kind="resend", pieces=(), has_files=True, tries_all=request.rejects)
     if request.file and source.query:
         raise ConfigError(
             f"{request.file}: this pipeline reads a database, so `file` takes only its corrected rejected.xlsx."
@@ -83,6 +85,7 @@ def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
 def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, target: Target) -> TablePlan:
     earlier = EarlierLoads(target, table, run)
     plan = replace(plan, position=earlier.ledger.next_position(), rests_on_loads=bool(earlier.find(limit=1)))
+    plan = replace(plan, row_key=table.load.key or _conflict_key(table, earlier.ledger.shape))
     if plan.kind == "resend":
         return plan
     if table.source.cursor and table.lineage.passes_source_columns:
@@ -97,6 +100,17 @@ def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, targ
     elif table.source.cursor:
         return _from_cursor(table, plan, earlier, bool(reason))
     return plan if table.mode.may_repeat else _not_appended(table, run, plan, earlier)
+
+
+def _conflict_key(table: Table, shape: Shape | None) -> tuple[str, ...]:
+    """The fields that fill the one unique key of the table, where load.query is an upsert."""
+    if not (table.statement and table.mode.may_repeat and shape):
+        return ()
+    columns = table.statement.columns([slot.name for slot in shape.slots])
+    fields = {columns[token.start].lower(): token.name for token in table.statement.tokens if token.start in columns}
+    keys = [[fields.get(name.lower(), "") for name in sorted(key)] for key in shape.unique_keys]
+    keys = [key for key in keys if all(name and name not in (*table.params, *WINDOW_NAMES) for name in key)]
+    return tuple(keys[0]) if len(keys) == 1 else ()
 
 
 def _from_cursor(table: Table, plan: TablePlan, earlier: EarlierLoads, starts_over: bool) -> TablePlan:
@@ -126,7 +140,7 @@ def _notes(table: Table, plan: TablePlan, earlier: EarlierLoads, reason: str | N
     if reason:
         return (f"{reason}, so this run started from the beginning.",)
     if earlier.last_in_scope and earlier.last_in_scope.logic != logic_of(table):
-        return ("The rules changed. Rows read before are as they were: a --full run brings them in.",)
+        return ("The rules changed. Rows that loaded before are as they were: a --full run checks them again.",)
     return ()
 
 
@@ -180,7 +194,7 @@ def _split(table: Table, plan: TablePlan) -> TablePlan:
 def _holds_corrections(inbox: Inbox, name: str) -> bool:
     if not name.lower().endswith(".xlsx"):
         return False
-    from rowgate.report.corrections import is_corrections
+    from rowgate.quarantine.returned import is_corrections
 
     inbox.version(name)
     with storage.explained(name), inbox.path(name).open("rb") as stream:

@@ -11,7 +11,6 @@ from rowgate.config import Config
 from rowgate.data import Batch, Counts, Type, types
 from rowgate.engine.chain import Progress
 from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.planning import make_plan
 from rowgate.engine.request import Request
 from rowgate.engine.run import Run
 from rowgate.engine.table import Table
@@ -50,8 +49,8 @@ def rehearse(config: Config, request: Request, limit: int, progress: Progress = 
     with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
         folder = RunFolder.new(config.name, request.run_id, pipeline.started)  # which is never made
         with scrubbing(pipeline.tables[0].lineage.exposure()):
-            run = Run(pipeline, make_plan(pipeline, request), folder, progress)
-            pipeline.lookups.read()
+            run = Run.planned(pipeline, request, folder, is_dry=True)
+            run.progress = progress
             with run.threads:
                 return [_rehearse(run, table, limit) for table in pipeline.tables]
 

@@ -17,7 +17,7 @@ from rowgate.engine.source_file import read_source_file
 from rowgate.engine.table import Table
 from rowgate.engine.window import Point
 from rowgate.errors import RowgateError, StaleReadError, suggest
-from rowgate.report.originals import REFERENCE
+from rowgate.quarantine.originals import REFERENCE
 
 
 def checked_columns(table: Table, source: Source, query: Query) -> dict[str, Type]:
@@ -71,17 +71,15 @@ class Reader:
 
     def _file(self, mark: FileMark) -> Iterator[Chunk]:
         table, inbox = self._table, self._table.inbox
-        with storage.explained(mark.name), inbox.path(mark.name).open("rb") as stream:
-            if self._plan.kind == "resend":
-                from rowgate.report.corrections import read_corrections
+        if self._plan.references:
+            from rowgate.engine.sent_back import read_workbook
+            from rowgate.quarantine.format_1 import chunks_of_rows
 
-                chunks = read_corrections(stream, mark.name, table.config.name, adds_rows=not table.mode.may_repeat)
-            else:
-                chunks = read_source_file(table, stream, mark.name)
-            for number, chunk in enumerate(chunks):
-                if number == 0 and self._plan.kind == "resend":  # the config may have come to read another column
-                    table.lineage.check_columns(chunk.table.columns, mark.name)
-                elif number == 0:
+            yield from chunks_of_rows(read_workbook(table, mark.name), set(self._plan.references))
+            return
+        with storage.explained(mark.name), inbox.path(mark.name).open("rb") as stream:
+            for number, chunk in enumerate(read_source_file(table, stream, mark.name)):
+                if number == 0:
                     table.lineage.check_mask(chunk.table.columns)
                     if REFERENCE in chunk.table.columns:  # taken for a source, they could replace the table
                         raise RowgateError(

@@ -22,6 +22,7 @@ class Request:
     full: bool = False
     again: bool = False
     file: str | None = None
+    rejects: bool = False  # try the rows in quarantine, and read no source
 
     def values(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The pipeline's params with this run's values. Text stays text where the default is."""

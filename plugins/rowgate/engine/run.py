@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property, reduce
 from typing import Self
 
 from msgspec.structs import asdict
@@ -15,17 +16,21 @@ from rowgate.config.operating import ReportSection
 from rowgate.data import Batch, Counts
 from rowgate.databases.ledger import Record
 from rowgate.engine.chain import Progress, Step, Stream
+from rowgate.engine.desks import exposures_of, leave_setup, store_of, workbook_of
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Plan
 from rowgate.engine.planning import make_plan
 from rowgate.engine.read import Reader
+from rowgate.engine.recovery import RunQuarantine
 from rowgate.engine.request import Request
 from rowgate.engine.table import Table
 from rowgate.engine.threads import Threads
 from rowgate.errors import RowgateError, StaleReadError
+from rowgate.quarantine.journal import read_journal
+from rowgate.quarantine.store import DamagedError
 from rowgate.report.masking import HIDDEN, is_masked, scrub
-from rowgate.staging import RunFolder, Summary, prune
+from rowgate.staging import Exposure, RunFolder, Summary, prune
 
 
 @dataclass
@@ -36,11 +41,12 @@ class Run:
     progress: Progress = lambda _: None
     notes: list[str] = field(default_factory=list)  # those that the summary does not have yet
     threads: Threads = field(default_factory=Threads)
+    is_dry: bool = False
 
     @classmethod
     def begin(cls, pipeline: Pipeline, request: Request, folder: RunFolder) -> Self:
-        plan = make_plan(pipeline, request)
-        pipeline.lookups.read()
+        run = cls.planned(pipeline, request, folder)
+        plan = run.plan
         table, first = pipeline.tables[0], next(iter(plan.tables.values()))
         window = (first.cursor_from, None) if first.kind == "cursor" else first.window
         if table.source.cursor and is_masked(table.source.cursor, table.lineage.exposure()):
@@ -52,7 +58,25 @@ class Run:
             files={mark.name: mark.digest for one in plan.tables.values() for mark in one.files},
             notes=tuple(note for one in plan.tables.values() for note in one.notes),
         )
-        return cls(pipeline, plan, folder)
+        return run
+
+    @classmethod
+    def planned(cls, pipeline: Pipeline, request: Request, folder: RunFolder, *, is_dry: bool = False) -> Self:
+        run = cls(pipeline, make_plan(pipeline, request), folder, is_dry=is_dry)
+        pipeline.lookups.read()
+        if request.file and all(plan.kind == "resend" for plan in run.plan.tables.values()):
+            from rowgate.engine.sent_back import take_back
+
+            run.plan, journal = take_back(pipeline, run.plan, run.quarantine.store, request.file)
+            run.quarantine.plan = run.plan
+        else:
+            journal = read_journal(run.quarantine.store, tidies=not is_dry)
+        run.quarantine.begin(journal)
+        return run
+
+    @cached_property
+    def quarantine(self) -> RunQuarantine:
+        return RunQuarantine(self.pipeline, self.plan, None if self.is_dry else self.folder)
 
     @property
     def is_committed(self) -> bool:
@@ -66,7 +90,8 @@ class Run:
         masks, is_last = self.pipeline.masks, table is self.pipeline.tables[-1]
         return Stream(
             lambda: map(
-                table.admit, self.threads.ahead(masks.over(reader, is_last=is_last), "query", never_waits=never_waits)
+                self.quarantine.admission(table),
+                self.threads.ahead(masks.over(reader, is_last=is_last), "query", never_waits=never_waits),
             ),
             lambda: reader.reached,
         )
@@ -106,14 +131,17 @@ class Run:
 
     def succeed(self, records: Mapping[str, Record]) -> Summary:
         tables = {name: record.counts for name, record in records.items()}
+        total = asdict(sum(tables.values(), Counts()))
+        self.quarantine.store.confirm(self.folder.read_id)
         return self.folder.update(
+            opened=sum(record.details.opened for record in records.values()),
             status="success",
             failed_step=None,
             error=None,
             finished=max(datetime.fromisoformat(record.loaded_at) for record in records.values()),
             added_columns=tuple(name for record in records.values() for name in record.details.added_columns),
             tables=tables,
-            **asdict(sum(tables.values(), Counts())),
+            **total | ({"open": None} if any(counts.open is None for counts in tables.values()) else {}),
         )
 
     @contextmanager
@@ -141,14 +169,16 @@ def open_folder(pipeline: Pipeline, request: Request) -> RunFolder:
         description=pipeline.settings.description,
         run_id=request.run_id,
         trigger=request.trigger,
-        source=request.file or ", ".join(dict.fromkeys(sources)),
+        source=request.file or "the quarantine" * request.rejects or ", ".join(dict.fromkeys(sources)),
         target=f"{names} in {database}".removeprefix(" in "),
-        exposure=tables[0].lineage.exposure(),
+        exposure=reduce(Exposure.stricter, exposures_of(pipeline).values()),
+        quarantine=store_of(pipeline).target,
         started=pipeline.started,
         tables={table.name: table.mode.no_changes for table in tables},
         **asdict(sum((table.mode.no_changes for table in tables), Counts())),
     )
     folder.save_summary(summary)
+    leave_setup(pipeline)
     return folder
 
 
@@ -180,6 +210,14 @@ def report_on(
     settings: ReportSection, folder: RunFolder, summary: Summary, link: str | None, *, workbook: bool = True
 ) -> bool:
     """The report step, which follows a run whether it loaded or failed. Says whether a mail went out."""
-    report.publish(folder, summary, workbook=workbook)
+    attachment = None
+    with suppress(DamagedError):  # the next run says what is wrong with the quarantine
+        attachment = workbook_of(summary) if workbook and summary.rejected and summary.quarantine else None
+    summary = folder.update(send_error=None) if summary.send_error else summary
+    report.publish(folder, summary, attachment)
     prune(folder.pipeline, settings.keep_days)
-    return report.send(folder, summary, settings, link)
+    try:
+        return report.send(folder, summary, settings, link, attachment)
+    except RowgateError as error:
+        report.publish(folder, folder.update(send_error=str(error)), attachment)
+        raise

@@ -39,6 +39,14 @@ class StoredRows:
                 return self.select(slots, [f"{self._target.quote(slot.name)} BETWEEN {low} AND {high}"])
         return self.matching(slots, values)
 
+    def look_up(self, keys: Columns, slot: Slot | None) -> tuple[pl.Series, Column | None]:
+        """Whether the table has each of these keys, and its value in that column."""
+        found = list(self.covering([*keys, *filter(None, [slot])], keys))
+        known = self.all_hashes({key: part[key] for key in keys} for part in found).to_frame("key").with_row_index()
+        at = self.hashes(keys).to_frame("key").join(known.unique("key"), on="key", how="left", maintain_order="left")
+        values = Column.concat([part[slot] for part in found]).take(at["index"]) if slot and found else None
+        return at["index"].is_not_null(), values
+
     def hashes(self, columns: Columns) -> pl.Series:
         identities = {slot.name: self._target.identity(column, slot) for slot, column in columns.items()}
         return pl.DataFrame(identities).hash_rows()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -22,11 +22,14 @@ from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.gate import Gate
 from rowgate.engine.keys import LaterKeys, RepeatedKeys
 from rowgate.engine.modes import Delivery, Mode
+from rowgate.engine.places import unit_in, window_in
 from rowgate.engine.plan import Piece
+from rowgate.engine.recovery import TableQuarantine
 from rowgate.engine.run import Run
 from rowgate.engine.table import Table
 from rowgate.engine.window import Window, text_of
 from rowgate.errors import RowgateError
+from rowgate.quarantine.identity import OLD_WORKBOOK
 
 Log = Callable[[Batch], None]
 
@@ -44,7 +47,8 @@ class TableLoad:
         self.objection: RowgateError | None = None  # why the run must not commit
         self._mode: Mode | None = None
         self._appending: Appending | None = None
-        self._details = Details()
+        self.quarantine: TableQuarantine | None = None
+        self._details = Details(resent=self.plan.references)
         self._distinct_keys = 0
 
     @property
@@ -87,14 +91,20 @@ class TableLoad:
         if before and (is_new or (self.columns and self.plan.kind != "resend")):
             transaction.run_script(before)
         self._mode = self._new_mode()
-        self._detail(added_columns=tuple(self._mode.prepare(transaction, self.columns)))
+        self.quarantine = TableQuarantine(self._run.quarantine, self.table, self._earlier)
+        tried = self.quarantine.columns()
+        self.columns = self.columns or tried
+        columns = {**self.columns, **tried, **self.columns}
+        self._detail(added_columns=tuple(self._mode.prepare(transaction, columns)))
 
     def write(self, transaction: Transaction, log: Log) -> None:
         assert self._mode
         self._mode.start(transaction)
         rows_before = self._mode.stored_rows() if self._key_has_changed else 0
         with suppress(_Objected), self._remembering(is_kept=True):
-            self.drain(self._write_once(self._mode) if self.plan.kind == "resend" else self._mode.write, log)
+            self.drain(self._mode.write, log)
+            if not self.objection:
+                self._try_open_rows(self._mode, self._mode.write_tried)
             self._changes = self._changes if self.objection else self._mode.finish()
             inserted = self._changes.inserted or 0
             if inserted and rows_before > self._distinct_keys - inserted:
@@ -109,12 +119,22 @@ class TableLoad:
     def rehearse(self, log: Log) -> Mode:
         """As `write`, up to the point where the table would be touched."""
         mode = self._new_mode()
+        self.quarantine = TableQuarantine(self._run.quarantine, self.table, self._earlier)
+
+        def screen_tried(batch: Batch, _: object) -> Batch:
+            log(replace(batch := mode.screen(batch), failures=None))
+            return batch
+
         with self._remembering(is_kept=False):
             self.drain(mode.screen, log)
+            if not self.objection:
+                self._try_open_rows(mode, screen_tried)
         return mode
 
     def drain(self, write: Step, log: Log) -> None:
         table, plan = self.table, self.plan
+        quarantine = self.quarantine = self.quarantine or TableQuarantine(self._run.quarantine, table, None)
+        replaces_groups = bool(table.load.by and self._mode and self._mode.looks_ahead)
         deliveries = [list(some) for _, some in groupby(range(len(plan.pieces)), lambda n: plan.pieces[n].delivery)]
         ahead = _ByPiece(self._stream.batches()) if self._mode and self._mode.looks_ahead else None
         later = LaterKeys(table, plan, self._stream) if self._mode and self._mode.may_fill_gaps else None
@@ -130,6 +150,7 @@ class TableLoad:
                 for batch in (batch for number in numbers for batch in self._piece(number, write)):
                     log(batch)
                     keys.note(batch)
+                    quarantine.note(batch, replaces_groups=replaces_groups)
                     gate.add(batch)
                     self.counts += Counts.of(batch)
                     self._run.progress(self.counts)
@@ -192,7 +213,7 @@ class TableLoad:
         return mode(self._target, table.load, plan.values(), table.fields_of_rejected)
 
     def _remembering(self, *, is_kept: bool) -> Appending | nullcontext[None]:
-        if self.table.mode.may_repeat or self.plan.kind == "resend":
+        if self.table.mode.may_repeat:
             return nullcontext()
         folder = self._run.folder if is_kept else None
         self._appending = Appending(self.table, self._run.plan, self.plan, self._earlier, folder)
@@ -216,7 +237,9 @@ class TableLoad:
 
     def _piece(self, number: int, write: Step) -> Iterator[Batch]:
         batches = map(self._with_all_columns, self._batches.up_to(number))
-        return self._appending.piece(number, batches, write) if self._appending else map(write, batches)
+        if self._appending and self.quarantine and not self.plan.references:
+            return self._appending.piece(number, batches, write, self.quarantine.surely_out)
+        return map(write, batches)
 
     def _name_of(self, pieces: Sequence[Piece]) -> str:
         if len(pieces) == 1 and pieces[0].file and not self.table.reads_one_path:
@@ -248,17 +271,19 @@ class TableLoad:
             return batch
         return replace(batch, rows=batch.rows.select(self.columns))
 
-    def _write_once(self, mode: Mode) -> Step:
-        """For corrected rows: it skips those that were sent back and loaded before."""
-        loaded = list(self._earlier.resent())
-
-        def write_new(batch: Batch) -> Batch:
-            references: Any = batch.chunk().references
-            batch = mode.write(batch.skip(references.gather(batch.index).is_in(loaded)))
-            self._detail(resent=(*self._details.resent, *references.gather(batch.index)))
+    def _try_open_rows(self, mode: Mode, write: Callable[[Batch, Mapping[str, Any]], Batch]) -> None:
+        def write_tried(batch: Batch, table: Table, place: str) -> Batch:
+            values = self.plan.values(Piece(window=window_in(place))) | dict(table.params)
+            batch = write(self._with_all_columns(batch), values)
+            if self._appending and place != OLD_WORKBOOK:
+                self._appending.add_recovered(batch, table, unit_in(place), window_in(place))
             return batch
 
-        return write_new
+        assert self.quarantine
+        tried = self.quarantine.finish(mode, write_tried)
+        self.counts, self._distinct_keys = self.counts + tried, self._distinct_keys + tried.loaded
+        self._detail(recovered=tried.recovered, open=tried.open, opened=self.quarantine.tracker.opened)
+        self._run.notes += self.quarantine.notes
 
 
 class _Objected(Exception):

@@ -92,9 +92,13 @@ def validate(manifest: Json, parts: Sequence[Json] = ()) -> Json:
 
 def transform(manifest: Json, name: str, step: Step | None = None) -> Json:
     """The map step, or else a step of the user's own."""
-    return _task(
-        name, manifest, lambda run, table, given: _resume(run, table, [given]).through(step or table.steps.map)
-    )
+
+    def change(run: Run, table: Table, given: Manifest) -> Stream:
+        if step:
+            run.quarantine.note_own_step()
+        return _resume(run, table, [given]).through(step or table.steps.map)
+
+    return _task(name, manifest, change)
 
 
 def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _: None) -> Json:

@@ -1,30 +1,31 @@
-"""What people see of a run: the rejected rows, the page, the workbook and the mail."""
+"""What people see of a run: the rejected rows, the page and the mail."""
 
 from rowgate.config.operating import ReportSection
+from rowgate.report.attachment import WORKBOOK, Attachment
 from rowgate.staging import RunFolder, Summary
 
 __all__ = ["publish", "send"]
 
 
-def publish(folder: RunFolder, summary: Summary, *, workbook: bool = True) -> None:
-    """Writes the page, and the workbook if rows were rejected."""
+def publish(folder: RunFolder, summary: Summary, workbook: Attachment | None = None) -> None:
     from rowgate.report.narrative import Report
-    from rowgate.report.page import render_page
-    from rowgate.report.workbook import WORKBOOK, write_workbook
+    from rowgate.report.page import Links, render_page
 
     if not folder.rejects.exists():  # the run failed before its load
         folder.save(folder.rejects.name, b"")
-    report = Report.of(folder, summary)
-    has_workbook = workbook and report.findings.kept > 0
-    if has_workbook:
-        write_workbook(report)
-    folder.save(folder.report.name, render_page(report, WORKBOOK if has_workbook else None).encode())
+    if workbook:
+        folder.save(WORKBOOK, workbook.content)
+    page = render_page(Report.of(folder, summary, workbook), Links(WORKBOOK if workbook else None))
+    folder.save(folder.report.name, page.encode())
 
 
-def send(folder: RunFolder, summary: Summary, settings: ReportSection, link: str | None) -> bool:
+def send(
+    folder: RunFolder, summary: Summary, settings: ReportSection, link: str | None, workbook: Attachment | None = None
+) -> bool:
     """Mails and notifies those who should hear of this run and have not yet. Says whether a mail went out."""
     if not (settings.to or settings.notify):
         return False
     from rowgate.report.mail import mail_report
+    from rowgate.report.narrative import Report
 
-    return mail_report(folder, summary, settings, link)
+    return mail_report(Report.of(folder, summary, workbook), settings, link)

@@ -40,7 +40,7 @@ def shown_json(reject: Reject, exposure: Exposure) -> dict[str, str]:
         return {RAW: to_json(HIDDEN) if exposure.masked else _json(reject.item[RAW])}
     shown = {name: _json(value) for name, value in reject.item.items() if is_shown(name, exposure)}
     for name, json in shown.items() if exposure.masked else ():
-        if json.startswith(("{", "[")) or is_masked(name, exposure):
+        if "{" in json or json.startswith("[") or is_masked(name, exposure):
             shown[name] = to_json(mask_value(name, decoder.decode(json), exposure))
     return shown
 

@@ -1,6 +1,5 @@
 """findings.json: what the load step learned about its rejected rows, so that no report has to read them all."""
 
-import hashlib
 from typing import NamedTuple
 
 import msgspec
@@ -25,7 +24,6 @@ class Reject(msgspec.Struct, frozen=True):
     errors: dict[str, list[str]]
     file: str | None = None
     line: int | None = None
-    reference: str | None = None
 
     @property
     def is_unparsed(self) -> bool:
@@ -41,6 +39,7 @@ class Sample(msgspec.Struct, frozen=True):
     cells: dict[str, str | None]
     bad: tuple[str, ...]
     message: str
+    key: dict[str, str] = {}  # the source columns that make its key
 
 
 class Cause(NamedTuple):
@@ -53,27 +52,19 @@ class Problem(msgspec.Struct):
     cause: Cause
     rows: int = 0
     samples: list[Sample] = []
+    table: str = ""
 
 
 class Layout(msgspec.Struct, frozen=True):
     reading: Reading
-    types: dict[str, Type]  # of the columns that people may see
+    types: dict[str, Type]
 
 
 class Findings(msgspec.Struct):
     format: int = FORMAT
     rejected: int = 0
     problems: list[Problem] = []
-    # The rest is about the first `kept` rejected rows, which fit in the workbook. A position counts among those.
-    kept: int = 0
-    layouts: dict[int, Layout] = {}  # each holds from its position on
-    rules: list[tuple[str, str]] = []  # the `message_key` of each message, with a rule that gave it
-    binary: dict[str, list[int]] = {}  # by column, the positions whose text is the base64 of bytes
-
-
-def message_key(message: str) -> str:
-    """A message may quote a masked value, which only rejects.ndjson may hold."""
-    return hashlib.sha256(message.encode()).hexdigest()[:16]
+    warnings: list[Problem] = []  # of rows that loaded
 
 
 def load_findings(folder: RunFolder) -> Findings | None:

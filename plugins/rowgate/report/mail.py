@@ -11,12 +11,12 @@ import msgspec
 from rowgate import limits, storage
 from rowgate.config.operating import ReportSection
 from rowgate.errors import RowgateError, TransientError
+from rowgate.report.attachment import MEDIA_TYPE, WORKBOOK
 from rowgate.report.findings import FINGERPRINTS
 from rowgate.report.narrative import Report
 from rowgate.report.notify import notify
 from rowgate.report.page import render
-from rowgate.report.workbook import MEDIA_TYPE, WORKBOOK, workbook_content
-from rowgate.staging import RunFolder, Summary
+from rowgate.staging import RunFolder
 
 _RECEIPT = "mail.json"
 _ATTACHED_BYTES = 7 * limits.MB  # 10 MB in base64
@@ -27,11 +27,12 @@ class _Receipt(msgspec.Struct):
     is_told: bool = False  # everyone knows of these rejected rows, from this run's mail or an earlier one
 
 
-def mail_report(folder: RunFolder, summary: Summary, settings: ReportSection, link: str | None) -> bool:
+def mail_report(report: Report, settings: ReportSection, link: str | None) -> bool:
+    folder, summary = report.folder, report.summary
     has_failed = summary.status == "failed"
     if not has_failed and (not summary.rejected or summary.trigger == "backfill"):
         return False
-    report, receipt = Report.of(folder, summary), folder.load(_RECEIPT, _Receipt) or _Receipt()
+    receipt = folder.load(_RECEIPT, _Receipt) or _Receipt()
     accepted = receipt.accepted.setdefault(f"{summary.status} {summary.failed_step or ''}".strip(), [])
     waiting = [address for address in dict.fromkeys(settings.to) if address not in accepted]
     chats = [name for name in dict.fromkeys(settings.notify) if f"notify:{name}" not in accepted]
@@ -67,7 +68,7 @@ def mail_report(folder: RunFolder, summary: Summary, settings: ReportSection, li
 
 def compose(report: Report, settings: ReportSection, link: str | None) -> EmailMessage:
     """All of the mail but its sender."""
-    workbook = workbook_content(report) if report.findings.kept and not report.summary.exposure.masked else b""
+    workbook = report.workbook.content if report.workbook and not report.summary.exposure.masked else b""
     is_attached = 0 < len(workbook) <= _ATTACHED_BYTES
     message = EmailMessage()
     message["Subject"] = report.subject
@@ -75,7 +76,9 @@ def compose(report: Report, settings: ReportSection, link: str | None) -> EmailM
     message["Date"] = datetime.now(UTC)
     message["Auto-Submitted"] = "auto-generated"
     link = link if link and link.startswith(("http://", "https://")) else None
-    body = partial(render, report=report, link=link, advice=_advice(report, is_attached=is_attached))
+    body = partial(
+        render, report=report, link=link, advice=_advice(report, is_attached=is_attached, has_link=bool(link))
+    )
     message.set_content(body("mail.txt"), cte="quoted-printable")
     message.add_alternative(body("mail.html"), subtype="html", cte="quoted-printable")
     if is_attached:
@@ -84,22 +87,16 @@ def compose(report: Report, settings: ReportSection, link: str | None) -> EmailM
     return message
 
 
-def _advice(report: Report, *, is_attached: bool) -> list[str]:
-    if not report.findings.kept:
-        remedy = "The table is as it was before the run. Whoever runs the pipeline can mend this and run it again."
-        return [remedy if report.mood == "failed" else "The rejected rows of this run are no longer kept."]
-    if is_attached and report.can_be_sent_back:
-        advice = (
-            f"Correct the rows in the source, or open the attached {WORKBOOK}, correct the red cells and send it to "
-            "whoever runs the pipeline. The corrected rows are checked again and loaded once."
-        )
-    else:
-        again = ", then run the pipeline again" if report.mood == "failed" else ""
-        where = f"The attached {WORKBOOK} lists them with their reasons."
-        if not is_attached:
-            why = "some values are private" if report.summary.exposure.masked else "the rows are too large"
-            where = f"Nothing is attached, because {why}."
-        advice = f"Correct the rows in the source{again}. {where}"
+def _advice(report: Report, *, is_attached: bool, has_link: bool) -> list[str]:
+    if not report.summary.rejected:
+        return ["The table is as it was before the run. Whoever runs the pipeline can mend this and run it again."]
+    ways = ["in the source", *["in the quarantine, which the report links to"] * has_link]
+    ways += [f"in the red cells of the attached {WORKBOOK}, and send that back"] * is_attached
+    advice = f"Correct the rows {', or '.join(ways)}."
+    advice += " Then the pipeline must run again." if report.mood == "failed" else " The next run loads them."
+    if report.workbook and not is_attached:
+        why = "some values are private" if report.summary.exposure.masked else "the rows are too large"
+        advice += f" Nothing is attached, because {why}."
     return [advice, *([report.cut] if is_attached and report.cut else [])]
 
 

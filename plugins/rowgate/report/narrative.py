@@ -8,7 +8,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal, Self
 
+from rowgate.data import Counts
 from rowgate.errors import RowgateError
+from rowgate.report.attachment import Attachment
+from rowgate.report.cells import clip
 from rowgate.report.findings import Findings, Problem, load_findings
 from rowgate.report.masking import scrub
 from rowgate.staging import RunFolder, Summary
@@ -28,14 +31,16 @@ class Report:
     folder: RunFolder
     summary: Summary
     findings: Findings
+    workbook: Attachment | None = None
 
     @classmethod
-    def of(cls, folder: RunFolder, summary: Summary) -> Self:
-        return cls(folder, summary, load_findings(folder) or Findings())
+    def of(cls, folder: RunFolder, summary: Summary, workbook: Attachment | None = None) -> Self:
+        return cls(folder, summary, load_findings(folder) or Findings(), workbook)
 
     @property
     def mood(self) -> Literal["failed", "rejected", "clean"]:
-        return "failed" if self.summary.status == "failed" else "rejected" if self.summary.rejected else "clean"
+        run = self.summary
+        return "failed" if run.status == "failed" else "rejected" if run.rejected or run.open else "clean"
 
     @property
     def subject(self) -> str:
@@ -43,7 +48,7 @@ class Report:
         counts = f"{run.rejected:,} of {rows(run.read)} rejected"
         outcome = {
             "failed": f"run failed, {counts}" if run.rejected else f"run failed{self._while}",
-            "rejected": counts,
+            "rejected": counts if run.rejected else f"{rows(run.loaded)} loaded, {run.open or 0:,} in quarantine",
             "clean": f"{rows(run.loaded)} loaded",
         }
         return " ".join(f"{run.pipeline}: {outcome[self.mood]}".split())
@@ -56,11 +61,43 @@ class Report:
         if run.rejected:
             loaded = f"{run.loaded:,} {_were(run.loaded)}" if run.loaded else "none was"
             return f"{run.rejected:,} of {rows(run.read)} {_were(run.rejected)} rejected, and {loaded} loaded."
+        if run.kind == "resend":
+            return f"{rows(run.loaded)} {_were(run.loaded)} loaded out of quarantine."
         if run.skipped:
             return f"{rows(run.loaded)} {_were(run.loaded)} loaded, {run.skipped:,} skipped and none rejected."
+        if run.open and run.loaded:
+            return f"{rows(run.loaded)} {_were(run.loaded)} loaded, and none rejected."
         return {0: "There were no rows to load.", 1: "The one row was loaded."}.get(
             run.loaded, f"All {rows(run.loaded)} were loaded."
         )
+
+    @property
+    def changes(self) -> str:
+        """What became of the table. Nothing is known of what a statement of the user's did."""
+        run, tables = self.summary, "tables" if len(self.summary.tables) > 1 else "table"
+        if run.status != "success" or not (words := run.changes_in_words()):
+            return ""
+        return f"Nothing changed in the {tables}." if words == "nothing" else f"In the {tables}: {words}."
+
+    @property
+    def standing(self) -> str:
+        """What is still out."""
+        run = self.summary
+        left = f"{rows(run.recovered)} came out of quarantine. " if run.recovered and run.kind != "resend" else ""
+        if not run.open:
+            return left + ("Nothing is left there." if left else "Nothing is in quarantine.") * (run.open == 0)
+        earlier, count = run.open - run.opened, f"{rows(run.open)} {'is' if run.open == 1 else 'are'}"
+        if run.opened:
+            return f"{left}{count} in quarantine{f', {earlier:,} of them from earlier runs' if earlier > 0 else ''}."
+        return f"{left}{count} still in quarantine."
+
+    @property
+    def tables(self) -> tuple[list[tuple[str, Counts]], list[tuple[str, Counts]]]:
+        """Where there are several: those that need attention, worst first, and then the others."""
+        tables = self.summary.tables.items() if len(self.summary.tables) > 1 else ()
+        ranked = sorted(tables, key=lambda pair: (-pair[1].rejected, -(pair[1].open or 0), -pair[1].warned))
+        needy = sum(bool(counts.rejected or counts.open or counts.warned) for _, counts in ranked)
+        return ranked[:needy], ranked[needy:]
 
     @property
     def error(self) -> str | None:
@@ -79,7 +116,6 @@ class Report:
             "Files": files if files != run.source else "",
             "Window": self._window,
             "Target": run.target,
-            "Changed": run.changes_in_words() if run.status == "success" else "",
             "Started": f"{moment(run.started)} ({run.trigger})",
             "Took": _duration((run.finished - run.started).total_seconds()) if run.finished else "",
             "Run": run.run_id,
@@ -89,17 +125,12 @@ class Report:
     @property
     def cut(self) -> str | None:
         """What to say if the workbook lacks some rejected rows."""
-        if self.findings.kept == self.findings.rejected:
+        if not self.workbook or self.workbook.rows == self.workbook.total:
             return None
         return (
-            f"The workbook is cut: it holds the first {self.findings.kept:,} of {self.findings.rejected:,} rejected "
-            "rows. All of them are in rejects.ndjson, which whoever runs the pipeline can read."
+            f"The workbook is cut: it holds the first {self.workbook.rows:,} of {self.workbook.total:,} rows. "
+            "The quarantine has all of them."
         )
-
-    @property
-    def can_be_sent_back(self) -> bool:
-        """After a failed run the good rows are not loaded either, so the place to correct is the source."""
-        return not self.summary.exposure.masked and (self.mood != "failed" or self.summary.kind == "resend")
 
     @property
     def trend(self) -> list[Summary]:
@@ -107,7 +138,9 @@ class Report:
         return [*(summary for _, summary in reversed(self._recent)), self.summary]
 
     def is_new(self, problem: Problem) -> bool:
-        return self._last_problems is not None and all(problem.cause != old.cause for old in self._last_problems)
+        return self._last_problems is not None and not any(
+            problem.cause == old.cause and old.table in (problem.table, "") for old in self._last_problems
+        )
 
     def earlier(self) -> Iterator[tuple[RunFolder, Summary]]:
         """The finished runs before this one that read the same source, newest first."""
@@ -120,7 +153,14 @@ class Report:
 
     @cached_property
     def _recent(self) -> list[tuple[RunFolder, Summary]]:
-        return [] if self.summary.kind == "resend" else list(islice(self.earlier(), _TREND_RUNS - 1))
+        """Each run once, as its last attempt left it."""
+        runs: dict[str, tuple[RunFolder, Summary]] = {}
+        for folder, run in self.earlier() if self.summary.kind != "resend" else ():
+            if run.run_id != self.summary.run_id:
+                runs.setdefault(run.run_id, (folder, run))
+            if len(runs) == _TREND_RUNS - 1:
+                break
+        return list(runs.values())
 
     @cached_property
     def _last_problems(self) -> list[Problem] | None:
@@ -143,7 +183,19 @@ class Report:
             return f"From {start} up to {end}"
         if start or end:
             return f"From {start} on" if start else f"Before {end}"
-        return {"resend": "Corrected rows that were sent back", "plain": ""}.get(self.summary.kind, "Everything")
+        return {"resend": "The rows in quarantine", "plain": ""}.get(self.summary.kind, "Everything")
+
+
+def reasons_in_words(folder: RunFolder, *, names_tables: bool, most: int = 5) -> list[str]:
+    """The commonest reasons for which a run rejected rows, each on one line with an example."""
+    problems, lines = (load_findings(folder) or Findings()).problems, []
+    for problem in problems[:most]:
+        sample, table = problem.samples[0], f" of {problem.table}" * names_tables
+        where = ", ".join(f"{name} {value}" for name, value in sample.key.items()) or f"row {sample.row}"
+        values = ", ".join(f"{name}={clip(sample.cells.get(name) or '', 40)!r}" for name in sample.bad[:2])
+        example = f"{'such as ' * (problem.rows > 1)}{where}{': ' * bool(values)}{values}"
+        lines.append(" ".join(f"{rows(problem.rows)}{table}: {clip(sample.message, 200)} ({example})".split()))
+    return lines + [f"and {len(problems) - most:,} more in the report"] * (len(problems) > most)
 
 
 def rows(count: int) -> str:

@@ -13,15 +13,27 @@ from rowgate.report.cells import clip, visible
 from rowgate.report.findings import RAW, WHOLE_RECORD, Problem, Sample
 from rowgate.report.narrative import Report, moment, rows, share
 
-_TEMPLATES = Path(__file__).with_name("templates")
-_STYLE = (_TEMPLATES / "page.css").read_text(encoding="utf-8")
-_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
-CONTENT_POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def source_hash(text: str) -> str:
+    """How a content policy names a style or a script that it allows."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+STYLE = (TEMPLATES / "page.css").read_text(encoding="utf-8")
+CONTENT_POLICY = f"default-src 'none'; style-src {source_hash(STYLE)}; base-uri 'none'; form-action 'none'"
+
+
+class Links(NamedTuple):
+    workbook: str | None = None
+    quarantine: str | None = None
 
 
 class Topic(NamedTuple):
     """A problem, ready to be laid out."""
 
+    table: str  # where there are several
     field: str
     rule: str
     step: str
@@ -33,42 +45,54 @@ class Topic(NamedTuple):
     samples: list[Sample]
 
 
-def render_page(report: Report, download: str | None) -> str:
-    """`download` is the address of the workbook."""
+def render_page(report: Report, links: Links, warning: str | None = None) -> str:
     trend = [(run, run.rejected / max(run.read, 1)) for run in report.trend]
-    return render("page.html", report, download=download, trend=trend, style=_STYLE, policy=CONTENT_POLICY)
+    return render("page.html", report, links=links, warning=warning, trend=trend, style=STYLE, policy=CONTENT_POLICY)
 
 
-def render_notice(headline: str, text: str) -> str:
+def render_notice(headline: str, text: str, error: str | None = None) -> str:
     """A page that stands in for a report."""
-    return _environment().get_template("notice.html").render(headline=headline, text=text, style=_STYLE)
+    return fill("notice.html", headline=headline, text=text, error=error, style=STYLE)
 
 
 def render(template: str, report: Report, **values: Any) -> str:
-    topics = [_topic(report, problem) for problem in report.findings.problems]
-    return _environment().get_template(template).render(report=report, run=report.summary, topics=topics, **values)
+    topics, warnings = (
+        [
+            _topic(report, problem, problems[0].rows, is_new=may_be_new and report.is_new(problem))
+            for problem in problems
+        ]
+        for problems, may_be_new in ((report.findings.problems, True), (report.findings.warnings, False))
+    )
+    return fill(template, report=report, run=report.summary, topics=topics, warnings=warnings, **values)
 
 
-def _topic(report: Report, problem: Problem) -> Topic:
+def fill(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+def _topic(report: Report, problem: Problem, most_rows: int, *, is_new: bool) -> Topic:
     step, field, rule = problem.cause
     names = [name for sample in problem.samples for name in sample.cells]
     return Topic(
+        table=problem.table if len(report.summary.tables) > 1 else "",
         field="Whole row" if field == WHOLE_RECORD else field,
         rule=rule,
         step=step,
         message=problem.samples[0].message,
         rows=problem.rows,
-        width=max(1, round(100 * problem.rows / report.findings.problems[0].rows)),
-        is_new=report.is_new(problem),
+        width=max(1, round(100 * problem.rows / most_rows)),
+        is_new=is_new,
         columns={name: "Text as read" if name == RAW else clip(visible(name), 60) for name in names},
         samples=problem.samples,
     )
 
 
 def _place(sample: Sample, report: Report) -> str:
-    """Where a person finds the row: its line in a file, or else its number."""
+    """Where a person finds the row: its key, and its line in a file or else its number."""
     place = f"Line {sample.line}" if sample.line and sample.line != 1 else f"Row {sample.row}"
-    return f"{place} of {visible(sample.file)}" if sample.file and len(report.summary.files) > 1 else place
+    place = f"{place} of {visible(sample.file)}" if sample.file and len(report.summary.files) > 1 else place
+    key = ", ".join(f"{clip(visible(name), 30)} {clip(value, 40)}" for name, value in sample.key.items())
+    return f"{place} ({key})" if key and sample.file else key or place
 
 
 class _BytecodeCache(jinja2.FileSystemBytecodeCache):
@@ -82,7 +106,7 @@ class _BytecodeCache(jinja2.FileSystemBytecodeCache):
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=jinja2.select_autoescape(),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

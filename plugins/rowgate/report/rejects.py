@@ -3,56 +3,72 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any, BinaryIO
+
+import msgspec
 
 from rowgate import storage
 from rowgate.data import Batch, Chunk
 from rowgate.data.series import choose, join, json_string
 from rowgate.data.values import decoder, to_json
 from rowgate.lazy import pl
-from rowgate.report.findings import FINDINGS, FINGERPRINTS
+from rowgate.report.findings import FINDINGS, FINGERPRINTS, Findings, Reject
 from rowgate.report.masking import mask_message, mask_record
-from rowgate.report.tally import FindingsBuilder
+from rowgate.report.tally import ReportedTable, Tally
 from rowgate.staging import Exposure, RunFolder, Summary
 
 
 class RejectLog:
     """Takes every batch of a run, in order, once its last step is done with it."""
 
-    def __init__(self, file: BinaryIO, fingerprints: BinaryIO | None, tally: FindingsBuilder) -> None:
-        self._file = file
-        self._fingerprints = fingerprints
-        self._tally = tally
-        self._source_file: str | None = None
-        self._rows_before = 0
+    def __init__(self, file: BinaryIO, fingerprints: BinaryIO | None, *, names_tables: bool) -> None:
+        self._file, self._fingerprints, self._names_tables = file, fingerprints, names_tables
+        self._problems, self._warnings = Tally(), Tally()
+        self._source: tuple[str, str | None] | None = None
+        self._rows_before = self._rejected = 0
 
-    def add(self, batch: Batch) -> None:
-        if batch.reading.file != self._source_file:
-            self._source_file, self._rows_before = batch.reading.file, 0
+    def add(self, item: tuple[ReportedTable, Batch]) -> None:
+        table, batch = item
+        if (table.name, batch.reading.file) != self._source:
+            self._source, self._rows_before = (table.name, batch.reading.file), 0
         if batch.failures is not None:
             chunk = batch.chunk()
             rows = rejected_rows(chunk, batch.failures)
-            lines = _lines(chunk, rows, self._rows_before)
+            lines = _lines(chunk, rows, self._rows_before, table.name if self._names_tables else None)
             self._file.writelines([lines.str.join("\n").cast(pl.Binary).item(), b"\n"])
-            self._tally.add(chunk, batch.failures, rows["index"], lines)
+            self._problems.add(table, batch.failures, lambda at: _decoded(lines[rows["index"].search_sorted(at)]))
+            self._rejected += len(lines)
             if self._fingerprints:
                 # polars may hash differently after an upgrade, which costs one repeated mail.
                 hashes = join(rows["item"], rows["errors"]).hash().to_list()
                 self._fingerprints.write(struct.pack(f"<{len(hashes)}Q", *hashes))
+        if (warnings := batch.standing_warnings()) is not None and warnings.height:
+            self._warnings.add(table, warnings, partial(self._record_at, cache(lambda: batch.chunk()), warnings))
         self._rows_before += batch.size
+
+    def findings(self) -> Findings:
+        return Findings(rejected=self._rejected, problems=self._problems.problems(), warnings=self._warnings.problems())
+
+    def _record_at(self, chunk: Callable[[], Chunk], warnings: pl.DataFrame, at: int) -> Reject:
+        return _decoded(_lines(chunk(), rejected_rows(chunk(), warnings.filter(index=at)), self._rows_before).item())
 
 
 @contextmanager
 def logging_rejects(folder: RunFolder, summary: Summary) -> Iterator[RejectLog]:
     """The log and its findings are durable once this ends."""
-    tally, moves_cursor = FindingsBuilder(summary.exposure), summary.kind in ("cursor", "full")
+    moves_cursor = summary.kind in ("cursor", "full")
     with ExitStack() as files:
         file = files.enter_context(storage.publishing(folder.rejects))
         fingerprints = files.enter_context(storage.publishing(folder.path / FINGERPRINTS)) if moves_cursor else None
-        yield RejectLog(file, fingerprints, tally)
-    folder.save(FINDINGS, tally.findings())
+        yield (log := RejectLog(file, fingerprints, names_tables=len(summary.tables) > 1))
+    folder.save(FINDINGS, log.findings())
+
+
+def _decoded(line: str) -> Reject:
+    return msgspec.json.decode(line, type=Reject)
 
 
 def masked_rejects(batch: Batch, rows_before: int, exposure: Exposure, limit: int) -> list[dict[str, Any]]:
@@ -78,15 +94,15 @@ def rejected_rows(chunk: Chunk, failures: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(item=item)
 
 
-def _lines(chunk: Chunk, rows: pl.DataFrame, rows_before: int) -> pl.Series:
+def _lines(chunk: Chunk, rows: pl.DataFrame, rows_before: int, table: str | None = None) -> pl.Series:
     index = rows["index"]
     place: list[pl.Series | str] = ['{"row":', (index.cast(pl.Int64) + rows_before + 1).cast(pl.String)]
     if chunk.reading.file is not None:
         place += [f',"file":{to_json(chunk.reading.file)}']
     if chunk.lines is not None:
         place += [',"line":', chunk.lines.gather(index).cast(pl.String)]
-    if chunk.references is not None:
-        place += [',"reference":', json_string(chunk.references.gather(index))]
+    if table is not None:
+        place += [f',"table":{to_json(table)}']
     return join(*place, ',"step":"', rows["step"], '","item":', rows["item"], ',"errors":{', rows["errors"], "}}")
 
 

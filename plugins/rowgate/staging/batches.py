@@ -70,12 +70,12 @@ class BatchFiles:
         self._names = (f"{token}-{number:06}" for token in [os.urandom(4).hex()] for number in count())
 
     def _put_chunk(self, chunk: Chunk) -> StagedChunk:
-        rows = self._put_table(chunk.table, lines=chunk.lines, references=chunk.references)
+        rows = self._put_table(chunk.table, lines=chunk.lines)
         return StagedChunk(rows, chunk.reading, self._put_frame(chunk.unparsed))
 
     def _get_chunk(self, staged: StagedChunk) -> Chunk:
         table, beside = self._get_table(staged.rows)
-        return Chunk(table, staged.reading, beside("lines"), self._get_frame(staged.unparsed), beside("references"))
+        return Chunk(table, staged.reading, beside("lines"), self._get_frame(staged.unparsed))
 
     def put_batch(self, batch: Batch) -> StagedBatch:
         if isinstance(batch.chunk, _ChunkInStaging):

@@ -40,7 +40,7 @@ class RunFolder:
     @classmethod
     def find(cls, pipeline: str, run_id: str | None = None) -> list[Self]:
         """Those of a pipeline, or of one of its runs, newest first."""
-        names = [child.name for child in reversed(storage.children(_home(pipeline) / "runs"))]
+        names = [child.name for child in reversed(storage.children(pipeline_folder(pipeline) / "runs"))]
         folders = [cls(pipeline, name) for name in names if _NAME.fullmatch(name)]
         return [folder for folder in folders if run_id is None or folder.name.partition("_")[2] == _slug(run_id)]
 
@@ -54,11 +54,11 @@ class RunFolder:
 
     @cached_property
     def path(self) -> Path:
-        return _home(self.pipeline) / "runs" / self.name
+        return pipeline_folder(self.pipeline) / "runs" / self.name
 
     @cached_property
     def batches(self) -> Path:
-        return _home(self.pipeline) / "batches" / self.name
+        return pipeline_folder(self.pipeline) / "batches" / self.name
 
     @property
     def report(self) -> Path:
@@ -113,12 +113,12 @@ def prune(pipeline: str, keep_days: int) -> None:
     """Removes the batches that failed runs left a week ago, and the runs that are older than `keep_days`."""
     for part, days in (("batches", _BATCH_DAYS), ("runs", keep_days)):
         oldest = f"{datetime.now(UTC) - timedelta(days=min(days, 36500)):{_STAMP}}"
-        for child in storage.children(_home(pipeline) / part):
+        for child in storage.children(pipeline_folder(pipeline) / part):
             if _NAME.fullmatch(child.name) and child.name < oldest:
                 storage.remove_folder(child)
 
 
-def _home(pipeline: str) -> Path:
+def pipeline_folder(pipeline: str) -> Path:
     root = storage.open_path(os.environ.get("ROWGATE_STAGING") or str(airflow_home() / "rowgate"))
     return (root.absolute() if storage.is_local(root) else root) / _slug(pipeline)
 

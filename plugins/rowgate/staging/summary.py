@@ -11,7 +11,7 @@ FORMAT = 1
 EVERY_COLUMN = "*"
 
 Trigger = Literal["manual", "scheduled", "backfill"]
-RunKind = Literal["plain", "cursor", "window", "full", "resend"]
+RunKind = Literal["plain", "cursor", "window", "full", "resend"]  # a resend tries the quarantine, and reads no source
 
 
 class Exposure(msgspec.Struct, frozen=True):
@@ -39,13 +39,16 @@ class Summary(Counts, frozen=True, kw_only=True):
     target: str = ""
     window: tuple[str | None, str | None] = (None, None)  # what was read: from, and up to but not including
     files: dict[str, str] = {}  # each file that was read, with the digest of its content where that was taken
-    exposure: Exposure = Exposure()
+    exposure: Exposure = Exposure()  # with the masks of all tables
     started: datetime
     finished: datetime | None = None
     status: Literal["running", "success", "failed"] = "running"
     failed_step: str | None = None
     error: str | None = None
     tables: dict[str, Counts] = {}
+    quarantine: str = ""  # the folder of its target in the pipeline's quarantine
+    opened: int = 0  # the open rows that were not open before
+    send_error: str | None = None  # why the mail or a notification did not go out
     added_columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 

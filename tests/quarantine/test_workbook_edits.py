@@ -1,3 +1,5 @@
+"""The workbook as an editor of corrections."""
+
 import io
 import json
 import shutil
@@ -9,14 +11,14 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from rowgate.data import Batch, Chunk, Failures, Rows
-from rowgate.lazy import pl
-from rowgate.report.corrections import read_corrections
-from rowgate.report.narrative import Report
-from rowgate.report.rejects import logging_rejects
-from rowgate.report.workbook import write_workbook
-from rowgate.staging import Exposure, RunFolder, Summary
-from tests.report.reading import PEOPLE, PEOPLE_CSV, Workbook, people, workbook_path
+from rowgate.data import Chunk, Rows
+from rowgate.quarantine.desk import Desk, Selection
+from rowgate.quarantine.entries import entries_of
+from rowgate.quarantine.returned import read_returned
+from rowgate.quarantine.store import RunList, Store, TableList
+from rowgate.quarantine.workbook import write_workbook
+from rowgate.staging import Exposure
+from tests.report.reading import PEOPLE, PEOPLE_CSV, Workbook, people, unzipped, workbook_path
 
 AWKWARD = [
     *(None, "", " ", " a ", "00501", "=1+1", "#N/A", "TRUE", "a\r\nb\rc\n", "\x00\x1b\x7f\x85\ufffe", "\u202eabc"),
@@ -30,51 +32,72 @@ def keyless(project, mode="append"):
     project.config(PEOPLE.replace("key: [id]", f"mode: {mode}").replace("email}", "email}\n      max_rejected: 5"))
 
 
+def exported(project):
+    assert project.cli("rejects", "export", ".", "open.xlsx").exit == 0
+    return Workbook((project.folder / "open.xlsx").read_bytes())
+
+
 def test_a_corrected_row_loads_once_even_with_no_key(project):
     keyless(project)
     book = Workbook(project.run()).edit(0, email="ben@example.com")
-    assert book.send_back(project).counts == (2, 1, 1)
-    again = book.edit(1, name="Cy", email="cy@example.com").send_back(project)
-    assert (again.counts, again.summary["skipped"]) == ((2, 1, 0), 1)
+    assert book.send_back(project).counts == (1, 1, 0)
+    assert book.edit(1, name="Cy", email="cy@example.com").send_back(project).counts == (1, 1, 0)
+    project.run("--full")
     assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",), ("Cy",)]
 
 
-def test_the_rows_of_a_failed_append_are_not_taken_back(project):
+def test_the_workbook_of_a_failed_run_lets_the_next_one_pass(project):
     keyless(project)
-    book = Workbook(project.run("--set", "validate.max_rejected=0")).edit(0, email="ben@example.com")
-    assert "a second time" in book.send_back(project).error
+    book = Workbook(project.run("--set", "validate.max_rejected=0"))
+    run = book.edit(0, email="ben@example.com").edit(1, name="Cy", email="cy@example.com").send_back(project)
+    assert (run.counts, "read again" in run.summary["notes"][-1]) == ((0, 0, 0), True)
+    assert project.run("--set", "validate.max_rejected=0").counts == (3, 3, 0)
 
 
-def test_a_workbook_that_lacks_a_newly_read_column_is_refused(project):
-    keyless(project)
-    book = Workbook(project.run()).edit(0, email="ben@example.com")
-    project.config(PEOPLE.replace("key: [id]", "key: [id], keep: [city]").replace("email}", "email, city: string}"))
-    assert 'has no column "city"' in book.send_back(project).error
-
-
-def test_a_row_that_is_rejected_again_is_still_the_same_row(project):
-    keyless(project)
-    first = Workbook(project.run())
-    second = Workbook(first.edit(0, email="ben@example.com").edit(1, name="Cy").send_back(project))
-    assert second.column("rowgate reference") == first.column("rowgate reference")[1:]
-    assert (second.column("name"), second.marked(0)) == (["Cy"], ["email"])
-    assert second.edit(0, email="cy@example.com").send_back(project).counts == (1, 1, 0)
-    assert first.edit(1, email="other@example.com").send_back(project).summary["skipped"] == 2
-    assert len(project.rows("SELECT * FROM people")) == 3
-
-
-def test_two_runs_give_one_row_the_same_reference_and_a_resend_replaces_nothing(project):
+def test_a_corrected_row_outlasts_replace_and_can_be_corrected_again(project):
     keyless(project, "replace")
-    books = [Workbook(project.run()).edit(0, email="ben@example.com") for _ in range(2)]
-    assert [book.send_back(project).summary["loaded"] for book in books] == [1, 0]
-    assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",)]
+    book = Workbook(project.run())
+    for address in ("bne@example.com", "ben@example.com"):
+        book.edit(0, email=address).send_back(project)
+        assert project.run().counts == (3, 2, 1)
+        assert project.rows("SELECT email FROM people") == [("ana@example.com",), (address,)]
 
 
-def test_a_corrected_row_that_a_replace_removed_can_be_sent_back_again(project):
-    keyless(project, "replace")
-    for _ in range(2):
-        Workbook(project.run()).edit(0, email="ben@example.com").send_back(project)
-        assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",)]
+def test_an_old_workbook_overwrites_neither_a_newer_row_nor_a_newer_correction(project):
+    people(project, PEOPLE_CSV + "4,Di,di,0\n5,Ed,ed,0\n")
+    book = Workbook(project.run())
+    project.write("people.csv", "id,name,email\n2,Ben,own@example.com\n3,,other\n4,Di,di\n5,Edd,ed\n")
+    project.run()
+    project.cli("rejects", "fix", ".", "4", "email=newer@example.com")
+    for row in range(4):
+        book.edit(row, email="old@example.com")
+    notes = book.send_back(project).summary["notes"]
+    assert [note.partition(" was not taken")[0] for note in notes[1:]] == ["Row 2", "Row 3, email,", "Row 4, email,"]
+    assert project.rows("SELECT name, email FROM people WHERE id > 1") == [
+        *(("Ben", "own@example.com"), ("Di", "newer@example.com"), ("Edd", "old@example.com"))
+    ]
+
+
+def test_a_cell_that_is_still_wrong_is_named_and_not_recorded(project):
+    people(project)
+    project.run()
+    book = exported(project).edit(0, email="still wrong")
+    run = book.send_back(project)
+    assert (run.exit, "Row 2, email, was not taken: The email format is invalid." in run.error) == (40, True)
+    assert book.edit(1, name="Cy").send_back(project).exit == 0
+    second = exported(project)
+    assert (second.column("name"), second.column("email")[0], second.marked(1)) == (
+        ["Ben", "Cy"],
+        "ben at example",
+        ["email"],
+    )
+
+
+def test_a_dry_run_of_a_workbook_records_nothing(project):
+    people(project)
+    Workbook(project.run()).edit(0, email="ben@example.com").book.save("rejected.xlsx")
+    assert "ben@example.com" in project.cli("run", ".", "--dry-run", "--file", "rejected.xlsx").stdout
+    assert project.run().counts == (3, 1, 2)
 
 
 def test_rows_may_be_sorted_and_deleted_and_columns_added(project):
@@ -89,25 +112,12 @@ def test_rows_may_be_sorted_and_deleted_and_columns_added(project):
     assert project.rows("SELECT * FROM people")[1:] == [(2, "Ben", "ben@example.com"), (4, "Di", "di@example.com")]
 
 
-def test_a_duplicate_that_nobody_corrected_does_not_overwrite_the_first(project):
-    people(project, "id,name,email\n1,Ana,ana@example.com\n1,Twin,twin@example.com\n2,Ben,ben\n")
-    project.config(PEOPLE.replace("required|integer", "required|integer|unique"))
-    first = project.run()
-    second = Workbook(first).edit(1, email="ben@example.com").send_back(project)
-    assert (second.counts, second.errors) == ((2, 1, 1), {1: first.errors[2]})
-    third = Workbook(second).edit(0, name="Other twin").send_back(project)
-    assert third.counts == (1, 0, 1)
-    assert Workbook(third).edit(0, id=3).send_back(project).counts == (1, 1, 0)
-    assert project.rows("SELECT id, name FROM people") == [(1, "Ana"), (2, "Ben"), (3, "Other twin")]
-
-
 def test_an_unparsed_record_loads_once_its_cells_are_filled_in(project):
     project.write("in.csv", "id,note\n1,a\n2,b,c\n3,d,e\n")
     project.config("{source: {file: in.csv}, load: {database: out.db, table: t, mode: append}}")
     book = Workbook(project.run())
     assert (book.column("Text as read"), book.column("note")) == (["2,b,c", "3,d,e"], [None, None])
-    run = book.edit(0, id=2, note="b,c").send_back(project)
-    assert [reject["item"] for reject in run.rejects] == [{"_raw": "3,d,e"}]
+    assert book.edit(0, id=2, note="b,c").send_back(project).summary["open"] == 1
     assert project.rows("SELECT * FROM t") == [("1", "a"), ("2", "b,c")]
 
 
@@ -118,8 +128,8 @@ def test_a_corrected_row_keeps_its_file_name_and_decimal_mark(project):
         validate: {rules: {sku: required, price: numeric, origin: {path: $._file}}}
         load: {database: out.db, table: t, key: [sku]}
     """)
-    second = Workbook(project.run()).edit(0, sku=12.0).edit(1, price=1.234).send_back(project)
-    Workbook(second).edit(0, price="2,5").send_back(project)
+    Workbook(project.run()).edit(0, sku=12.0).edit(1, price=1.234).send_back(project)
+    exported(project).edit(0, price="2,5").send_back(project)
     assert project.rows("SELECT * FROM t ORDER BY sku") == [
         ("12", 1234, "may.csv"),
         ("a", 1.5, "may.csv"),
@@ -162,10 +172,10 @@ def test_a_database_row_is_read_by_its_column_types_and_moves_no_cursor(project,
         *("2026-07-01", "2026-07-01T00:00:00", "2026-07-01T08:00:00Z", b"\x00\xff", '{"a":[1,null]}', ""),
     )
     mysql.execute("INSERT INTO t (id, zip) VALUES (3, '3')")
-    assert project.run().counts == (3, 2, 1)
+    assert project.run().counts == (3, 3, 0)
 
 
-def test_text_typed_into_a_number_column_is_rejected_again(project, mysql):
+def test_text_typed_into_a_number_column_is_refused(project, mysql):
     mysql.execute("CREATE TABLE t (id INT, n INT)", "INSERT INTO t VALUES (1, 1), (2, NULL), (3, NULL)")
     project.connect("shop", mysql.uri)
     project.config("""
@@ -174,7 +184,7 @@ def test_text_typed_into_a_number_column_is_rejected_again(project, mysql):
         load: {database: out.db, table: t, key: [id]}
     """)
     run = Workbook(project.run()).edit(0, n="two").edit(1, n="3").send_back(project)
-    assert run.errors == {1: {"n": ["The n must be an integer."]}}
+    assert "Row 2, n, was not taken: The n must be an integer." in run.summary["notes"]
     assert project.rows("SELECT * FROM t") == [(1, 1), (3, 3)]
 
 
@@ -187,15 +197,12 @@ def copy_reference(book):
     [
         (lambda book: book.edit(2, id=9), 'rejected.xlsx:4: this row has no "rowgate reference"'),
         (copy_reference, 'rejected.xlsx:3: this row has the same "rowgate reference" as row 2'),
-        (lambda book: book.edit(1, **{"rowgate reference": "r1"}), "is not from this workbook"),
+        (lambda book: book.edit(1, **{"rowgate reference": "r99"}), "is not from this workbook"),
         (lambda book: book.sheet.delete_cols(7), 'no sheet has the column "rowgate reference"'),
         (lambda book: book.sheet.delete_cols(4), 'the column "name" is gone or renamed'),
-        (lambda book: book.book.copy_worksheet(book.sheet), "the rejected rows are on several sheets"),
-        (lambda book: book.book.remove(book.book["rowgate originals"]), 'hidden sheet "rowgate originals" is gone'),
+        (lambda book: book.book.copy_worksheet(book.sheet), 'has the same "rowgate reference"'),
+        (lambda book: book.book.remove(book.book["rowgate originals"]), 'no hidden sheet "rowgate originals"'),
         (lambda book: book.book["rowgate originals"].cell(1, 1, "#AAAA"), '"rowgate originals" was changed'),
-        (lambda book: book.edit(1, name="#REF!"), 'rejected.xlsx:3: the "name" cell holds a spreadsheet error'),
-        (lambda book: book.edit(1, name="=D2"), "holds a formula that was never calculated"),
-        (lambda book: book.edit(1, id=12345678901234567890), "keeps only 15 digits"),
     ],
 )
 def test_a_workbook_that_cannot_be_trusted_loads_nothing(project, change, error):
@@ -206,6 +213,15 @@ def test_a_workbook_that_cannot_be_trusted_loads_nothing(project, change, error)
     assert run.exit == 1
     assert error in run.error
     assert project.rows("SELECT name FROM people") == [("Ana",)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "problem"),
+    [("#REF!", "a spreadsheet error"), ("=D2", "never calculated"), (12345678901234567890, "only 15 digits")],
+)
+def test_a_cell_that_cannot_be_trusted_is_not_taken(project, cell, problem):
+    people(project)
+    assert problem in Workbook(project.run()).edit(1, name=cell).send_back(project).error
 
 
 def test_a_workbook_that_was_saved_as_csv_does_not_replace_the_table(project):
@@ -225,9 +241,15 @@ def test_a_workbook_with_every_row_deleted_changes_nothing(project):
     assert project.rows("SELECT name FROM people") == [("Ana",)]
 
 
-def test_a_masked_workbook_is_refused(project):
+def test_a_masked_workbook_holds_no_secret_and_can_be_sent_back(project):
     people(project, more_config="report: {mask: [name]}")
-    assert "its private values are masked" in Workbook(project.run()).send_back(project).error
+    run = project.run()
+    book = Workbook(run).edit(0, email="ben@example.com").edit(1, name="Cy", email="cy@example.com")
+    content = workbook_path(run).read_bytes()
+    assert ">Ben<" not in unzipped(content)
+    assert "Ben" not in str(read_returned(io.BytesIO(content), "x", "pipeline"))
+    book.send_back(project)
+    assert project.rows("SELECT name FROM people") == [("Ana",), ("Ben",), ("Cy",)]
 
 
 def test_the_workbook_of_another_pipeline_is_refused(project):
@@ -241,18 +263,15 @@ def test_the_workbook_of_another_pipeline_is_refused(project):
 
 def workbook_of(records):
     """As if a run had rejected all of them."""
-    now, table, failures = datetime.now(UTC), Rows.from_records(records), Failures()
-    summary = Summary(pipeline="p", run_id="r", started=now, exposure=Exposure(shown=("*",)))
-    folder = RunFolder.new("p", "r", now)
-    folder.create()
-    failures.add(pl.Series(range(len(records))), "a", "required", "Wrong.")
-    with logging_rejects(folder, summary) as log:
-        log.add(Batch.start(Chunk(table)).after("validate", table, failures))
-    return write_workbook(Report.of(folder, summary))
+    store, table = Store("p", "target"), Rows.from_records(records)
+    known = {"ident": "c", "serial": 1, "state": "missing", "edits": 0, "params": "{}", "since": datetime.now(UTC)}
+    desk = Desk(store, {"t": Exposure(shown=("*",))}, lambda *_: None)
+    desk.current = RunList(tables={"t": TableList(segments=(store.put("rows/1", entries_of(Chunk(table), **known)),))})
+    return write_workbook(desk, Selection()).content
 
 
-def records_of(content):
-    return [record for chunk in read_corrections(io.BytesIO(content), "x", "p") for record in chunk.table.to_python()]
+def changes_in(content):
+    return [row.changed for row in read_returned(io.BytesIO(content), "x", "p").rows]
 
 
 def saved(book):
@@ -267,15 +286,16 @@ values = st.binary() | scalars | st.lists(scalars, max_size=2) | st.dictionaries
 @settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.dictionaries(st.text(max_size=3), values, max_size=4), min_size=1, max_size=4))
 @example([{"a": value} for value in AWKWARD] + [{}])
-def test_untouched_cells_come_back_exactly(project, records):
-    returned = records_of(saved(Workbook(workbook_of(records))))
-    assert [repr(sorted(record.items())) for record in returned] == [repr(sorted(one.items())) for one in records]
+def test_an_untouched_cell_is_never_taken_for_a_correction(project, records):
+    assert changes_in(saved(Workbook(workbook_of(records)))) == [{}] * len(records)
 
 
 def test_an_edited_cell_keeps_the_controls_that_it_showed_as_pictures(project):
-    book = Workbook(workbook_of([{"a": "x\x1by"}]))
-    assert book.column("a") == ["x␛y"]
-    assert records_of(saved(book.edit(0, a="x␛z"))) == [{"a": "x\x1bz"}]
+    people(project, "id,name,email\n1,Ana,ana@example.com\n2,x\x1by,ben\n")
+    book = Workbook(project.run())
+    assert book.column("name") == ["x␛y"]
+    book.edit(0, name="x␛z", email="ben@example.com").send_back(project)
+    assert project.rows("SELECT name FROM people WHERE id = 2") == [("x\x1bz",)]
 
 
 @pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
@@ -286,4 +306,4 @@ def test_the_workbook_survives_libreoffice(project):
     profile = f"-env:UserInstallation={(project.folder / 'profile').as_uri()}"
     command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", "saved", "rejected.xlsx"]
     subprocess.run(command, check=True, capture_output=True)
-    assert repr(records_of((project.folder / "saved/rejected.xlsx").read_bytes())) == repr(records)
+    assert changes_in((project.folder / "saved/rejected.xlsx").read_bytes()) == [{}] * len(records)

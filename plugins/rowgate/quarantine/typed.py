@@ -1,4 +1,4 @@
-"""What a cell of a workbook that came back means: its original if nobody touched it, else what was typed."""
+"""What someone means by the text that they typed over a value, in a workbook, the page or the command line."""
 
 import base64
 import re
@@ -9,10 +9,9 @@ from typing import Any
 from rowgate.data import MISSING, Reading, Type, types
 from rowgate.data.digits import LITERAL
 from rowgate.data.nested import parse_structure
-from rowgate.data.values import decoder
 from rowgate.files.cells import Faulty
+from rowgate.quarantine.originals import CUT, JOINER, shown_text
 from rowgate.report.cells import without_pictures
-from rowgate.report.originals import CUT, JOINER, shown_text
 
 _DIGITS = re.compile(r"[-+]?[0-9]{1,1000}")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -25,11 +24,6 @@ class BadCellError(Exception):
 
 def is_untouched(cell: Any, json: str | None) -> bool:
     return not isinstance(cell, Faulty) and _as_text(cell) == shown_text(json)
-
-
-def original_value(json: str | None, *, is_binary: bool) -> Any:
-    value = MISSING if json is None else decoder.decode(json)
-    return base64.b64decode(str(value)) if is_binary else value
 
 
 def typed_value(cell: Any, type: Type, original: Any, reading: Reading) -> Any:

@@ -1,10 +1,10 @@
-"""The workbook's hidden sheet: each row exactly as it was read, since a spreadsheet's cells cannot hold that."""
+"""The workbook's hidden sheet: which row each one is, and what its cells held when it was written."""
 
 import base64
 import re
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
+from datetime import datetime
 
 import msgspec
 
@@ -12,7 +12,7 @@ from rowgate import limits
 from rowgate.report.cells import text_of, visible
 from rowgate.report.findings import Layout
 
-FORMAT = 1
+FORMAT = 2
 SHEET = "rowgate originals"
 REFERENCE = "rowgate reference"  # the heading of the column that ties a row to its original
 CUT = "… [cut: too long for a cell]"
@@ -24,32 +24,31 @@ _MOST_BYTES = 128 * limits.MB
 _MISREAD = re.compile(r"(?<=_)(?=x[0-9A-Fa-f]{4}_)|(?<=x)(?=005F_)|(?<=^<)(?=r>)")
 
 
-class Standing(NamedTuple):
-    """A failure that the corrected rows alone would not show again. It stands until one of `columns` is edited."""
-
-    field: str
-    rule: str
-    message: str
-    columns: tuple[str, ...]
-
-
 class Original(msgspec.Struct, frozen=True, array_like=True):
-    layout: int
-    file: str | None
-    values: dict[str, str]  # as JSON
-    binary: list[str]  # the columns whose JSON is the base64 of bytes
-    raw: str | None  # of a record that could not be parsed
-    standing: list[Standing]
+    """Format 1 had no quarantine to refer to, and holds the whole row instead."""
+
+    layout: int = 0
+    file: str | None = None
+    values: dict[str, str] = {}  # as JSON
+    binary: list[str] = []  # the columns whose JSON is the base64 of bytes
+    raw: str | None = None  # of a record that could not be parsed
+    standing: list[tuple[str, str, str, tuple[str, ...]]] = []  # field, rule, message and columns of a repeat
+    table: str = ""
+    serial: int = 0
+    since: datetime | None = None
 
 
 class Originals(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     pipeline: str
-    is_masked: bool
-    is_of_failed_run: bool = False
-    headings: dict[str, str] = {}  # of each column
-    layouts: dict[int, Layout] = {}
+    written: datetime | None = None
+    tables: dict[str, dict[str, str]] = {}  # the heading of each column
     rows: dict[str, Original] = {}  # by reference
+    # Of format 1:
+    is_masked: bool = False
+    is_of_failed_run: bool = False
+    headings: dict[str, str] = {}
+    layouts: dict[int, Layout] = {}
 
     def to_cells(self) -> list[str]:
         text = base64.b64encode(zlib.compress(msgspec.json.encode(self), 1)).decode()

@@ -1,0 +1,166 @@
+"""A pipeline's quarantine for those who mend it: the store, today's masks, and the steps to check a correction by."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rowgate import storage
+from rowgate.config import Config, locate
+from rowgate.data import Chunk
+from rowgate.data.values import decoder
+from rowgate.databases.ledger import Ledger
+from rowgate.engine.digests import digest
+from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.table import Table
+from rowgate.errors import RowgateError
+from rowgate.lazy import pl
+from rowgate.quarantine.amendments import amended
+from rowgate.quarantine.desk import OUT, Desk, Selection
+from rowgate.quarantine.entries import no_failures
+from rowgate.quarantine.store import FORMAT, Store
+from rowgate.report.attachment import ATTACHED_BYTES, ATTACHED_ROWS, Attachment
+from rowgate.staging import Exposure, Summary
+from rowgate.staging.folder import pipeline_folder
+
+
+class _Setup(msgspec.Struct, frozen=True):
+    """What the API server, which may have no config folder, must know of a pipeline. Each run leaves it."""
+
+    config_path: str
+    config_text: str
+    target: str
+    exposures: dict[str, Exposure]
+    format: int = FORMAT
+
+
+class TablesByParams(ExitStack):
+    """A row in quarantine is tried with the param values of the run that read it."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__()
+        self._own = pipeline
+        self._others: dict[str, Pipeline] = {}
+
+    def table(self, name: str, params: str, *, may_read: bool = True) -> Table | None:
+        """There is none if a lookup would have to be read with other values, and `may_read` forbids that."""
+        own, given = self._own, decoder.decode(params)
+        values: dict[str, Any] = {param: given.get(param, value) for param, value in own.params.items()}
+        if values != own.params and params not in self._others:
+            other = self.enter_context(closing(Pipeline(own.config, own.started, values)))
+            differing = [f":{param}" for param, value in values.items() if value != own.params[param]]
+            for lookup in other.lookups.values():
+                if not any(param in (lookup.section.query or "") for param in differing):
+                    lookup.read = lambda same: own.lookups[same.name].chunk
+                elif not may_read:
+                    return None
+            self._others[params] = other
+        return next((table for table in self._others.get(params, own).tables if table.name == name), None)
+
+    def check(self, name: str, params: str, chunk: Chunk, edits: pl.DataFrame) -> pl.DataFrame | None:
+        """Nothing is written. A step that needs what is not here, such as a hash's key, is left out."""
+        batch = None
+        with suppress(RowgateError):
+            if table := self.table(name, params):
+                table.steps.new_delivery()
+                batch = table.steps.validate(amended(chunk, edits, table.admit))
+                batch = table.steps.map(batch)
+        return None if batch is None else no_failures() if batch.failures is None else batch.failures
+
+
+def store_of(pipeline: Pipeline) -> Store:
+    load = pipeline.tables[0].load
+    return Store(pipeline.name, digest(load.connection, load.database and os.path.normpath(load.database)))
+
+
+def exposures_of(pipeline: Pipeline) -> dict[str, Exposure]:
+    return {table.name: table.lineage.exposure() for table in pipeline.tables}
+
+
+def leave_setup(pipeline: Pipeline) -> None:
+    """A run that was sent elsewhere with --set leaves the pages on the config's own target."""
+    config, store = pipeline.config, store_of(pipeline)
+    if not any(override.startswith(("load", "tables", "source.tables")) for override in config.overrides):
+        content = msgspec.json.encode(_Setup(str(config.path), config.text, store.target, exposures_of(pipeline)))
+        if content != _setup_bytes(pipeline.name):
+            storage.make_private_folder(store.path.parent)
+            with storage.publishing(_setup_path(pipeline.name)) as file:
+                file.write(content)
+
+
+@contextmanager
+def opening_desk(config: Config, user: str) -> Iterator[Desk]:
+    """For the command line. It asks the ledger only if a run was stopped at the very moment of its commit."""
+    with closing(Pipeline(config)) as pipeline, TablesByParams(pipeline) as tables:
+        store = store_of(pipeline)
+        if unconfirmed := store.unconfirmed():
+            with suppress(RowgateError), pipeline.open_target() as target:
+                loads = (
+                    Ledger(target, table.target_name).find("pipeline = ?", table.loader, limit=1)
+                    for table in pipeline.tables
+                )
+                for read_id in {load.read_id for last in loads for load in last} & set(unconfirmed):
+                    store.confirm(read_id)
+        yield Desk(store, exposures_of(pipeline), tables.check, user)
+
+
+@contextmanager
+def staged_desk(name: str, *, compiles: bool = True) -> Iterator[Desk]:
+    """For the API server. It takes the config as it is now if it can read that, and else as the last run had it."""
+    content = _setup_bytes(name)
+    try:
+        setup = msgspec.json.decode(content, type=_Setup) if content else _Setup("", "", "none", {})
+    except msgspec.DecodeError:
+        raise RowgateError(f"{_setup_path(name)} is damaged. The next run writes it anew.") from None
+    store = Store(name, setup.target)
+    if not (compiles and (pipeline := _compiled(name, setup))):
+        yield Desk(store, setup.exposures, _unchecked)
+        return
+    with closing(pipeline), TablesByParams(pipeline) as tables:
+        yield Desk(store, setup.exposures | exposures_of(pipeline), tables.check)
+
+
+def workbook_of(summary: Summary) -> Attachment | None:
+    """Of the rows that a run has rejected, which are the newest in the quarantine."""
+    from rowgate.quarantine.workbook import write_workbook
+
+    store, most, room = Store(summary.pipeline, summary.quarantine), {}, ATTACHED_ROWS
+    for name, counts in summary.tables.items():
+        most[name] = min(counts.rejected, room)
+        room -= most[name]
+    lists = (current := store.current()).tables | store.failed(current).tables
+    exposures = {name: lists[name].exposure for name in summary.tables if name in lists}
+    desk = Desk(store, exposures, _unchecked, most_rows=most)
+    workbook = write_workbook(desk, Selection(OUT), summary.rejected - sum(most.values()), ATTACHED_BYTES)
+    return workbook if workbook.rows else None
+
+
+def _compiled(name: str, setup: _Setup) -> Pipeline | None:
+    readers: list[Callable[[], Config]] = [
+        lambda: Config.read(Path(setup.config_path)),
+        lambda: Config.read(locate(name)),  # it may lie elsewhere here, or have last run under 0.1
+        lambda: Config.parse(Path(setup.config_path), setup.config_text),
+    ]
+    for read in readers:
+        with suppress(RowgateError):
+            return Pipeline(read())
+    return None
+
+
+def _unchecked(*_: object) -> None:
+    return None
+
+
+def _setup_path(name: str) -> Path:
+    return pipeline_folder(name) / "quarantine" / "setup.json"
+
+
+def _setup_bytes(name: str) -> bytes | None:
+    with storage.explained(path := _setup_path(name)), suppress(FileNotFoundError):
+        return path.read_bytes()
+    return None

@@ -1,0 +1,199 @@
+"""What one run saw of a table's rows: those that need an entry, and the keys of the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from rowgate.data import Batch, Chunk, Failures, Rows
+from rowgate.data.series import choose, join, repeat
+from rowgate.data.spool import KeyedHashes, Spool
+from rowgate.lazy import pl
+from rowgate.quarantine.amendments import Amendments, Recogniser, having, marked
+from rowgate.quarantine.entries import CORRECTED, EXTRA, entries_of, no_failures, records_at, verdicts
+from rowgate.quarantine.identity import BY_KEY, Identity, Twins, by_key, unnumbered
+from rowgate.quarantine.journal import CORRECT, DISMISS
+from rowgate.report.findings import WHOLE_RECORD
+from rowgate.report.masking import origins
+from rowgate.staging import Exposure
+
+MENDED = "mended"  # an entry of this run only: the row had edits, and the source has outdated them all
+_GROUP = "g"
+
+
+class Origin(NamedTuple):
+    """Where a batch came from."""
+
+    params: str
+    place: str
+    delivery: int = 0  # its number in this run
+    is_outdated: bool = False  # a later delivery was loaded before, so this one only fills gaps
+    replaces_groups: bool = False
+
+
+class Sightings:
+    def __init__(self, identity: Identity, amendments: Amendments, exposure: Exposure, now: datetime) -> None:
+        self._identity, self._amendments, self._exposure, self._now = identity, amendments, exposure, now
+        self._recognise, self._twins = Recogniser(amendments, identity) if amendments else None, Twins()
+        self._entries, self._passed = Spool[tuple[pl.DataFrame, Rows]](), KeyedHashes()
+        self._read = 0
+        self.outlines: list[pl.DataFrame] = []
+        # Until there is an entry that they could close, the rows that pass are of no interest.
+        self.watches_keys = self.watches_contents = False
+
+    def note(self, batch: Batch, origin: Origin) -> None:
+        """Takes every batch in order, once the load is done with it."""
+        if batch.failures is not None or self._amendments:
+            self._note_entries(batch, origin)
+        if self.watches_keys and not origin.is_outdated:
+            self._note_passed(batch, origin)
+        self._read += batch.size
+
+    def note_blocked(self, keys: Rows, message: str, origin: Origin) -> None:
+        """The source no longer has these rows, so their entries have no values."""
+        failures, index = Failures(), pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
+        failures.add(index, WHOLE_RECORD, "delete", message)
+        found = verdicts(failures.frame().with_columns(step=pl.lit("load"))).sort("index").drop("index")
+        texts = self._identity.keys(keys)
+        known = {
+            "ident": by_key(texts),
+            "key": texts,
+            "since": self._now,
+            "params": origin.params,
+            "place": origin.place,
+        }
+        edits = self._amendments.counts(by_key(texts))
+        entries = entries_of(Chunk(Rows({}, len(keys))), **found.to_dict(), **known, state=EXTRA, edits=edits)
+        self.outlines.append(outline(entries, index.cast(pl.Int64) + self._read, origin.delivery))
+        self._entries.park((entries, keys))
+
+    def entries(self) -> Iterator[tuple[pl.DataFrame, Rows]]:
+        """Once only. With each frame come its rows' keys and versions."""
+        return iter(self._entries)
+
+    def passed(self, hashes: pl.Series) -> pl.DataFrame:
+        """Once only. The rows that loaded or were skipped and have one of these keys, contents or groups."""
+        wanted = hashes.drop_nulls().implode()
+        schema = {"key": pl.UInt64, "order": pl.Int64, "delivery": pl.Int64, "version": pl.Float64}
+        none = pl.DataFrame(schema=schema | {"is_loaded": pl.Boolean})
+        return pl.concat([none, *(part.filter(part["key"].is_in(wanted)) for part in self._passed.parts())])
+
+    def _note_entries(self, batch: Batch, origin: Origin) -> None:
+        chunk, identity, size = batch.chunk(), self._identity, batch.size
+        rejected = verdicts(batch.failures if batch.failures is not None else no_failures())
+        facts = pl.DataFrame({"is_listed": marked(rejected["index"], size)}).with_row_index()
+        facts = facts.with_columns(ident=pl.lit(None, pl.String), state=pl.lit("missing"))
+        if self._recognise:
+            idents, edits = self._recognise(chunk, origin.place)
+            stays_out = facts["is_listed"] | having(edits, DISMISS, size)
+            state = choose(stays_out, "missing", choose(having(edits, CORRECT, size), CORRECTED, MENDED))
+            facts = facts.with_columns(is_listed=stays_out | marked(edits["index"], size), ident=idents, state=state)
+        facts = facts.filter("is_listed").join(rejected, on="index", how="left", maintain_order="left")
+        if facts.is_empty():
+            return
+        index, chunk = facts["index"], records_at(chunk, facts["index"])
+        fields = identity.fields_of(chunk)
+        repeats = self._repeats(batch, index)
+        idents = self._idents(chunk, facts["ident"], identity.keys(fields), repeats, origin)
+        if self._amendments:  # a correction may have changed the key or the version
+            fields = _as_loaded(fields, batch, index)
+        entries = entries_of(
+            chunk,
+            **facts.select("state", "failures", "is_refused", "why").to_dict(),
+            ident=idents,
+            key=identity.keys(fields),
+            version=identity.versions(fields),
+            group=identity.groups(fields),
+            since=self._now,
+            repeats=repeats,
+            edits=self._amendments.counts(idents),
+            params=origin.params,
+            place=origin.place,
+        )
+        # What only fills gaps comes before all that is listed.
+        order = index.cast(pl.Int64) + (self._read if not origin.is_outdated else self._read - 2**62)
+        self.outlines.append(outline(entries, order, -2 if origin.is_outdated else origin.delivery))
+        self._entries.park((entries, fields))
+        self.watches_keys = True
+
+    def _idents(self, chunk: Chunk, known: pl.Series, keys: pl.Series, repeats: pl.Series, origin: Origin) -> pl.Series:
+        identity, idents = self._identity, known
+        if identity.is_by_key:
+            columns = {column for name in identity.key for column in origins("load", name, self._exposure)}
+            shares_key = repeats.list.eval(pl.element().is_in(columns)).list.any().fill_null(False)
+            idents = known.fill_null(by_key(keys))
+            idents = choose(~(shares_key & idents.str.starts_with(BY_KEY)), idents).cast(pl.String)
+        if len(at := idents.is_null().arg_true()):
+            contents = identity.contents(records_at(chunk, at), origin.place)
+            idents = idents.clone().scatter(at, self._twins.idents(contents, (origin.place, chunk.reading)))
+        return idents
+
+    def _repeats(self, batch: Batch, index: pl.Series) -> pl.Series:
+        found = no_failures() if batch.failures is None else batch.failures.filter(rule="unique")
+        if found.is_empty():
+            return repeat(None, len(index), pl.List(pl.String))
+        columns = {field: list(origins("validate", field, self._exposure)) for field in found["field"].unique()}
+        each = found.select("index", repeats=pl.col("field").replace_strict(columns, return_dtype=pl.List(pl.String)))
+        by_row = each.explode("repeats").group_by("index").agg("repeats")
+        return index.to_frame().join(by_row, on="index", how="left", maintain_order="left")["repeats"]
+
+    def _note_passed(self, batch: Batch, origin: Origin) -> None:
+        identity = self._identity
+
+        def add(texts: pl.Series, index: pl.Series, fields: Rows, *, is_loaded: bool = True) -> None:
+            self._passed.add(
+                key=texts.hash(),
+                order=index.cast(pl.Int64) + self._read,
+                delivery=repeat(origin.delivery, len(index), pl.Int64),
+                version=identity.versions(fields),
+                is_loaded=is_loaded,
+            )
+
+        if len(rows := batch.rows):
+            if identity.key:
+                add(by_key(identity.keys(rows)), batch.index, rows)
+            if origin.replaces_groups:
+                groups = join(_GROUP, identity.groups(rows))
+                first = groups.is_first_distinct()
+                add(groups.filter(first), batch.index.filter(first), rows.filter(first))
+            if self.watches_contents:
+                add(identity.contents(records_at(batch.chunk(), batch.index), origin.place), batch.index, rows)
+        if batch.skipped and identity.is_by_key:
+            judged = batch.index if batch.failures is None else pl.concat([batch.index, batch.failures["index"]])
+            index = (~marked(judged, batch.size)).arg_true()
+            fields = identity.fields_of(records_at(batch.chunk(), index))
+            add(by_key(identity.keys(fields)), index, fields, is_loaded=False)
+
+
+def outline(entries: pl.DataFrame, order: pl.Series | int = -1, delivery: int = -1) -> pl.DataFrame:
+    """What it takes to tell which entries are outdated. It is small enough to be held for all of them."""
+
+    def hashed(texts: pl.Series) -> pl.Series:
+        return choose(texts.is_not_null(), texts.hash()).cast(pl.UInt64)
+
+    return entries.select(
+        "version",
+        "state",
+        "serial",
+        "since",
+        "params",
+        "place",
+        "is_refused",
+        ident=entries["ident"].hash(),
+        key=hashed(by_key(entries["key"])),
+        content=hashed(unnumbered(entries["ident"])),
+        group=hashed(join(_GROUP, entries["group"])),
+        order=pl.lit(order, pl.Int64),
+        delivery=pl.lit(delivery, pl.Int64),
+    )
+
+
+def _as_loaded(fields: Rows, batch: Batch, index: pl.Series) -> Rows:
+    is_loaded = index.is_in(batch.index.implode())
+    if not is_loaded.any():
+        return fields
+    loaded = batch.rows.select(fields.columns).take(batch.index.search_sorted(index).clip(0, len(batch.index) - 1))
+    return fields.with_columns(
+        {name: one.replace(is_loaded, loaded.field(name)) for name, one in fields.columns.items()}
+    )
