@@ -1,6 +1,9 @@
 """A broken config shows its error in the UI, and costs the other pipelines nothing."""
 
+import html
 import re
+
+from dev.airflow_api import fetch
 
 GOOD = "source: {file: in.csv}\nload: {database: out.db, table: t, key: [id]}\n"
 
@@ -36,6 +39,8 @@ def test_each_broken_config_shows_its_error_while_a_good_one_runs(airflow):
         details = airflow.dag(folder.replace(" ", "_20_")).details
         assert error in details["description"]
         assert error in re.sub(r"\\(.)", r"\1", details["doc_md"])
+        tab = fetch(f"{airflow.url}/rowgate/mistakes/{details['dag_id']}", token=airflow.token)
+        assert error in html.unescape(tab.decode())
         assert "broken config" in [tag["name"] for tag in details["tags"]]
         assert details["next_dagrun_run_after"] is None
     assert airflow.get("importErrors")["import_errors"] == []

@@ -28,7 +28,7 @@ def test_a_window_full_and_params_read_what_they_say(airflow):
         """,
         "in.db",
     )
-    assert set(dag.details["params"]) == {"town", "from", "to", "full", "file"}
+    assert set(dag.details["params"]) == {"town", "from", "to", "full", "file", "rejects"}
     with pytest.raises(ApiError, match="400"):
         dag.trigger({"full": "perhaps"})
 

@@ -16,7 +16,7 @@ from rowgate.errors import ConfigError
 from rowgate.files.listing import fixed_folder
 from rowgate.staging.summary import Trigger
 
-_TITLES = {"from": "From", "to": "To", "full": "Full", "again": "Again", "file": "File"}
+_TITLES = {"from": "From", "to": "To", "full": "Full", "again": "Again", "file": "File", "rejects": "Rejects"}
 _TRIGGERS: dict[str, Trigger] = {"scheduled": "scheduled", "asset_triggered": "scheduled", "backfill": "backfill"}
 _NAMES = "|".join(_TITLES)
 # A whole command is for a terminal, and stays as it is.
@@ -60,6 +60,7 @@ def request_of(context: Context, pipeline: Pipeline) -> Request:
         end=end,
         full=given.get("full") is True,
         again=given.get("again") is True,
+        rejects=given.get("rejects") is True,
         file=_confined(str(given["file"]), pipeline) if given.get("file") else None,
     )
 
@@ -82,6 +83,7 @@ def _helps(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
         yield "full", "Read every file, and not only the new and changed ones."
     if not all(table.mode.may_repeat for table in pipeline.tables):
         yield "again", "Append all that is read, even rows that were appended before. Those will be there twice."
+    yield "rejects", "Try the rows in quarantine, with their corrections, and do not read the source."
     workbook = "corrected rejected.xlsx that lies beside the pipeline's config"
     yield "file", f"Read only this file of the source's folder, or a {workbook}." if files else f"Load a {workbook}."
 

@@ -105,7 +105,7 @@ class _FromConfig(BaseOperator):
             request = request_of(context, pipeline)
         manifests = tasks.plan(config, request, is_split=is_split)
         summary = RunFolder(manifests[0]["pipeline"], manifests[0]["folder"]).own_summary()
-        self.log.info("This run reads %s.", _reading(summary, pipeline))
+        self.log.info("This run reads %s.", summary.source if request.rejects else _reading(summary, pipeline))
         if summary.kind == "cursor" and request.interval and request.trigger == "manual":
             self.log.info('It follows the cursor, and not the Data Interval. To read a range, give "From" and "To".')
         return manifests
