@@ -33,10 +33,8 @@ class Chunk:
     table: Rows
     reading: Reading = Reading()  # noqa: RUF009 - immutable
     lines: pl.Series | None = None  # the line or sheet row on which each record starts
-    # index (UInt32), raw, message: the records that could not be parsed. A corrected row whose failure still
-    # stands is here too, with a `field` and a `rule`, and a null `raw` if it was parsed.
+    # index (UInt32), raw, message: the records that could not be parsed
     unparsed: pl.DataFrame | None = None
-    references: pl.Series | None = None  # of corrected rows that were sent back: which rejected row each one was
 
 
 class Failures:
@@ -95,8 +93,7 @@ class Batch:
         batch = Batch(lambda: chunk, chunk.reading, size, chunk.table, pl.int_range(size, dtype=pl.UInt32, eager=True))
         failures = Failures()
         if chunk.unparsed is not None:
-            found = chunk.unparsed.to_dict()
-            failures.add(found["index"], found.get("field", "_record"), found.get("rule", "parse"), found["message"])
+            failures.add(chunk.unparsed["index"], "_record", "parse", chunk.unparsed["message"])
         return batch.after("query", chunk.table, failures)
 
     @property
