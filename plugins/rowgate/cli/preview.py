@@ -37,6 +37,7 @@ def _print_table(name: str, preview: Rehearsal) -> None:
     for note in preview.notes:
         say(textwrap.fill(one_line(note), width, break_long_words=False))
     counts = f"{tally.read:,} read, {tally.loaded:,} {'good' if preview.error else 'would load'}"
+    counts += f" ({tally.warned:,} with a warning)" * bool(tally.warned)
     counts += f", {tally.rejected:,} rejected" + f", {tally.skipped:,} skipped" * bool(tally.skipped)
     ending = "Nothing was changed." + " A real run would fail:" * bool(preview.error)
     say(f"{name}: {counts}. {ending}", "red" if preview.error else "yellow" if tally.rejected else "green")
