@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from rowgate.errors import ConfigError, RowgateError, TooManyRejectedError, TransientError
 
 __all__ = ["ConfigError", "Outcome", "Preview", "RowgateError", "TooManyRejectedError", "TransientError"]
-__all__ += ["check", "preview", "run"]
+__all__ += ["check", "preview", "run", "verify"]
 
 if TYPE_CHECKING:
-    from rowgate.api import Outcome, Preview, check, preview, run
+    from rowgate.api import Outcome, Preview, check, preview, run, verify
 else:
 
     def __getattr__(name: str) -> object:

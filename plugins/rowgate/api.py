@@ -30,6 +30,7 @@ from rowgate.staging import RunFolder, Summary
 
 if TYPE_CHECKING:
     from rowgate.engine.preview import Rehearsal
+    from rowgate.engine.verify import Comparison
 
 Location = str | os.PathLike[str]
 
@@ -131,6 +132,14 @@ def preview(pipeline: Location, *, limit: int = 1000, **options: Unpack[Options]
         **msgspec.structs.asdict(sum(counts.values(), Counts())),
     )
     return Preview(outcome, tables)
+
+
+def verify(pipeline: Location, *, limit: int = 100, **options: Unpack[Options]) -> list[Comparison]:
+    """Compares each table with the whole source, and changes nothing. It lists up to `limit` rows of each kind."""
+    from rowgate.engine.verify import verify as compare
+
+    with _requested(pipeline, {**options, "full": True, "again": True}) as (config, request):
+        return compare(config, request, limit)
 
 
 def check(pipeline: Location, *, connect: bool = False) -> list[str]:

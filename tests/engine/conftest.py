@@ -1,3 +1,4 @@
 from tests.databases.conftest import site
+from tests.engine.related import copy, shop
 
-__all__ = ["site"]
+__all__ = ["copy", "shop", "site"]

@@ -9,6 +9,7 @@ from rowgate import storage
 from rowgate.data import Chunk, Column, Rows, Type
 from rowgate.databases import Query, open_source, open_target
 from rowgate.engine.chain import Stream
+from rowgate.engine.following import gone_tables
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.read import checked_columns
 from rowgate.engine.source_file import read_source_file
@@ -25,16 +26,21 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
     for name, lookup in pipeline.lookups.items():
         with noting_errors():
             notes.append(f'The lookup "{name}" has {len(lookup.index.rows):,} keys.')
-    for table in pipeline.tables:
+    with noting_errors():
+        pipeline.discover()
+        if pipeline.found:
+            with pipeline.open_target() as target:
+                notes += [f"The source has {len(pipeline.found):,} of source.tables.", *gone_tables(pipeline, target)]
+    for table in pipeline.tables if pipeline.found or not pipeline.settings.source.tables else ():
         columns: dict[str, Type] = {}
-        with noting_errors():
+        with noting_errors(), table.naming():
             chunk, note = _query(table, values) if table.query else _file(table)
-            notes.append(note)
+            notes += [table.named(note)] * (not table.found)
             start = Stream(partial(map, table.admit, [chunk] if chunk else []))
             for batch in start.through(table.steps.validate, table.steps.map).batches():
                 columns = {name: column.type for name, column in batch.rows.columns.items()}
-        with noting_errors():
-            notes += _target(table, columns, values)
+        with noting_errors(), table.naming():
+            notes += [note for note in _target(table, columns, values) if note not in notes]
     if (report := pipeline.settings.report).to:
         from rowgate.report.smtp import try_login
 

@@ -42,6 +42,7 @@ class _Generator(GenerateJsonSchema):
 def config_schema() -> Schema:
     schema = PipelineSection.model_json_schema(schema_generator=_Generator, ref_template="#/definitions/{model}")
     definitions = schema.pop("$defs")
+    del schema["required"]  # `tables` can stand for them
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A rowgate pipeline"}
     return head | schema | head | {"definitions": definitions}
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rowgate import pipes
-from rowgate.cli import check, history, init, rejects, run, test
+from rowgate.cli import check, history, init, rejects, run, test, verify
 
 app = typer.Typer(
     name="rowgate",
@@ -35,6 +35,7 @@ app.command("init")(init.init)
 app.command("check")(check.check)
 app.command("test")(test.test)
 app.command("run")(run.run)
+app.command("verify")(verify.verify)
 app.command("history")(history.history)
 app.add_typer(rejects.app, name="rejects")
 pipes.register(app)

@@ -19,7 +19,7 @@ _CELL_LENGTH = 40
 
 def print_preview(preview: Preview) -> None:
     for table in preview.tables:
-        _print_table(preview.outcome.pipeline, table)
+        _print_table(table.table.name if len(preview.tables) > 1 else preview.outcome.pipeline, table)
 
 
 def _print_table(name: str, preview: Rehearsal) -> None:

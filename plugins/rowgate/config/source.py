@@ -3,11 +3,11 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from rowgate.config.amounts import Allowance, allowance, duration
 from rowgate.config.files import FileOptions
-from rowgate.config.section import Section
+from rowgate.config.section import Names, Section
 
 
 def _lookback(value: Any) -> timedelta | int:
@@ -27,6 +27,8 @@ class SourceSection(FileOptions):
     connection: str | None = Field(None, description="An Airflow connection: a database, or the store of `file`.")
     database: str | None = Field(None, description="A SQLite file.")
     query: str | None = Field(None, min_length=1, description="A SELECT. Params are bound as :name.")
+    tables: Names = Field((), description="The tables to copy: names, or patterns such as `*`.")
+    excepted: Names = Field((), alias="except", description="Names or patterns that `tables` leaves out.")
     cursor: str | None = Field(None, description="A time or integer column: read only what changed.")
     lookback: Annotated[timedelta | int, PlainValidator(_lookback, str | int)] | None = Field(
         None, description="How far before the saved cursor to read again: 15m, or 1000 ids, by default."
@@ -44,10 +46,12 @@ class SourceSection(FileOptions):
         None, description="Read, validate and map in several Airflow tasks."
     )
 
-    @model_validator(mode="after")
-    def _is_one_source(self) -> Self:
+    def checked(self) -> Self:
+        """Raises a ValueError unless it is all that one table needs. Defaults for many tables may be less."""
+        if self.excepted or self.tables:
+            raise ValueError("`except` needs `tables`, and both belong in the top level's `source`")
         if (self.file is None) == (self.query is None):
-            raise ValueError("give either `file`, or `query` with `connection` or `database`")
+            raise ValueError("give either `file`, or `query` or `tables` with `connection` or `database`")
         foreign = {"database", "cursor", "lookback", "start"} if self.file else {"files", *FileOptions.model_fields}
         if stray := sorted(foreign & self.model_fields_set):
             raise ValueError(f"`{stray[0]}` does not apply to a {'file' if self.file else 'query'}. Remove it")

@@ -5,7 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from rowgate.data import Counts, types
+from rowgate.data import Counts, Type, types
+from rowgate.databases.catalogue import Catalogue
 from rowgate.databases.shape import Merge
 from rowgate.databases.target import Target, Transaction
 from rowgate.errors import RowgateError
@@ -13,12 +14,6 @@ from rowgate.errors import RowgateError
 TABLE = "_rowgate_runs"
 FORMAT = 2
 
-# The connection's own schema, and whether case names no other table.
-_NAMING = {
-    "sqlite": "SELECT 'main', 1",
-    "mysql": "SELECT DATABASE(), @@lower_case_table_names",
-    "postgres": "SELECT current_schema(), 0",
-}
 _MAY_READ = f"SELECT has_table_privilege(to_regclass('{TABLE}'), 'SELECT')"
 _FORMAT_1 = "read_id < 'a'"  # its ids begin with a year
 
@@ -66,6 +61,10 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     mapping: str = ""
     key: str = ""
     whole_rows: int | None = None  # how many the last delivery, or the last full reading, had
+    is_alone: bool = False  # nothing else had loaded the table, as `deletes` makes sure
+    # Of a table that was found in the source: what its columns have room for, and whether rowgate made it.
+    types: dict[str, Type] = {}
+    is_own_table: bool = False
     left_rows: bool | None = None  # whether the table had any afterwards
 
 
@@ -112,9 +111,11 @@ class Ledger:
     def __init__(self, target: Target, table: str) -> None:
         self._target, self._columns = target, target.listed(field.name for field in _FIELDS)
         self.shape = target.shape(table) if table else None
-        own_schema, ignores_case = target.rows(_NAMING[target.dialect])[0] if self.shape or "." in table else ("", 0)
-        name = (self.shape.name if self.shape else table).removeprefix(f"{own_schema}.")
-        self.name = name.lower() if ignores_case or target.dialect == "sqlite" else name
+        catalogue = Catalogue(target)
+        is_named = bool(self.shape or "." in table)  # or else asking could create a SQLite file
+        own_schema = catalogue.own_schema if is_named else ""
+        name = catalogue.name(self.shape.name if self.shape else table) if is_named else table
+        self.name = name.lower() if target.dialect == "sqlite" else name
         self._prefix = f"t{hashlib.sha256(self.name.encode()).hexdigest()[:16]}"
         schema = self.name.rpartition(".")[0] if target.dialect != "sqlite" else ""
 
@@ -122,9 +123,9 @@ class Ledger:
         of_format_1 = f"{_FORMAT_1} AND target IN ({', '.join('?' * len(spellings))})"
         self._table, self.exists = TABLE, self._has(TABLE)
         is_readable = self.exists and (not schema or target.dialect != "postgres" or target.rows(_MAY_READ)[0][0])
-        self._condition: tuple[str, list[str]] = (self._from(0), [])
+        self._condition: tuple[str, list[str]] = (self.from_position(0), [])
         if is_readable and target.rows(f"SELECT 1 FROM {TABLE} WHERE {of_format_1} LIMIT 1", *spellings):
-            self._condition = (f"({self._from(0)} OR {of_format_1})", spellings)
+            self._condition = (f"({self.from_position(0)} OR {of_format_1})", spellings)
         elif schema:  # format 1 kept every record in the connection's own schema, and those stay there
             self._table, self.exists = f"{schema}.{TABLE}", self._has(f"{schema}.{TABLE}")
 
@@ -139,7 +140,7 @@ class Ledger:
         return [self._record(row) for row in self._select(self._columns, "1 = 1 ORDER BY position")]
 
     def since(self, position: int) -> list[Record]:
-        return self.find(self._from(position))
+        return self.find(self.from_position(position))
 
     def next_position(self) -> int:
         order = "position" if self._condition[1] else "read_id"
@@ -147,6 +148,9 @@ class Ledger:
 
     def ensure(self, transaction: Transaction) -> None:
         if not (self.exists or self._has(self._table)):
+            schema = self._table.rpartition(".")[0]
+            if schema and not Catalogue(self._target).has_schema(schema):
+                transaction.define(f"CREATE SCHEMA {self._target.quote(schema)}")
             columns = {field.name: types.INTEGER if field.type is int else types.TEXT for field in _FIELDS}
             transaction.create(self._table, columns, Merge(key=("read_id",)))
         self.exists = True
@@ -166,7 +170,7 @@ class Ledger:
     def _has(self, table: str) -> bool:
         return self._target.shape(table) is not None
 
-    def _from(self, position: int) -> str:
+    def from_position(self, position: int) -> str:
         return f"read_id BETWEEN '{self._prefix}{position:010}' AND '{self._prefix}{'9' * 10}'"
 
     def _select(self, columns: str, rest: str, *values: str | int) -> list[tuple[int, ...]]:
@@ -180,3 +184,10 @@ class Ledger:
             raise RowgateError(f"{self._target.label}: {TABLE} was written by a newer rowgate. Upgrade this one.")
         values["read_id"] = str(values["read_id"]).rpartition("_")[2]
         return msgspec.convert(values | {"details": msgspec.json.decode(str(values["details"]))}, Record)
+
+
+def tables_loaded_by(target: Target, schema: str | None, pipeline: str) -> set[str]:
+    """By the names that the catalogue gives them. It reads all of the schema's records."""
+    table = f"{schema}.{TABLE}" if schema else TABLE
+    sql = f"SELECT DISTINCT target FROM {target.quote_table(table)} WHERE pipeline = ?"
+    return {name for (name,) in target.rows(sql, pipeline)} if target.shape(table) else set()

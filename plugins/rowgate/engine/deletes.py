@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain
 
 from rowgate.config.amounts import Allowance
 from rowgate.config.load import LoadSection
 from rowgate.data.spool import KeyedHashes
-from rowgate.databases import Slot
+from rowgate.databases import Shape, Slot
 from rowgate.databases.target import EVERY_ROW
+from rowgate.engine.changes import ChangedRows
 from rowgate.engine.stored import Columns, Keys, StoredRows, among, filtered
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
@@ -19,6 +21,19 @@ DELETED_AT = "_deleted_at"
 
 _USUAL_SHARE = Allowance(Decimal(20), is_share=True)
 _ALWAYS_ALLOWED = 100
+
+
+@dataclass
+class Leaving:
+    """Stored rows that the source no longer has, and that other rows may refer to."""
+
+    table: ChangedRows
+    keys: Keys
+    held: list[tuple[Columns, str]] = field(default_factory=list)  # those that must stay, and for which table's sake
+
+    @property
+    def shape(self) -> Shape:
+        return self.table.stored.writer.shape
 
 
 class Census:

@@ -80,11 +80,16 @@ class Deliveries:
             }
             groups.sort(key=lambda group: former.get((group[0].name, group[0].digest), float("inf")))
         pieces = self._to_append(groups) if not table.mode.may_repeat else self._in_order(groups)
+        passed: list[Piece] = []
+        if table.load.deletes and not table.load.by and table.load.mode == "upsert":  # the last one has every row
+            passed = [piece for piece in pieces if piece.is_read_again and piece.delivery < pieces[-1].delivery]
+            pieces = [piece for piece in pieces if piece not in passed]
         if marks and not pieces and not self._notes:
             self._notes.append("No file is new or changed.")
         read = {piece.file.name for piece in pieces if piece.file}
         unread = [mark for group in groups for mark in group if mark.name not in read and mark.order]
         unread = [mark for mark in (*unread, *self._hashed_late()) if mark != self._held.get(mark.name)]
+        unread += [piece.file for piece in passed if piece.file]
         return replace(self._plan, pieces=tuple(pieces), unread=tuple(unread), notes=(*self._plan.notes, *self._notes))
 
     def _listing(self) -> list[list[str]]:
@@ -165,10 +170,11 @@ class Deliveries:
         pieces = []
         for number, group in enumerate(sorted(due, key=lambda group: min(map(self._rank, group)))):
             gone = next((old for old in later[id(group)] if old.order not in taken), None)
+            fills_gaps = table.mode.may_fill_gaps and not table.load.deletes  # a missing key may be a deleted one
             if gone:
-                outcome = "only added the keys that were missing" if table.mode.may_fill_gaps else "was not loaded"
+                outcome = "only added the keys that were missing" if fills_gaps else "was not loaded"
                 self._notes.append(f"{group[0].name} is older than {gone.name} as that was loaded, so it {outcome}.")
-            if not gone or table.mode.may_fill_gaps:
+            if not gone or fills_gaps:
                 pieces += [self._piece(mark, number, group, is_overtaken=bool(gone)) for mark in group]
         return pieces
 

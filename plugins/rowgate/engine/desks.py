@@ -16,6 +16,7 @@ from rowgate.data import Chunk
 from rowgate.data.values import decoder
 from rowgate.databases.ledger import Ledger
 from rowgate.engine.digests import digest
+from rowgate.engine.found import Found
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.table import Table
 from rowgate.errors import RowgateError
@@ -36,6 +37,7 @@ class _Setup(msgspec.Struct, frozen=True):
     config_text: str
     target: str
     exposures: dict[str, Exposure]
+    found: tuple[Found, ...] = ()
     format: int = FORMAT
 
 
@@ -53,6 +55,7 @@ class TablesByParams(ExitStack):
         values: dict[str, Any] = {param: given.get(param, value) for param, value in own.params.items()}
         if values != own.params and params not in self._others:
             other = self.enter_context(closing(Pipeline(own.config, own.started, values)))
+            other.discover(own.found)
             differing = [f":{param}" for param, value in values.items() if value != own.params[param]]
             for lookup in other.lookups.values():
                 if not any(param in (lookup.section.query or "") for param in differing):
@@ -86,7 +89,9 @@ def leave_setup(pipeline: Pipeline) -> None:
     """A run that was sent elsewhere with --set leaves the pages on the config's own target."""
     config, store = pipeline.config, store_of(pipeline)
     if not any(override.startswith(("load", "tables", "source.tables")) for override in config.overrides):
-        content = msgspec.json.encode(_Setup(str(config.path), config.text, store.target, exposures_of(pipeline)))
+        content = msgspec.json.encode(
+            _Setup(str(config.path), config.text, store.target, exposures_of(pipeline), pipeline.found)
+        )
         if content != _setup_bytes(pipeline.name):
             storage.make_private_folder(store.path.parent)
             with storage.publishing(_setup_path(pipeline.name)) as file:
@@ -97,6 +102,8 @@ def leave_setup(pipeline: Pipeline) -> None:
 def opening_desk(config: Config, user: str) -> Iterator[Desk]:
     """For the command line. It asks the ledger only if a run was stopped at the very moment of its commit."""
     with closing(Pipeline(config)) as pipeline, TablesByParams(pipeline) as tables:
+        if config.pipeline.source.tables:
+            pipeline.discover(_setup(config.name).found or None)
         store = store_of(pipeline)
         if unconfirmed := store.unconfirmed():
             with suppress(RowgateError), pipeline.open_target() as target:
@@ -112,11 +119,7 @@ def opening_desk(config: Config, user: str) -> Iterator[Desk]:
 @contextmanager
 def staged_desk(name: str, *, compiles: bool = True) -> Iterator[Desk]:
     """For the API server. It takes the config as it is now if it can read that, and else as the last run had it."""
-    content = _setup_bytes(name)
-    try:
-        setup = msgspec.json.decode(content, type=_Setup) if content else _Setup("", "", "none", {})
-    except msgspec.DecodeError:
-        raise RowgateError(f"{_setup_path(name)} is damaged. The next run writes it anew.") from None
+    setup = _setup(name)
     store = Store(name, setup.target)
     if not (compiles and (pipeline := _compiled(name, setup))):
         yield Desk(store, setup.exposures, _unchecked)
@@ -148,12 +151,21 @@ def _compiled(name: str, setup: _Setup) -> Pipeline | None:
     ]
     for read in readers:
         with suppress(RowgateError):
-            return Pipeline(read())
+            (pipeline := Pipeline(read())).discover(setup.found)
+            return pipeline
     return None
 
 
 def _unchecked(*_: object) -> None:
     return None
+
+
+def _setup(name: str) -> _Setup:
+    content = _setup_bytes(name)
+    try:
+        return msgspec.json.decode(content, type=_Setup) if content else _Setup("", "", "none", {})
+    except msgspec.DecodeError:
+        raise RowgateError(f"{_setup_path(name)} is damaged. The next run writes it anew.") from None
 
 
 def _setup_path(name: str) -> Path:

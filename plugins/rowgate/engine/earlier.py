@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from rowgate.data.times import utc_text
 from rowgate.databases import Target
 from rowgate.databases.ledger import Ledger, Record
 from rowgate.engine import cursor
-from rowgate.engine.digests import digest, logic_of, scope_of
+from rowgate.engine.digests import digest, has_same_params, logic_of, scope_of
 from rowgate.engine.plan import Plan, TablePlan
 from rowgate.engine.table import Table
 from rowgate.engine.window import Point, Window, point_of
@@ -58,6 +58,17 @@ class EarlierLoads:
             return True
         folder = Path(record.details.folder or self._table.config.folder.parent / record.pipeline)
         return record.scope.partition(":")[0] == self.scope.partition(":")[0] and not config_in(folder)
+
+    def other_loader(self, own: Collection[str]) -> str | None:
+        """Another pipeline, entry or set of param values that has loaded the table, in words."""
+        since = self.last.position if self.last and self.last.details.is_alone else 0
+        recent = self.ledger.from_position(since) if since else "1 = 1"
+        for load in self.find(f"{recent} AND (pipeline <> ? OR scope <> ?)", self._table.loader, self.scope):
+            if load.pipeline not in own and not self.is_own(load):
+                return f"The pipeline {load.pipeline}"
+            if load.rows_loaded and not has_same_params(self._table, load):
+                return f"The run {load.run_id}, with other param values,"
+        return None
 
     @property
     def cursor(self) -> Point | None:
@@ -117,6 +128,10 @@ class EarlierLoads:
                 return load
             raise StaleReadError(f"the run {load.run_id} has loaded rows that it read later than these.")
         return None
+
+    def is_overtaken(self, plan: TablePlan) -> bool:
+        """Whether a run that read the source later has loaded first."""
+        return bool(self._later_reads(plan))
 
     def next_cursor(self, plan: TablePlan, reached: Sequence[Point]) -> Point | None:
         seen, saved = point_of(plan.cursor_seen), self.cursor

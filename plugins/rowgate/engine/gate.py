@@ -8,10 +8,12 @@ from rowgate.config.amounts import Allowance
 from rowgate.data import Batch, Counts
 from rowgate.databases import Range
 from rowgate.engine import cursor
+from rowgate.engine.parents import RULE
 from rowgate.engine.plan import TablePlan
 from rowgate.engine.table import Table
 from rowgate.engine.window import point_of
 from rowgate.errors import RowgateError, TooManyRejectedError
+from rowgate.lazy import pl
 
 _REPLACE_ALLOWANCE = Allowance(Decimal(10), is_share=True)
 _LEAST_CURSOR_BASE = 100  # so that one bad row among a few changed ones cannot stall the cursor
@@ -27,7 +29,10 @@ class Gate:
         self._new_rejected: int | None = 0  # of those past the cursor, until one of them is not rejected
 
     def add(self, batch: Batch) -> None:
-        self.counts += Counts.of(batch)
+        waiting = (
+            pl.Series(dtype=pl.UInt32) if batch.failures is None else batch.failures.filter(rule=RULE)["index"].unique()
+        )
+        self.counts += Counts.of(batch) + Counts(rejected=-len(waiting))  # a parent's fault is counted once
         if self._plan.kind == "cursor" and self._new_rejected is not None and batch.size:
             new, column = batch.chunk().table, str(self._table.source.cursor)
             if (seen := point_of(self._plan.cursor_seen)) is None:
@@ -35,11 +40,12 @@ class Gate:
             else:
                 is_new = cursor.is_within(new, Range(column, cursor.just_after(seen), None, False), self._table.zone)
             rejected = 0 if batch.failures is None else int(is_new.gather(batch.failures["index"].unique()).sum())
-            self._new_rejected = None if is_new.gather(batch.index).any() else self._new_rejected + rejected
+            is_any_good = is_new.gather(batch.index).any() or is_new.gather(waiting).any()
+            self._new_rejected = None if is_any_good else self._new_rejected + rejected
 
     def objection(self) -> RowgateError | None:
         if error := self._objection():
-            error.args = (f"{self._name}: {error}" if self._name else str(error),)
+            error.args = (self._table.named(f"{self._name}: {error}" if self._name else str(error)),)
         return error
 
     def _objection(self) -> RowgateError | None:
@@ -54,7 +60,9 @@ class Gate:
                 f"the source gave {counts.read:,} rows, fewer than source.min_rows ({stated}). Nothing was loaded."
             )
         allowance = table.section.validation.max_rejected
-        if allowance := allowance or (_REPLACE_ALLOWANCE if table.load.mode == "replace" else None):
+        if table.found and not allowance:
+            pass  # one bad table must not hold up all the others
+        elif allowance := allowance or (_REPLACE_ALLOWANCE if table.load.mode == "replace" else None):
             base = max(counts.read, _LEAST_CURSOR_BASE) if plan.kind == "cursor" else counts.read
             if allowance.is_passed_by(counts.rejected, base):
                 return TooManyRejectedError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec.structs import asdict
 
@@ -15,6 +15,7 @@ from rowgate.engine.fitting import merge_of
 from rowgate.engine.run import Run
 from rowgate.engine.table_load import Log, TableLoad
 from rowgate.engine.threads import behind
+from rowgate.engine.writing import Writing
 from rowgate.errors import RowgateError, StaleReadError, TransientError
 from rowgate.report.rejects import logging_rejects
 from rowgate.report.tally import ReportedTable
@@ -51,11 +52,10 @@ def _commit(run: Run, target: Target, loads: Sequence[TableLoad]) -> dict[str, R
         if records := {one.table.name: record for one in loads if (record := one.committed_record())}:
             return records
         needed = [one for one in loads if one.is_needed()]
-        for one in needed:
-            one.prepare(transaction)
-        with _logging(run, needed) as log_of:
-            for one in needed:
-                one.write(transaction, log_of(one))
+        writing = Writing(target, transaction, needed)
+        run.notes += writing.prepare()
+        with ExitStack() as memories, _logging(run, needed) as log_of:
+            writing.write(memories, log_of)
         if needed:
             run.quarantine.draft([one.quarantine for one in needed if one.quarantine])
         return {one.table.name: one.record(is_kept=one in needed) for one in loads}

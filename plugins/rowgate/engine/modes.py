@@ -11,12 +11,13 @@ from typing import Any, ClassVar, NamedTuple
 from rowgate.config.load import LoadSection
 from rowgate.data import Batch, Column, Counts, Failures, Rows, Type, types
 from rowgate.data.series import repeat
-from rowgate.databases import Slot, Statement, Target, Transaction, Writer
+from rowgate.databases import Shape, Slot, Statement, Target, Transaction, Writer
+from rowgate.databases.target import EVERY_ROW
 from rowgate.engine.changes import ChangedRows
-from rowgate.engine.deletes import DELETED_AT, Census, check_allowed
+from rowgate.engine.deletes import DELETED_AT, Census, Leaving, check_allowed
 from rowgate.engine.fitting import Fitting
 from rowgate.engine.own_statement import OwnStatement
-from rowgate.engine.stored import Columns, Keys, StoredRows
+from rowgate.engine.stored import Columns, StoredRows
 from rowgate.lazy import pl
 
 FieldsOfRejected = Callable[[Batch, Sequence[str]], Rows]
@@ -32,11 +33,6 @@ class Delivery(NamedTuple):
     keys: Iterable[Rows] | None = None  # of all the source's rows, where the batches have only the changed ones
 
 
-class Leaving(NamedTuple):
-    table: ChangedRows
-    keys: Keys
-
-
 class Mode(ABC):
     """A load calls `prepare` for all its tables. For each it then calls `start`, `begin` and `write`, and `finish`."""
 
@@ -45,6 +41,7 @@ class Mode(ABC):
     looks_ahead: ClassVar[bool] = False  # `begin` goes through the delivery's batches, so they must be staged
     may_fill_gaps: ClassVar[bool] = False  # it can load just those rows of an old delivery that the table lacks
     no_changes: ClassVar[Counts] = Counts(inserted=0, updated=0, deleted=0)
+    own_columns: ClassVar[tuple[str, ...]] = ()  # that it adds to the table
     has_children = False  # whether another table of the run refers to this one
     leaving: Leaving | None = None  # the deletes that must wait until all tables are written
 
@@ -59,6 +56,16 @@ class Mode(ABC):
     def without_deleting(cls) -> type[Mode]:
         """The mode for a run that reads only some of the rows."""
         return cls
+
+    @classmethod
+    def current_rows(cls, target: Target) -> str:
+        """The condition for the stored rows that stand for what the source has now."""
+        return EVERY_ROW
+
+    @property
+    def shape(self) -> Shape | None:
+        """Of the table that it writes itself."""
+        return None
 
     @abstractmethod
     def screen(self, batch: Batch) -> Batch:
@@ -143,6 +150,10 @@ class _IntoTable(Mode):
     ) -> None:
         super().__init__(target, load, values, rejected)
         self._fitting = Fitting(target, load)
+
+    @property
+    def shape(self) -> Shape | None:
+        return self._fitting.shape
 
     def screen(self, batch: Batch) -> Batch:
         return self._fitting.screen(batch)
@@ -343,7 +354,12 @@ class FollowDeletes(Upsert):
 class MarkDeletes(FollowDeletes):
     """A row that is marked counts as deleted."""
 
+    own_columns = (DELETED_AT,)
     _marked = 0
+
+    @classmethod
+    def current_rows(cls, target: Target) -> str:
+        return f"{target.quote(DELETED_AT)} IS NULL"
 
     def finish(self) -> Counts:
         counts = super().finish()
@@ -357,8 +373,8 @@ class MarkDeletes(FollowDeletes):
 
     def _remove(self, table: ChangedRows, census: Census, delivery: Delivery) -> int:
         slot = self._fitting.slots[DELETED_AT]
-        is_live, is_marked = (f"{self._target.quote(slot.name)} IS {test}" for test in ("NULL", "NOT NULL"))
-        for keys in () if delivery.keys is None else census.returned(is_marked):
+        is_live = self.current_rows(self._target)
+        for keys in () if delivery.keys is None else census.returned(f"NOT ({is_live})"):
             table.amend(keys, {slot: None})
         if gone := census.vanished(is_live):
             check_allowed(self._load, len(gone), table.stored.writer.count(is_live), has_rows=bool(census.present))

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import reduce
 from typing import Any
 
 from rowgate.config import Config
 from rowgate.databases import Target, open_target
 from rowgate.engine.after import check_after
+from rowgate.engine.found import Found, find_tables, is_wanted
 from rowgate.engine.lookups import Lookups
 from rowgate.engine.masks import MaskWatch
-from rowgate.engine.table import Table
+from rowgate.engine.table import Shared, Table, connection_of
+from rowgate.engine.tables import found_table, list_tables
 from rowgate.engine.window import check_schedule
-from rowgate.errors import Problems
+from rowgate.errors import Problems, RowgateError
 from rowgate.mapping import Clock
+from rowgate.staging import Exposure
 
 _LONGEST_TAG = 100
 
@@ -30,23 +34,41 @@ class Pipeline:
         self.config, self.settings, self.name = config, config.pipeline, config.name
         self.started = started or datetime.now(UTC)
         self.params = self.settings.params if params is None else params
-        self.tables: list[Table] = []
         self.lookups = Lookups(config, self.params, lambda: self.tables[0].target_connection())
+        self._shared = Shared(config, Clock(self.started, self.settings.zone), self.params, self.lookups)
+        self.found: tuple[Found, ...] = ()
         problems = Problems()
-        for section in config.pipeline.tables:
-            with problems.caught():
-                self.tables.append(
-                    Table(config, section, Clock(self.started, self.settings.zone), self.params, self.lookups)
-                )
+        with problems.caught():
+            # Until the source is asked, a stand-in has the settings of the tables that will be found there.
+            self._take(list_tables(self._shared, None))
         with problems.caught():
             check_schedule(self.settings.schedule, config.place / "schedule")
         problems.raise_any()
-        names = [name for table in self.tables for name in sorted(table.lineage.names)]
-        self.masks = MaskWatch(self.settings.report.mask, config.place / "report" / "mask", names)
+
+    def discover(self, found: Sequence[Found] | None = None) -> None:
+        """Settles `source.tables`: to those that an earlier step found, or else by asking the source."""
+        if source := self.settings.source if self.settings.source.tables and not self.found else None:
+            self.found = tuple(find_tables(connection_of(self.config, source), source) if found is None else found)
+            if not self.found:
+                patterns = ", ".join(source.tables)
+                raise RowgateError(f"{self.config.place / 'source' / 'tables'}: the source has no table {patterns}.")
+            self._take(list_tables(self._shared, self.found))
+
+    def table(self, name: str) -> Table | None:
+        """By its name in the config, or in the target. It asks no database."""
+        for table in self.tables:
+            if name.lower() in (table.name.lower(), table.target_name.lower()):
+                return table
+        is_to_be_found = not self.found and is_wanted(self.settings.source, name)
+        return found_table(self._shared, Found(name)) if is_to_be_found else None
 
     @property
     def is_windowed(self) -> bool:
         return any(table.is_windowed for table in self.tables)
+
+    def exposure(self) -> Exposure:
+        """For a text that may be about any of the tables."""
+        return reduce(Exposure.stricter, (table.lineage.exposure() for table in self.tables))
 
     def open_target(self) -> Target:
         """All tables are loaded into one database."""
@@ -68,6 +90,12 @@ class Pipeline:
         with problems.caught():
             check_after(self.config, settings.after, is_windowed=self.is_windowed)
         problems.raise_any()
+
+    def _take(self, tables: list[Table]) -> None:
+        self.tables = tables
+        names = [name for table in tables for name in sorted(table.lineage.names)]
+        names += [name for found in self.found for name in found.columns or ()]
+        self.masks = MaskWatch(self.settings.report.mask, self.config.place / "report" / "mask", names)
 
     def close(self) -> None:
         for table in self.tables:

@@ -75,7 +75,10 @@ class Holders:
             digest(theirs[name]) != mine for name, mine in self._used.items() if name in theirs
         ):
             return None
-        if table.mode.may_repeat and reads_everything(table, plan):
+        is_complete = (
+            table.load.deletes and table.source.file and plan.pieces and not (table.load.by or plan.is_partial)
+        )
+        if is_complete or (table.mode.may_repeat and reads_everything(table, plan)):
             return self._last
         if place in self._deliveries and not table.source.cursor:
             return self._deliveries[place]

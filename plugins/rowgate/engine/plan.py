@@ -12,6 +12,7 @@ from rowgate.config import Config
 from rowgate.data.values import decoder
 from rowgate.databases import Query, Range
 from rowgate.databases.ledger import FileMark
+from rowgate.engine.found import Found
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.table import Table
 from rowgate.engine.window import ALL_TIME, WINDOW_NAMES, Window, point_of
@@ -49,6 +50,7 @@ class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
     least_rows: int = 0  # for each delivery
     notes: tuple[str, ...] = ()
     row_key: tuple[str, ...] = ()  # the fields by which the quarantine knows a row
+    is_partial: bool = False  # a window, a backfill or one file, which cannot say what is gone from the source
     tries_all: bool = False  # also the open rows that a run would not try unasked
     is_one_file: bool = False  # the request names it
     references: tuple[str, ...] = ()  # the rows to read from a workbook of format 1
@@ -89,9 +91,13 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     again: bool
     params: str
     tables: dict[str, TablePlan] = {}  # none in format 1, whose run can still be reported on but not continued
+    found: tuple[Found, ...] = ()  # of `source.tables`
+    notes: tuple[str, ...] = ()  # that are about no table of the run
 
     def config(self) -> Config:
         return Config.parse(Path(self.config_path), self.config_text, self.overrides)
 
     def pipeline(self) -> Pipeline:
-        return Pipeline(self.config(), self.started, decoder.decode(self.params))
+        pipeline = Pipeline(self.config(), self.started, decoder.decode(self.params))
+        pipeline.discover(self.found)
+        return pipeline

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import re
 from datetime import datetime
+from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
@@ -13,6 +16,7 @@ from rowgate.engine import appended, cursor
 from rowgate.engine.deliveries import Deliveries
 from rowgate.engine.digests import digest, has_same_params, logic_of, scope_of
 from rowgate.engine.earlier import EarlierLoads
+from rowgate.engine.following import gone_tables
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Piece, Plan, TablePlan
 from rowgate.engine.request import Request
@@ -23,6 +27,7 @@ from rowgate.files.listing import Inbox
 
 
 def make_plan(pipeline: Pipeline, request: Request) -> Plan:
+    pipeline.discover()
     config = pipeline.config
     run = Plan(
         config_path=str(config.path),
@@ -33,20 +38,40 @@ def make_plan(pipeline: Pipeline, request: Request) -> Plan:
         started=pipeline.started,
         again=request.again,
         params=to_json(pipeline.params),
+        found=pipeline.found,
     )
     if (request.start or request.end) and not any(one.is_windowed or one.source.cursor for one in pipeline.tables):
         raise ConfigError("`from` and `to` need a source.cursor, or a query or a path that uses window_start.")
     if request.rejects and (request.file or request.full or request.start or request.end or request.again):
         raise ConfigError("--rejects reads no source, so it goes without --file, --from, --to, --full and --again.")
-    outlines = {table: _outline(table, request, pipeline.started) for table in pipeline.tables}
+    readers, tables = _readers_of(request.file, pipeline), {}
+    idle = dataclasses.replace(request, file=None, rejects=True)
+    outlines = {one: _outline(one, request if one in readers else idle, pipeline.started) for one in pipeline.tables}
     with pipeline.open_target() as target:
-        tables = {table.name: _plan_table(table, request, run, plan, target) for table, plan in outlines.items()}
-    return replace(run, tables=tables)
+        for table, plan in outlines.items():
+            with table.naming():
+                tables[table.name] = _plan_table(table, request, run, plan, target)
+        return replace(run, tables=tables, notes=tuple(gone_tables(pipeline, target)) if pipeline.found else ())
 
 
 def split(pipeline: Pipeline, plan: Plan) -> Plan:
     """The plan with each query's range cut into its partitions."""
     return replace(plan, tables={table.name: _split(table, plan.tables[table.name]) for table in pipeline.tables})
+
+
+def _readers_of(file: str | None, pipeline: Pipeline) -> list[Table]:
+    """The tables that a request is for. The others only try their open rows."""
+    tables = pipeline.tables
+    if not file or len(tables) == 1 or _holds_corrections(tables[0].inbox, file):
+        return tables
+    patterns = {table: re.sub(r"\{.*?\}", "*", table.source.file) for table in tables if table.source.file}
+    name = file.rpartition("/")[2]
+    matching = [table for table, pattern in patterns.items() if fnmatchcase(name, pattern.rpartition("/")[2])]
+    if len(matching) != 1 and len(patterns) != 1:
+        raise ConfigError(
+            f"{file}: its name does not say which of the tables it is for. Name it as one source.file does."
+        )
+    return matching or list(patterns)
 
 
 def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
@@ -65,6 +90,7 @@ def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
         key=table.steps.fingerprint(table.load.key) if table.load.key else "",
         window=(window or Window()).texts,
         is_one_file=bool(request.file),
+        is_partial=bool(is_stated or request.file or (window and table.is_windowed and not request.full)),
     )
     if request.rejects or (request.file and _holds_corrections(table.inbox, request.file)):
         return replace(plan, kind="resend", pieces=(), has_files=True, tries_all=request.rejects)
@@ -88,7 +114,14 @@ def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, targ
     plan = replace(plan, row_key=table.load.key or _conflict_key(table, earlier.ledger.shape))
     if plan.kind == "resend":
         return plan
-    if table.source.cursor and table.lineage.passes_source_columns:
+    if table.load.deletes and not table.load.by and (other := earlier.other_loader({table.loader})):
+        raise RowgateError(
+            f"{other} has loaded {table.target_name} too, and `deletes` would remove its rows. Give load a `by` "
+            "with the columns that tell whose a row is."
+        )
+    if table.source.cursor and table.found and table.found.query == table.source.query:
+        plan = replace(plan, columns=digest(sorted(table.found.columns or ())))
+    elif table.source.cursor and table.lineage.passes_source_columns:
         with open_source(table.source_connection()) as source:
             plan = replace(plan, columns=digest(sorted(source.describe(plan.query(table)))))
     reason = earlier.reason_to_start_over(plan) if table.mode.may_repeat or earlier.is_lost else None
@@ -133,6 +166,8 @@ def _least_rows(table: Table, plan: TablePlan, earlier: EarlierLoads) -> int:
 
 
 def _notes(table: Table, plan: TablePlan, earlier: EarlierLoads, reason: str | None) -> tuple[str, ...]:
+    if table.load.deletes and plan.is_partial:
+        return ("A window, a backfill or a single file cannot say which rows are gone, so none was deleted.",)
     file = table.source.file
     takes_new_files = file is not None and table.inbox.is_pattern(file) and not table.mode.replaces_table
     if not (plan.kind == "cursor" or (takes_new_files and plan.kind == "plain")):
@@ -179,7 +214,7 @@ def _not_appended(table: Table, run: Plan, plan: TablePlan, earlier: EarlierLoad
 
 def _split(table: Table, plan: TablePlan) -> TablePlan:
     """Several windows are shared out as they are, like files."""
-    partitions = table.source.partitions
+    partitions, count = table.source.partitions, table.config.pipeline.parts
     if not (partitions and partitions.column) or len(plan.pieces) != 1 or plan.kind == "resend":
         return plan
     with open_source(table.source_connection()) as source:
@@ -188,7 +223,7 @@ def _split(table: Table, plan: TablePlan) -> TablePlan:
         if type is None or not (type.is_number or type.name == "unknown"):
             raise RowgateError(f'source.partitions: the query has no integer column "{partitions.column}".')
         low, high = source.extremes(query, partitions.column, plan.ranges(table)) or (0, 0)
-    return replace(plan, cuts=tuple(low + (high + 1 - low) * n // partitions.count for n in range(1, partitions.count)))
+    return replace(plan, cuts=tuple(low + (high + 1 - low) * n // count for n in range(1, count)))
 
 
 def _holds_corrections(inbox: Inbox, name: str) -> bool:

@@ -48,20 +48,22 @@ class Rehearsal:
 def rehearse(config: Config, request: Request, limit: int, progress: Progress = lambda _: None) -> list[Rehearsal]:
     with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
         folder = RunFolder.new(config.name, request.run_id, pipeline.started)  # which is never made
-        with scrubbing(pipeline.tables[0].lineage.exposure()):
+        with scrubbing(pipeline.exposure()):
             run = Run.planned(pipeline, request, folder, is_dry=True)
             run.progress = progress
-            with run.threads:
-                return [_rehearse(run, table, limit) for table in pipeline.tables]
+            with run.snapshots, run.threads:
+                results = [_rehearse(run, table, limit) for table in pipeline.tables]
+            results[0].notes[:0] = run.plan.notes
+            return results
 
 
 def _rehearse(run: Run, table: Table, limit: int) -> Rehearsal:
-    result, load = Rehearsal(table, limit), TableLoad(run, table, run.rows_to_load(table))
-    with run.pipeline.open_target() as target:
+    with table.naming(), run.pipeline.open_target() as target:
+        result, load = Rehearsal(table, limit), TableLoad(run, table, run.rows_to_load(table))
         load.open(target)
         mode = load.rehearse(result.add)
         result.counts, result.error = load.counts, load.objection
-        result.notes, run.notes[:] = [*load.plan.notes, *run.notes, *table.steps.notes()], []
+        result.notes, run.notes[:] = [*map(table.named, (*load.plan.notes, *table.steps.notes())), *run.notes], []
         try:
             with scrubbing(table.lineage.exposure()):
                 result.notes += [] if result.error else mode.rehearse(result.columns)

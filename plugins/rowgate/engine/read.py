@@ -8,14 +8,15 @@ from dataclasses import replace
 from typing import cast
 
 from rowgate import storage
-from rowgate.data import Chunk, Type
-from rowgate.databases import Query, Source, open_source
+from rowgate.data import Chunk, Rows, Type
+from rowgate.databases import Query, Range, Source, open_source
 from rowgate.databases.ledger import FileMark
 from rowgate.engine import cursor
-from rowgate.engine.plan import Piece, Plan
+from rowgate.engine.plan import Piece, Plan, TablePlan
+from rowgate.engine.snapshots import Snapshots
 from rowgate.engine.source_file import read_source_file
 from rowgate.engine.table import Table
-from rowgate.engine.window import Point
+from rowgate.engine.window import Point, point_of
 from rowgate.errors import RowgateError, StaleReadError, suggest
 from rowgate.quarantine.originals import REFERENCE
 
@@ -27,15 +28,26 @@ def checked_columns(table: Table, source: Source, query: Query) -> dict[str, Typ
     named = {"cursor": settings.cursor, "partitions": settings.partitions and settings.partitions.column}
     for key, column in named.items():
         if column and column not in columns:
-            place = table.config.place / "source" / key
+            place = table.place / "source" / key
             raise RowgateError(f'{place}: the query has no column "{column}". {suggest(column, columns)}')
     return columns
+
+
+def behind_the_cursor(table: Table, plan: TablePlan) -> Iterator[Rows]:
+    """The rows that a cursor run has not read."""
+    query, behind = plan.query(table), Range(str(table.source.cursor), None, point_of(plan.cursor_from), False)
+    with open_source(table.source_connection()) as source:
+        yield from (cursor.within(rows, behind, query.zone) for rows in source.read(query, [behind]))
 
 
 class Reader:
     """Reads one of a table's `parts`. Once it is done, `reached` has the cursor column's greatest values."""
 
-    def __init__(self, table: Table, run: Plan, part: int, parts: int, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, table: Table, run: Plan, part: int, parts: int, snapshots: Snapshots, note: Callable[[str], None]
+    ) -> None:
+        self._snapshots = snapshots
+        self.afterwards: Callable[[Source, Query], None] | None = None  # what else to read of the same snapshot
         self._table, self._plan, self._started = table, run.tables[table.name], run.started
         self._part, self._parts, self._note = part, parts, note
         self.reached: list[Point] = []
@@ -46,11 +58,13 @@ class Reader:
         pieces = pieces if self._plan.cuts else pieces[first:last]
         given: set[str] = set()
         is_query = any(piece.file is None for _, piece in pieces)
-        with open_source(self._table.source_connection()) if is_query else nullcontext() as source:
+        with self._snapshots.of(self._table) if is_query else nullcontext() as source:
             for number, piece in pieces:
                 for chunk in self._rows(source, piece) if source else self._file(cast(FileMark, piece.file)):
                     given.update(chunk.table.columns)
                     yield replace(chunk, reading=chunk.reading._replace(piece=number))
+            if source and self.afterwards:
+                self.afterwards(source, self._plan.query(self._table))
         # JSON and XML have no header to check a name against, and any field of theirs may be left out.
         for name in self._table.lineage.columns(optional=False) if given and self._parts == 1 else ():
             if name not in given and not is_query:

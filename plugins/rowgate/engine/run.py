@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property, reduce
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 from msgspec.structs import asdict
 
@@ -15,8 +15,9 @@ from rowgate import report
 from rowgate.config.operating import ReportSection
 from rowgate.data import Batch, Counts
 from rowgate.databases.ledger import Record
+from rowgate.engine import source_keys
 from rowgate.engine.chain import Progress, Step, Stream
-from rowgate.engine.desks import exposures_of, leave_setup, store_of, workbook_of
+from rowgate.engine.desks import leave_setup, store_of, workbook_of
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Plan
@@ -24,13 +25,16 @@ from rowgate.engine.planning import make_plan
 from rowgate.engine.read import Reader
 from rowgate.engine.recovery import RunQuarantine
 from rowgate.engine.request import Request
+from rowgate.engine.snapshots import Snapshots
 from rowgate.engine.table import Table
 from rowgate.engine.threads import Threads
 from rowgate.errors import RowgateError, StaleReadError
 from rowgate.quarantine.journal import read_journal
 from rowgate.quarantine.store import DamagedError
 from rowgate.report.masking import HIDDEN, is_masked, scrub
-from rowgate.staging import Exposure, RunFolder, Summary, prune
+from rowgate.staging import RunFolder, Summary, prune
+
+_NAMED_TABLES = 4
 
 
 @dataclass
@@ -42,12 +46,15 @@ class Run:
     notes: list[str] = field(default_factory=list)  # those that the summary does not have yet
     threads: Threads = field(default_factory=Threads)
     is_dry: bool = False
+    _shown: dict[Table, Counts] = field(default_factory=dict)
+    _showing: tuple[Table | None, Counts] = (None, Counts())
 
     @classmethod
     def begin(cls, pipeline: Pipeline, request: Request, folder: RunFolder) -> Self:
         run = cls.planned(pipeline, request, folder)
         plan = run.plan
-        table, first = pipeline.tables[0], next(iter(plan.tables.values()))
+        table = next((one for one in pipeline.tables if plan.tables[one.name].kind != "plain"), pipeline.tables[0])
+        first = plan.tables[table.name]
         window = (first.cursor_from, None) if first.kind == "cursor" else first.window
         if table.source.cursor and is_masked(table.source.cursor, table.lineage.exposure()):
             window = (window[0] and HIDDEN, window[1] and HIDDEN)  # the bounds come from its values
@@ -56,8 +63,10 @@ class Run:
             scope=first.scope,
             window=window,
             files={mark.name: mark.digest for one in plan.tables.values() for mark in one.files},
-            notes=tuple(note for one in plan.tables.values() for note in one.notes),
+            notes=(*plan.notes, *(one.named(note) for one in pipeline.tables for note in plan.tables[one.name].notes)),
+            **_of_tables(pipeline),
         )
+        leave_setup(pipeline)
         return run
 
     @classmethod
@@ -78,13 +87,22 @@ class Run:
     def quarantine(self) -> RunQuarantine:
         return RunQuarantine(self.pipeline, self.plan, None if self.is_dry else self.folder)
 
+    @cached_property
+    def snapshots(self) -> Snapshots:
+        return Snapshots(self.pipeline.tables)
+
     @property
     def is_committed(self) -> bool:
         return self.folder.own_summary().status == "success"
 
     def read(self, table: Table, part: int = 0, parts: int = 1) -> Stream:
         """The query step."""
-        reader = Reader(table, self.plan, part, parts, self.notes.append)
+        plan = self.plan.tables[table.name]
+        reader = Reader(
+            table, self.plan, part, parts, self.snapshots, lambda note: self.notes.append(table.named(note))
+        )
+        if source_keys.are_needed(table, plan) and not self.is_dry and part == parts - 1:
+            reader.afterwards = partial(source_keys.stage_keys, table, self.quarantine, self.folder)
         # A SQLite reader that waited would keep its lock, which the load may need.
         never_waits = table.query is not None and table.source_connection().type == "sqlite"
         masks, is_last = self.pipeline.masks, table is self.pipeline.tables[-1]
@@ -95,6 +113,13 @@ class Run:
             ),
             lambda: reader.reached,
         )
+
+    def show(self, table: Table, counts: Counts) -> None:
+        """Progress is of all tables together."""
+        if self._showing[0] is not table:
+            self._showing = table, sum((shown for one, shown in self._shown.items() if one is not table), Counts())
+        self._shown[table] = counts
+        self.progress(self._showing[1] + counts)
 
     def ahead(self, stream: Stream, step: str) -> Stream:
         """The same stream, made in a thread of its own."""
@@ -139,7 +164,11 @@ class Run:
             failed_step=None,
             error=None,
             finished=max(datetime.fromisoformat(record.loaded_at) for record in records.values()),
-            added_columns=tuple(name for record in records.values() for name in record.details.added_columns),
+            added_columns=tuple(
+                f"{name}.{column}" if len(records) > 1 else column
+                for name, record in records.items()
+                for column in record.details.added_columns
+            ),
             tables=tables,
             **total | ({"open": None} if any(counts.open is None for counts in tables.values()) else {}),
         )
@@ -149,9 +178,9 @@ class Run:
         """At its end the run's threads have ended, and the summary has its notes and any failure."""
         with recording(self.folder, name, stale_advice=stale_advice):
             try:
-                with self.threads:
+                with self.snapshots, self.threads:
                     yield
-                self.notes += [note for table in self.pipeline.tables for note in table.steps.notes()]
+                self.notes += [table.named(note) for table in self.pipeline.tables for note in table.steps.notes()]
             finally:
                 notes, self.notes[:] = tuple(self.notes), []
                 with suppress(RowgateError):  # staging itself may be what failed
@@ -163,23 +192,31 @@ def open_folder(pipeline: Pipeline, request: Request) -> RunFolder:
     folder, tables = RunFolder.new(pipeline.name, request.run_id, pipeline.started), pipeline.tables
     folder.create()
     sources = (table.source.file or table.source.connection or str(table.source.database) for table in tables)
-    names, database = ", ".join(table.name for table in tables), tables[0].load.connection or tables[0].load.database
     summary = Summary(
         pipeline=pipeline.name,
         description=pipeline.settings.description,
         run_id=request.run_id,
         trigger=request.trigger,
         source=request.file or "the quarantine" * request.rejects or ", ".join(dict.fromkeys(sources)),
-        target=f"{names} in {database}".removeprefix(" in "),
-        exposure=reduce(Exposure.stricter, exposures_of(pipeline).values()),
         quarantine=store_of(pipeline).target,
         started=pipeline.started,
-        tables={table.name: table.mode.no_changes for table in tables},
+        **_of_tables(pipeline),
         **asdict(sum((table.mode.no_changes for table in tables), Counts())),
     )
     folder.save_summary(summary)
-    leave_setup(pipeline)
     return folder
+
+
+def _of_tables(pipeline: Pipeline) -> dict[str, Any]:
+    """What a summary says of them. With `source.tables`, they are known only once the source has been asked."""
+    load, is_known = pipeline.tables[0].load, bool(pipeline.found or not pipeline.settings.source.tables)
+    names = list(dict.fromkeys(table.target_name for table in pipeline.tables if is_known))
+    listed = ", ".join(filter(None, names)) if len(names) <= _NAMED_TABLES else f"{len(names):,} tables"
+    return {
+        "target": f"{listed} in {load.connection or load.database}".removeprefix(" in "),
+        "exposure": pipeline.exposure(),
+        "tables": {table.name: table.mode.no_changes for table in pipeline.tables if is_known},
+    }
 
 
 def fail(folder: RunFolder, step: str, error: str) -> Summary:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing, suppress
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -58,7 +59,9 @@ def _stream_for_load(run: Run, table: Table) -> Stream:
     stream, files = run.rows_to_load(table), BatchFiles(run.folder)
     if _may_overlap(run, table):
         return stream
-    return run.ahead(resume([stage(stream, files, run.progress)], files), "load")
+    with table.naming():
+        checkpoint = stage(stream, files, partial(run.show, table))
+    return run.ahead(resume([checkpoint], files), "load")
 
 
 def _read_and_load(pipeline: Pipeline, request: Request, progress: Progress) -> Ending:
@@ -87,6 +90,8 @@ def _read_and_load(pipeline: Pipeline, request: Request, progress: Progress) -> 
 def _may_overlap(run: Run, table: Table) -> bool:
     """A server should not hold its locks while the source is read, and the first batch must tell all the columns."""
     plan = run.plan.tables[table.name]
+    if run.pipeline.settings.has_many_tables:  # which share a connection to the source, and may refer to each other
+        return False
     if table.target_connection().type != "sqlite" or table.mode.looks_ahead or plan.kind == "resend":
         return False
     return len(plan.files) <= 1 and all(

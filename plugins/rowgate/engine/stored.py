@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rowgate.data import Column
 from rowgate.data.spool import Spool
-from rowgate.databases import Slot, Writer
+from rowgate.databases import Slot, Target, Writer
 from rowgate.lazy import pl
 
 Columns = Mapping[Slot, Column]
@@ -48,8 +48,7 @@ class StoredRows:
         return at["index"].is_not_null(), values
 
     def hashes(self, columns: Columns) -> pl.Series:
-        identities = {slot.name: self._target.identity(column, slot) for slot, column in columns.items()}
-        return pl.DataFrame(identities).hash_rows()
+        return hashes_of(self._target, columns)
 
     def all_hashes(self, parts: Iterable[Columns]) -> pl.Series:
         return pl.concat([pl.Series(dtype=pl.UInt64), *map(self.hashes, parts)])
@@ -73,6 +72,11 @@ class Keys:
 
     def __iter__(self) -> Iterator[Columns]:
         return self._spool.copies()
+
+
+def hashes_of(target: Target, columns: Columns) -> pl.Series:
+    """Equal for rows that are surely stored alike."""
+    return pl.DataFrame({slot.name: target.identity(column, slot) for slot, column in columns.items()}).hash_rows()
 
 
 def filtered(columns: Columns, mask: pl.Series) -> Columns:

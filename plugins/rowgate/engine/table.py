@@ -3,37 +3,55 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rowgate.config import Config, Place
+from rowgate.config.load import LoadSection
 from rowgate.config.pipeline import TableSection
+from rowgate.config.source import SourceSection
+from rowgate.config.tables import finished, place_of
 from rowgate.connections import Connection, find_connection
 from rowgate.data import Batch, Chunk, Rows
+from rowgate.data.series import repeat
 from rowgate.databases import Statement
 from rowgate.engine.admit import admit
+from rowgate.engine.found import Found
 from rowgate.engine.lineage import Stage
 from rowgate.engine.lookups import Lookups
 from rowgate.engine.modes import mode_of
 from rowgate.engine.steps import Steps
 from rowgate.engine.window import WINDOW_NAMES, dated_names, meant_names, point_of
-from rowgate.errors import ConfigError, Problems, suggest
+from rowgate.errors import ConfigError, Problems, RowgateError, suggest
 from rowgate.files import check_root, format_of, has_header
 from rowgate.files.listing import Inbox
 from rowgate.mapping import Clock, Use
 
 
+class Shared(NamedTuple):
+    """What the tables of a run have in common."""
+
+    config: Config
+    clock: Clock
+    params: Mapping[str, Any]
+    lookups: Lookups
+
+
 class Table:
-    def __init__(
-        self, config: Config, section: TableSection, clock: Clock, params: Mapping[str, Any], lookups: Lookups
-    ) -> None:
+    def __init__(self, shared: Shared, section: TableSection, name: str = "", found: Found | None = None) -> None:
+        """`name` is its entry's, or the one that it was found under. A pipeline of one table states none."""
+        config, clock, params, lookups = shared
+        self.place, self.found = place_of(config.place, name), found
+        section = finished(section, self.place, f"tables.{name}." if name in config.pipeline.entries else "")
         self.config, self.section, self.source, self.load = config, section, section.source, section.load
         source, load = section.source, section.load
         self.query = Statement.on(self.source_connection, source.query) if source.query else None
         self.statement = Statement.on(self.target_connection, load.query) if load.query else None
-        self.name = self.target_name = (self.statement.table if self.statement else load.table) or ""
+        self.target_name = (self.statement.table if self.statement else load.table) or ""
+        self.name = name or self.target_name
         self.loader = config.name  # what the ledger knows its loads by
         self.params, self.zone = params, clock.zone
         self.mode = mode_of(load, self.statement)
@@ -41,7 +59,9 @@ class Table:
         problems = Problems()
         with problems.caught():
             loading = Stage("load", self._load_uses(), {}, passes_others=not self.statement)
-            self.steps = Steps(config, section, config.place, clock, params, loading, lookups=lookups)
+            self.steps = Steps(
+                config, section, self.place, clock, params, loading, keeps_order=bool(found), lookups=lookups
+            )
         for check in (self._check_source, self._check_mode):
             with problems.caught():
                 check()
@@ -59,37 +79,43 @@ class Table:
         return bool(self.source.file and not self.is_windowed and not self.inbox.is_pattern(self.source.file))
 
     def fields_of_rejected(self, batch: Batch, names: Sequence[str]) -> Rows:
-        """What these loaded fields would have been in the batch's rejected rows."""
-        if batch.failures is None:
+        """What these loaded fields would have been in the batch's rejected rows, and in its dismissed ones."""
+        if len(batch.rows) == batch.size:
             return Rows({}, 0).select(names)
-        chunk = batch.chunk()
-        rejected = Chunk(chunk.table.take(batch.failures["index"].unique()), chunk.reading)
-        return self.steps.fields_of(self.admit(rejected), names)
+        chunk, is_out = batch.chunk(), repeat(True, batch.size).scatter(batch.index, False)
+        return self.steps.fields_of(self.admit(Chunk(chunk.table.filter(is_out), chunk.reading)), names)
+
+    def named(self, text: str) -> str:
+        """A note or an error, with the table that it is about if the pipeline has many."""
+        return f"{self.name}: {text}" if self.config.pipeline.has_many_tables else text
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        try:
+            yield
+        except RowgateError as error:
+            error.args = (self.named(str(error)),)
+            raise
 
     def has_header(self, file: str | None) -> bool:
         """Whether each batch has all the columns of its file. One of JSON has only those that its records name."""
         return file is None or file.lower().endswith(".xlsx") or has_header(format_of(file, self.source))
 
     def source_connection(self) -> Connection:
-        return self._connection(self.source.connection, self.source.database)
+        return connection_of(self.config, self.source)
 
     def target_connection(self) -> Connection:
-        return self._connection(self.load.connection, self.load.database)
-
-    def _connection(self, connection_id: str | None, file: str | None) -> Connection:
-        if connection_id:
-            return find_connection(connection_id)
-        return Connection(str(file), "sqlite", host=str(self.config.folder / Path(str(file)).expanduser()))
+        return connection_of(self.config, self.load)
 
     def _load_uses(self) -> list[Use]:
-        place = self.config.place / "load"
+        place = self.place / "load"
         if self.statement:
             given = {*self.config.pipeline.params, *WINDOW_NAMES}
             return [Use(name, place / "query", optional=name in given) for name in self.statement.placeholders]
         return [Use(name, place / key) for key, names in self.load.named_fields.items() for name in names]
 
     def _check_source(self) -> None:
-        source, place, params = self.source, self.config.place / "source", self.config.pipeline.params
+        source, place, params = self.source, self.place / "source", self.config.pipeline.params
         if source.file:
             check_root(source.root, place)
             _check_names(meant_names(source.file, params), WINDOW_NAMES, place / "file", "{{{}}}")
@@ -108,12 +134,17 @@ class Table:
             _check_names(self.query.placeholders, [*params, *WINDOW_NAMES], place / "query", ":{}")
 
     def _check_mode(self) -> None:
-        source, place = self.source, self.config.place
+        source, place = self.source, self.place
         if self.statement and len(self.statement.split()) != 1:
             raise (place / "load" / "query").error("load.query must be one statement. Put the others in `before`.")
         if self.mode.replaces_table and (source.cursor or self.is_windowed):
             raise (place / "load" / "mode").error(
                 "`replace` would keep only the rows of the last cursor or window. Add `by`, or use `mode: upsert`."
+            )
+        if self.load.deletes and source.file and not source.files and self.inbox.is_pattern(source.file):
+            raise (place / "load" / "deletes").error(
+                "`deletes` must know whether each file has all the rows. State `files: deliveries` in source if it "
+                "does, or `files: parts` if the files have them between them."
             )
         if source.cursor and self.statement and self.statement.accumulates:
             raise (place / "source" / "cursor").error(
@@ -124,6 +155,13 @@ class Table:
             raise (place / "source" / "cursor").error(
                 "a cursor reads some rows again, so the load must be an upsert. Give load a `key`, and no `mode`."
             )
+
+
+def connection_of(config: Config, section: SourceSection | LoadSection) -> Connection:
+    if section.connection:
+        return find_connection(section.connection)
+    file = str(section.database)
+    return Connection(file, "sqlite", host=str(config.folder / Path(file).expanduser()))
 
 
 def _check_names(names: Collection[str], valid: Collection[str], place: Place, spelling: str) -> None:

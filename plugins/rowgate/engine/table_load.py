@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import groupby
@@ -11,27 +11,33 @@ from typing import Any
 
 import msgspec
 
-from rowgate.data import Batch, Counts
+from rowgate.data import Batch, Chunk, Counts, Rows, Type
 from rowgate.data.times import utc_text
 from rowgate.databases import Target, Transaction
 from rowgate.databases.ledger import Details, FileMark, Record
+from rowgate.engine import source_keys
 from rowgate.engine.appended import Appending
 from rowgate.engine.chain import Step, Stream
 from rowgate.engine.digests import logic_of, origin_of, params_of
 from rowgate.engine.earlier import EarlierLoads
+from rowgate.engine.following import follow_columns
 from rowgate.engine.gate import Gate
 from rowgate.engine.keys import LaterKeys, RepeatedKeys
 from rowgate.engine.modes import Delivery, Mode
 from rowgate.engine.places import unit_in, window_in
 from rowgate.engine.plan import Piece
+from rowgate.engine.read import behind_the_cursor
 from rowgate.engine.recovery import TableQuarantine
 from rowgate.engine.run import Run
+from rowgate.engine.stored import height
 from rowgate.engine.table import Table
 from rowgate.engine.window import Window, text_of
 from rowgate.errors import RowgateError
+from rowgate.lazy import pl
 from rowgate.quarantine.identity import OLD_WORKBOOK
 
 Log = Callable[[Batch], None]
+Guard = Callable[[Step], Step]  # keeps from a write the rows whose parents are missing
 
 
 class TableLoad:
@@ -49,7 +55,20 @@ class TableLoad:
         self._appending: Appending | None = None
         self.quarantine: TableQuarantine | None = None
         self._details = Details(resent=self.plan.references)
-        self._distinct_keys = 0
+        self._distinct_keys = self._rows_before = 0
+        self._all_columns: dict[str, Type] = {}
+        self._guard: Guard = lambda write: write
+        self._has_followed_deletes = False
+
+    @property
+    def mode(self) -> Mode:
+        assert self._mode
+        return self._mode
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the table was missing when the load began."""
+        return self._earlier.ledger.shape is None
 
     @property
     def is_hopeless(self) -> bool:
@@ -90,31 +109,61 @@ class TableLoad:
         # `before` may empty the table, which neither a few corrected rows nor a night with no new file should do.
         if before and (is_new or (self.columns and self.plan.kind != "resend")):
             transaction.run_script(before)
-        self._mode = self._new_mode()
         self.quarantine = TableQuarantine(self._run.quarantine, self.table, self._earlier)
         tried = self.quarantine.columns()
         self.columns = self.columns or tried
-        columns = {**self.columns, **tried, **self.columns}
-        self._detail(added_columns=tuple(self._mode.prepare(transaction, columns)))
+        self._all_columns = {**self.columns, **tried, **self.columns}
+        if self.table.found:
+            self._follow_columns(transaction)
+        self._detail(added_columns=tuple(self.fit(transaction)))
 
-    def write(self, transaction: Transaction, log: Log) -> None:
-        assert self._mode
-        self._mode.start(transaction)
-        rows_before = self._mode.stored_rows() if self._key_has_changed else 0
-        with suppress(_Objected), self._remembering(is_kept=True):
-            self.drain(self._mode.write, log)
-            if not self.objection:
-                self._try_open_rows(self._mode, self._mode.write_tried)
-            self._changes = self._changes if self.objection else self._mode.finish()
-            inserted = self._changes.inserted or 0
-            if inserted and rows_before > self._distinct_keys - inserted:
-                self.objection = RowgateError(
-                    f"the key ({', '.join(self.table.load.key)}) is now made in another way, and no longer finds the "
-                    f"rows of {self.table.target_name}, so they would double. Undo that change, or empty the table, "
-                    "or load it once with `mode: replace`."
-                )
-            if self.objection:
-                raise _Objected  # so that no hashes are kept
+    def fit(self, transaction: Transaction) -> list[str]:
+        """Gives the columns that it added. It is called again once a new table has its foreign keys."""
+        self._mode = self._new_mode()
+        return self._mode.prepare(transaction, self._all_columns)
+
+    def start(self, transaction: Transaction, memories: ExitStack, guard: Guard) -> None:
+        """An append's hashes are kept at the end of `memories`, unless anything was raised."""
+        self.mode.start(transaction)
+        self._guard, self._rows_before = guard, self.mode.stored_rows() if self._key_has_changed else 0
+        memories.enter_context(self._remembering(is_kept=True))
+
+    def screened(self) -> Iterator[Batch]:
+        """A look ahead at the rows that the table will take."""
+        return map(self.mode.screen, map(self._with_all_columns, self._stream.batches()))
+
+    def write(self, log: Log) -> None:
+        self.drain(self._guard(self.mode.write), log)
+
+    def read_again(self, is_stale: Callable[[Rows], pl.Series], log: Log) -> None:
+        """Those of the rows behind the cursor whose keys are stale."""
+        table, admit = self.table, self._run.quarantine.admission(self.table)
+        table.steps.new_delivery()
+        for rows in behind_the_cursor(table, self.plan):
+            if len(rows := rows.filter(is_stale(table.steps.fields_of(Batch.start(Chunk(rows)), table.load.key)))):
+                batch = table.steps.map(table.steps.validate(admit(Chunk(rows))))
+                self._account(self._guard(self.mode.write)(batch), log)
+
+    def conclude(self) -> None:
+        """Tries the rows in quarantine, and counts what has changed."""
+        mode, key = self.mode, self.table.load.key
+        assert self.quarantine
+        if self._has_followed_deletes:
+            self.quarantine.hold(Rows({}, 0), "")
+        for keys, child in mode.leaving.held if mode.leaving else ():
+            rows = Rows(
+                {name: keys[slot] for name in key for slot in keys if slot.name.lower() == name.lower()}, height(keys)
+            )
+            self.quarantine.hold(rows, f"The source no longer has this row, but rows of {child} still refer to it.")
+        self._try_open_rows(mode, lambda batch, values: self._guard(lambda some: mode.write_tried(some, values))(batch))
+        self._changes = mode.finish()
+        inserted = self._changes.inserted or 0
+        if inserted and self._rows_before > self._distinct_keys - inserted:
+            self.objection = RowgateError(
+                f"the key ({', '.join(key)}) is now made in another way, and no longer finds the "
+                f"rows of {self.table.target_name}, so they would double. Undo that change, or empty the table, "
+                "or load it once with `mode: replace`."
+            )
 
     def rehearse(self, log: Log) -> Mode:
         """As `write`, up to the point where the table would be touched."""
@@ -133,8 +182,7 @@ class TableLoad:
 
     def drain(self, write: Step, log: Log) -> None:
         table, plan = self.table, self.plan
-        quarantine = self.quarantine = self.quarantine or TableQuarantine(self._run.quarantine, table, None)
-        replaces_groups = bool(table.load.by and self._mode and self._mode.looks_ahead)
+        self.quarantine = self.quarantine or TableQuarantine(self._run.quarantine, table, None)
         deliveries = [list(some) for _, some in groupby(range(len(plan.pieces)), lambda n: plan.pieces[n].delivery)]
         ahead = _ByPiece(self._stream.batches()) if self._mode and self._mode.looks_ahead else None
         later = LaterKeys(table, plan, self._stream) if self._mode and self._mode.may_fill_gaps else None
@@ -142,18 +190,14 @@ class TableLoad:
             pieces = [plan.pieces[number] for number in numbers]
             if self._mode:
                 batches = map(self._with_all_columns, ahead.up_to(max(numbers, default=0)) if ahead else ())
-                self._begin(
-                    self._mode, pieces, Delivery(batches, later.protected(numbers) if later else None, self._note)
-                )
+                delivery = Delivery(batches, later.protected(numbers) if later else None, self._note)
+                self._begin(self._mode, pieces, self._as_complete(delivery, pieces))
             gate, repeats = Gate(table, plan, self._name_of(pieces)), self._appending and self._appending.repeats
             with RepeatedKeys(table.load, self._name_of(pieces)) as keys:
                 for batch in (batch for number in numbers for batch in self._piece(number, write)):
-                    log(batch)
+                    self._account(batch, log)
                     keys.note(batch)
-                    quarantine.note(batch, replaces_groups=replaces_groups)
                     gate.add(batch)
-                    self.counts += Counts.of(batch)
-                    self._run.progress(self.counts)
                 self._distinct_keys += gate.counts.loaded - keys.report(self._note)
             gate.present = self._appending.repeats - (repeats or 0) if self._appending else 0
             self.objection = self.objection or gate.objection()
@@ -179,6 +223,7 @@ class TableLoad:
             whole_rows=self._details.whole_rows
             if self._details.whole_rows is not None
             else last and last.details.whole_rows,
+            is_alone=bool(table.load.deletes and not table.load.by and plan.kind != "resend"),
             left_rows=self._has_rows(),
         )
         record = Record(
@@ -203,6 +248,35 @@ class TableLoad:
         if is_kept:
             earlier.ledger.add(record)
         return record
+
+    def _account(self, batch: Batch, log: Log) -> None:
+        assert self.quarantine
+        log(batch)
+        self.quarantine.note(batch, replaces_groups=bool(self.table.load.by and self._mode and self._mode.looks_ahead))
+        self.counts += Counts.of(batch)
+        self._run.show(self.table, self.counts)
+
+    def _as_complete(self, delivery: Delivery, pieces: Sequence[Piece]) -> Delivery:
+        """With what `deletes` must know: whether it says which rows are gone, and under a cursor the source's keys."""
+        table, plan, quarantine = self.table, self.plan, self.quarantine
+        if table.load.deletes and (plan.is_partial or not pieces or self._earlier.is_overtaken(plan)):
+            return delivery._replace(is_complete=False)
+        self._has_followed_deletes = bool(table.load.deletes or (table.load.key and self.mode.replaces_table))
+        if not (quarantine and source_keys.are_needed(table, plan)):
+            return delivery
+        for keys in () if table.load.by else source_keys.staged_keys(table, self._run.folder):
+            quarantine.tracker.note_source_keys(keys)
+        return delivery._replace(keys=source_keys.staged_keys(table, self._run.folder))
+
+    def _follow_columns(self, transaction: Transaction) -> None:
+        before = self._earlier.ledger.find("pipeline = ?", self.table.loader, limit=1) if not self.is_new else []
+        held, is_own = (before[0].details.types, before[0].details.is_own_table) if before else ({}, self.is_new)
+        if self.columns and self.plan.kind != "resend":
+            held, notes = follow_columns(
+                self._target, transaction, self.table.target_name, held, self.columns, is_own=is_own
+            )
+            self._run.notes += map(self.table.named, notes)
+        self._detail(types=held, is_own_table=is_own)
 
     def _new_mode(self) -> Mode:
         """A few corrected rows, or some of the rows of a group, must not delete the others."""
@@ -252,7 +326,11 @@ class TableLoad:
     def _key_has_changed(self) -> bool:
         last, mode = self._earlier.last, self.table.mode
         return bool(
-            last and last.details.key not in ("", self.plan.key) and mode.may_repeat and not mode.replaces_table
+            last
+            and self.plan.key
+            and last.details.key not in ("", self.plan.key)
+            and mode.may_repeat
+            and not mode.replaces_table
         )
 
     def _has_rows(self) -> bool:
@@ -260,7 +338,7 @@ class TableLoad:
         return bool(name and (exists or self._target.shape(name)) and self._target.has_rows(name))
 
     def _note(self, text: str) -> None:
-        self._run.notes.append(text)
+        self._run.notes.append(self.table.named(text))
 
     def _detail(self, **changes: object) -> None:
         self._details = msgspec.structs.replace(self._details, **changes)
@@ -283,11 +361,7 @@ class TableLoad:
         tried = self.quarantine.finish(mode, write_tried)
         self.counts, self._distinct_keys = self.counts + tried, self._distinct_keys + tried.loaded
         self._detail(recovered=tried.recovered, open=tried.open, opened=self.quarantine.tracker.opened)
-        self._run.notes += self.quarantine.notes
-
-
-class _Objected(Exception):
-    pass
+        self._run.notes += map(self.table.named, self.quarantine.notes)
 
 
 class _ByPiece:

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -158,8 +159,11 @@ def _task(step: str, manifest: Json, stream_of: Callable[[Run, Table, Manifest],
         counts = Counts() + run.folder.own_summary()
     else:
         with closing(run.pipeline), run.step(step, stale_advice=given.stale_advice):
-            files, streams = BatchFiles(run.folder), {t.name: stream_of(run, t, given) for t in run.pipeline.tables}
-            staged = {name: stage(run.ahead(stream, step), files, run.progress) for name, stream in streams.items()}
+            files, staged = BatchFiles(run.folder), {}
+            for table in run.pipeline.tables:
+                with table.naming():
+                    stream = run.ahead(stream_of(run, table, given), step)
+                    staged[table.name] = stage(stream, files, partial(run.show, table))
             counts = sum((checkpoint.counts for checkpoint in staged.values()), Counts())
             output = files.put(msgspec.json.encode(staged), "json")
     _log_counts(counts)

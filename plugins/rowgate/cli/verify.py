@@ -1,0 +1,68 @@
+"""`rowgate verify`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from rowgate.cli.grid import one_line
+from rowgate.cli.run import PipelineName, pairs
+from rowgate.errors import RowgateError
+from rowgate.terminal import exiting_on_error, progress_bar, results_only, say
+
+if TYPE_CHECKING:
+    from rowgate.engine.verify import Comparison
+
+_MEANINGS = {
+    "missing": "in the source, and not in the table",
+    "extra": "in the table, and not in the source",
+    "different": "with other values in the table",
+}
+
+
+def verify(
+    pipeline: PipelineName,
+    as_json: Annotated[bool, Option("--json", help="Print the differences as one JSON object.")] = False,
+    params: Annotated[list[str] | None, Option("--param", metavar="K=V", help="A value for one of `params`.")] = None,
+    overrides: Annotated[list[str] | None, Option("--set", metavar="K=V", help="Override a config key.")] = None,
+    limit: Annotated[int, Option(min=1, help="How many rows of each kind to list for a table.")] = 100,
+) -> None:
+    """Compare the source with the target, and change nothing."""
+    from rowgate import api
+    from rowgate.data.values import to_json
+
+    with exiting_on_error(), progress_bar(pipeline), results_only():
+        tables = api.verify(
+            pipeline,
+            limit=limit,
+            params=pairs(params, "--param {}: write name=value."),
+            set=pairs(overrides, "--set {}: write key=value, such as load.database=test.db."),
+        )
+    totals = {kind: sum(getattr(table, kind) for table in tables) for kind in _MEANINGS}
+    if as_json:
+        print(to_json({"pipeline": pipeline, **totals, "tables": {table.table: table for table in tables}}))
+    else:
+        for table in tables:
+            _print_table(table)
+        if any(totals.values()):
+            say(f"`rowgate run {pipeline} --full` reads every row again. Extra rows go with `deletes: follow`.")
+    if any(totals.values()):
+        raise Exit(RowgateError.exit_code)
+
+
+def _print_table(table: Comparison) -> None:
+    from rowgate.data.values import to_json
+
+    verdict = f"{table.differences:,} out of step" if table.differences else "in step, but for any in quarantine"
+    if table.rows or table.differences or not table.notes:
+        say(one_line(f"{table.table}: {table.rows:,} source rows, {verdict}"), "red" if table.differences else "green")
+    for note in table.notes:
+        say(one_line(f"{table.table}: {note}"), "yellow")
+    for kind, meaning in _MEANINGS.items():
+        if count := getattr(table, kind):
+            say(f"  {count:,} {kind} ({meaning})")
+        for key in table.keys[kind]:
+            say(one_line("    " + ", ".join(f"{name}: {to_json(value)}" for name, value in key.items())))
+        if count > len(table.keys[kind]):
+            say(f"    and {count - len(table.keys[kind]):,} more")

@@ -1,0 +1,85 @@
+"""Following the source's shape: columns that have grown or gone, and tables that have gone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from rowgate.data import Type, types
+from rowgate.databases import Target, Transaction
+from rowgate.databases.catalogue import Catalogue
+from rowgate.databases.ledger import TABLE, tables_loaded_by
+from rowgate.databases.widening import widen
+from rowgate.engine.found import is_wanted
+from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.tables import entry_of, has_own_source
+from rowgate.errors import Problems, RowgateError, suggest
+
+_INTEGER_DIGITS = {"boolean": 1, "integer": 19, "unsigned": 20}
+_MOST_DIGITS = 65  # MySQL's limit
+
+
+def gone_tables(pipeline: Pipeline, target: Target) -> Iterator[str]:
+    """A note on each. Raises for a name in the config that was never a table, since its rules would go unused."""
+    settings, catalogue, place = pipeline.settings, Catalogue(target), pipeline.config.place
+    found, schema = [one.name for one in pipeline.found], settings.load.schema_name
+    taken = {entry_of(settings, name) for name in found} | {name.lower() for name in found}
+    named = {name: place / "source" / "tables" for name in settings.source.tables if not set(name) & set("*?[")}
+    named |= {name: place / "tables" / name for name in settings.entries if not has_own_source(settings, name)}
+    lacking = {name: at for name, at in named.items() if not {name, name.lower()} & taken}
+    stored = catalogue.tables(schema) if target.shape(f"{schema}.{TABLE}" if schema else TABLE) else {}
+    own = {catalogue.name(table.target_name).lower() for table in pipeline.tables} if stored else set()
+    prefix = f"{schema}." if schema else ""
+    left = [n for n in stored if catalogue.name(prefix + n).lower() not in own and "_rowgate_" not in n]
+    loaded = tables_loaded_by(target, schema, pipeline.name) if left else set()
+    left = [name for name in left if catalogue.name(prefix + name) in loaded]
+    problems, renamed = Problems(), set()
+    for name, at in lacking.items():
+        entry = settings.entries.get(entry_of(settings, name))
+        renamed.add(copy := ((entry and entry.load.table) or name).rpartition(".")[2].lower())
+        if not is_wanted(settings.source, name) and name in settings.entries:
+            problems.add(at.error(f'source.tables does not take "{name}". {suggest(name, found)}'))
+        elif copy not in map(str.lower, left):
+            raise RowgateError(f'{at}: the source has no table "{name}". {suggest(name, found)}')
+    problems.raise_any()
+    for name in left:
+        if name.lower() in renamed or is_wanted(settings.source, name):
+            yield f"The source no longer has the table {name}. Its copy stays as it is."
+
+
+def follow_columns(
+    target: Target,
+    transaction: Transaction,
+    table: str,
+    before: Mapping[str, Type],
+    now: Mapping[str, Type],
+    *,
+    is_own: bool,
+) -> tuple[dict[str, Type], list[str]]:
+    """Gives the types that the table now has room for, and notes. Only a table that rowgate made is altered."""
+    held, notes = dict(now), []
+    for name, old in before.items():
+        if name not in now:
+            notes.append(f'The source no longer gives the column "{name}". It stays in the copy, as it is.')
+        elif is_own and (wider := _holding_both(old, now[name])):
+            held[name] = wider
+            if wider != old and (declared := widen(target, transaction, table, name, wider)):
+                notes.append(f'The column "{name}" has grown at the source, and is now {declared}.')
+        else:
+            held[name] = old
+    return held, notes
+
+
+def _holding_both(old: Type, new: Type) -> Type | None:
+    if old == new:
+        return old
+    if types.TEXT in (old, new):
+        return types.TEXT if (old.is_number or old == types.TEXT) else None
+    if {old, new} == {types.DATE, types.DATETIME}:
+        return types.DATETIME
+    if (old, new) == (types.BOOLEAN, types.INTEGER):
+        return new
+    if all(one.name == "decimal" or one.name in _INTEGER_DIGITS for one in (old, new)):
+        whole = max(_INTEGER_DIGITS.get(one.name, one.precision - one.scale) for one in (old, new))
+        scale = max(old.scale, new.scale)
+        return types.decimal(min(whole + scale, _MOST_DIGITS), scale)
+    return types.NUMBER if old.is_number and new.is_number else None

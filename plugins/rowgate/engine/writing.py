@@ -1,0 +1,115 @@
+"""Writing a run's tables in one transaction: parents before their children, and deletes the other way round."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from rowgate.data import Rows
+from rowgate.databases import Shape, Target, Transaction
+from rowgate.databases.references import set_checks
+from rowgate.engine.departures import Departures
+from rowgate.engine.links import Links
+from rowgate.engine.parents import Parents
+from rowgate.engine.stored import among, hashes_of
+from rowgate.engine.table import Table
+from rowgate.engine.table_load import Log, TableLoad
+from rowgate.lazy import pl
+
+Group = tuple[Parents, list[TableLoad]]
+
+
+class Writing:
+    def __init__(self, target: Target, transaction: Transaction, loads: Sequence[TableLoad]) -> None:
+        self._target, self._transaction, self._loads = target, transaction, {one.table: one for one in loads}
+        self._links = Links(target, {})
+
+    def prepare(self) -> list[str]:
+        """Every change of schema, before any row is written. Gives notes."""
+        for table, one in self._loads.items():
+            with table.naming():
+                one.prepare(self._transaction)
+        self._links = Links(self._target, self._shapes())
+        new = [table for table in self._shapes() if self._loads[table].is_new]
+        if not any(table.found and table.found.references for table in new):
+            return []
+        notes = self._links.declare(self._transaction, new)
+        for table in new:
+            self._loads[table].fit(self._transaction)
+        self._links = Links(self._target, self._shapes())
+        return notes
+
+    def write(self, memories: ExitStack, log_of: Callable[[TableLoad], Log]) -> None:
+        """A table concludes at once, so that its children find the rows that it recovers, unless deletes wait."""
+        links, shapes, waiting = self._links, self._shapes(), list[Group]()
+        unsettled: set[str] = set()
+        for tables in links.in_order(list(self._loads)):
+            loads, own = [self._loads[table] for table in tables], [shapes[one] for one in tables if one in shapes]
+            parents = Parents(self._target, self._transaction, links, own)
+            with parents.writing():
+                self._write(parents, loads, shapes, memories, log_of)
+            above = {links.name(link.parent) for shape in own for link in links.from_child(shape)}
+            if above & unsettled or any(one.mode.leaving for one in loads):
+                unsettled |= set(map(links.name, own))
+                waiting.append((parents, loads))
+            else:
+                self._conclude(parents, loads)
+        if waiting and not any(one.objection for one in self._loads.values()):
+            self._delete(waiting, log_of)
+            for group in waiting:
+                self._conclude(*group)
+
+    def _shapes(self) -> dict[Table, Shape]:
+        """A pipeline of one table leaves its foreign keys to the database."""
+        many = (one for one in self._loads.values() if one.table.config.pipeline.has_many_tables)
+        return {one.table: shape for one in many if (shape := one.mode.shape)}
+
+    def _write(
+        self,
+        parents: Parents,
+        loads: Sequence[TableLoad],
+        shapes: dict[Table, Shape],
+        memories: ExitStack,
+        log_of: Callable[[TableLoad], Log],
+    ) -> None:
+        if parents.is_circle:
+            parents.foresee((shapes[one.table], batch) for one in loads for batch in one.screened())
+        for one in loads:
+            shape = shapes.get(one.table)
+            one.mode.has_children = bool(shape and self._links.to_parent(shape))
+            guard = partial(parents.guarding, shape, one.mode.screen) if shape else lambda write: write
+            with one.table.naming():
+                one.start(self._transaction, memories, guard)
+                one.write(log_of(one))
+
+    def _conclude(self, parents: Parents, loads: Sequence[TableLoad]) -> None:
+        with parents.writing():
+            for one in (one for one in loads if not one.objection):
+                with one.table.naming():
+                    one.conclude()
+
+    def _delete(self, groups: Sequence[Group], log_of: Callable[[TableLoad], Log]) -> None:
+        leaving = [one.mode.leaving for _, loads in reversed(groups) for one in loads if one.mode.leaving]
+        departures = Departures(self._transaction, self._links, leaving)
+        for parents, loads in groups:
+            with parents.writing():
+                for one in (one for one in loads if one.plan.cursor_from and one.table.load.key):
+                    with one.table.naming():
+                        self._refresh(one, departures, log_of(one))
+        set_checks(self._target, is_checking=False)  # rows that refer to each other go one table after the other
+        departures.delete()
+        set_checks(self._target, is_checking=True)
+
+    def _refresh(self, one: TableLoad, departures: Departures, log: Log) -> None:
+        """A row may have let go of its parent without moving its cursor, as under ON DELETE SET NULL."""
+        if not (shape := one.mode.shape):
+            return
+        key = [slot for slot in map(shape.slot, one.table.load.key) if slot]
+        stale = departures.stale_rows(shape, key)
+
+        def is_stale(keys: Rows) -> pl.Series:
+            return among(hashes_of(self._target, dict(zip(key, keys.columns.values(), strict=True))), stale)
+
+        if len(stale):
+            one.read_again(is_stale, log)

@@ -1,0 +1,253 @@
+"""Many tables from one config: docs/tables.md."""
+
+import pytest
+
+from rowgate.connections import find_connection
+from rowgate.databases import open_target
+from tests.databases.pipelines import on, on_servers
+from tests.engine import by_task
+from tests.engine.related import CHECKS_MAIL, SHOP, Copy
+
+on_sqlite = on("sqlite")
+
+
+def foreign_keys(table):
+    with open_target(find_connection("db")) as target:
+        keys = target.shape(table).foreign_keys
+    return [(key.columns, key.parent.rpartition(".")[2], key.parent_columns) for key in keys]
+
+
+def test_a_child_waits_for_its_rejected_parent(shop):
+    shop.configure(tables={"buyer": CHECKS_MAIL, "bill": {"validate": {"max_rejected": 0}}})
+    first = shop.run()
+    assert (first.counts, first.summary["open"]) == ((10, 8, 2), 2)
+    assert (shop.ids("staff"), shop.ids("buyer"), shop.ids("bill")) == ([1, 5, 9], [1, 3], [10, 11, 30])
+    assert first.rejects[-1]["errors"] == {"buyer": ["The buyer refers to a row of buyer that is not there (by id)."]}
+    assert foreign_keys("bill") == [(("buyer",), "buyer", ("id",))]
+    assert foreign_keys("staff") == [(("boss",), "staff", ("id",))]
+    assert not shop.site.has_table("audit_log")
+    assert shop.verify() == {}
+    shop.change("UPDATE buyer SET mail = 'b@example.com' WHERE id = 2")
+    assert (shop.run().summary["open"], shop.ids("bill")) == (0, [10, 11, 20, 30])
+
+
+def test_a_waiting_child_that_the_cursor_has_passed_loads_with_its_parent(shop):
+    shop.configure({"cursor": "seen", "lookback": 0}, tables={"buyer": CHECKS_MAIL})
+    shop.run()
+    shop.change("UPDATE buyer SET mail = 'b@example.com', seen = 9 WHERE id = 2")
+    assert (shop.run().summary["recovered"], shop.ids("bill")) == (2, [10, 11, 20, 30])
+
+
+def test_rows_that_refer_to_later_rows_load_and_those_below_a_rejected_one_wait(shop, monkeypatch):
+    monkeypatch.setenv("ROWGATE_BATCH_ROWS", "1")
+    shop.change("INSERT INTO staff VALUES (8, 9, 'x@'), (4, 8, NULL), (2, 4, NULL)")
+    shop.configure({"tables": "staff"}, tables={"staff": CHECKS_MAIL})
+    assert (shop.run().counts, shop.ids("staff")) == ((6, 3, 3), [1, 5, 9])
+    shop.change(
+        "UPDATE staff SET mail = NULL", "UPDATE staff SET boss = 2 WHERE id = 1", "DELETE FROM staff WHERE id = 5"
+    )
+    assert (shop.run().summary["deleted"], shop.ids("staff")) == (1, [1, 2, 4, 8, 9])
+
+
+def test_tables_that_refer_to_each_other_come_and_go_together(copy):
+    to_team = "FOREIGN KEY (team) REFERENCES team (id)"
+    is_inline = copy.site.kind == "sqlite"
+    copy.change(
+        f"CREATE TABLE player (id INT PRIMARY KEY, team INT{f', {to_team}' * is_inline})",
+        "CREATE TABLE team (id INT PRIMARY KEY, captain INT, FOREIGN KEY (captain) REFERENCES player (id))",
+        *[f"ALTER TABLE player ADD {to_team}"] * (not is_inline),
+        "INSERT INTO player VALUES (1, NULL), (2, NULL)",
+        "INSERT INTO team VALUES (1, 1), (2, 2)",
+        "UPDATE player SET team = id",
+    )
+    copy.configure()
+    assert copy.run().counts == (4, 4, 0)
+    copy.change(
+        "UPDATE player SET team = NULL WHERE id = 1", "DELETE FROM team WHERE id = 1", "DELETE FROM player WHERE id = 1"
+    )
+    run = copy.run()
+    assert (run.error, run.summary["deleted"], copy.ids("player"), copy.ids("team")) == (None, 2, [2], [2])
+
+
+def test_keys_follow_a_rename_and_may_be_text_of_several_parts(copy):
+    copy.change(
+        "CREATE TABLE land (code VARCHAR(2), part VARCHAR(2), name VARCHAR(9) UNIQUE, PRIMARY KEY (code, part))",
+        "CREATE TABLE town (id INT PRIMARY KEY, code VARCHAR(2), part VARCHAR(2), name VARCHAR(9),"
+        " FOREIGN KEY (code, part) REFERENCES land (code, part), FOREIGN KEY (name) REFERENCES land (name))",
+        "INSERT INTO land VALUES ('no', 'n', 'North')",
+        "INSERT INTO town VALUES (1, 'no', 'n', 'North'), (2, 'no', NULL, NULL)",
+    )
+    copy.configure(tables={"LAND": {"map": {"mapping": {"iso": "$.code"}}, "load": {"table": "lands"}}})
+    run = copy.run()
+    assert (run.counts, run.summary["notes"]) == ((3, 3, 0), [])
+    assert sorted(foreign_keys("town")) == [
+        (("code", "part"), "lands", ("iso", "part")),
+        (("name",), "lands", ("name",)),
+    ]
+    copy.change("UPDATE town SET name = NULL", "UPDATE land SET name = 'Nord'", "UPDATE town SET name = 'Nord'")
+    assert (copy.run().counts, copy.verify()) == ((3, 3, 0), {})
+
+
+def test_a_child_that_changed_behind_its_cursor_is_read_again_before_its_parent_goes(shop):
+    shop.configure({"cursor": "seen", "lookback": 0})
+    shop.run()
+    shop.change("UPDATE bill SET buyer = NULL WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1")
+    run = shop.run()
+    assert (run.summary["deleted"], run.summary["updated"], run.summary["open"]) == (1, 2, 0)
+    assert shop.verify() == {}
+
+
+def test_a_delete_that_a_stale_row_blocks_waits_as_extra(shop):
+    shop.configure(tables={"bill": {"validate": {"rules": {"seen": "integer|min:0"}}}})
+    shop.run()
+    shop.change("UPDATE bill SET buyer = 1, seen = -1 WHERE id = 30", "DELETE FROM buyer WHERE id = 3")
+    assert (shop.run().summary["open"], shop.ids("buyer"), shop.verify()) == (2, [1, 2, 3], {})
+    shop.change("UPDATE bill SET seen = 1")
+    assert (shop.run().summary["open"], shop.ids("buyer")) == (0, [1, 2])
+
+
+def test_a_delete_never_cascades_into_a_table_of_the_users(shop):
+    shop.configure()
+    shop.run()
+    shop.site.execute(
+        "CREATE TABLE note (buyer BIGINT, FOREIGN KEY (buyer) REFERENCES buyer (id) ON DELETE CASCADE)",
+        "INSERT INTO note VALUES (3)",
+    )
+    shop.change("DELETE FROM bill WHERE buyer > 1", "DELETE FROM buyer WHERE id > 1")
+    assert (shop.run().summary["open"], shop.ids("buyer")) == (1, [1, 3])
+    assert shop.site.rows("SELECT * FROM note") == [(3,)]
+
+
+def test_the_copy_follows_the_sources_shape(shop):
+    shop.change(
+        "CREATE TABLE price (id INT PRIMARY KEY, net DECIMAL(4,1), old INT)", "INSERT INTO price VALUES (1, 1.5, 7)"
+    )
+    shop.configure()
+    shop.run()
+    shop.change(
+        "DROP TABLE price",
+        "CREATE TABLE price (id INT PRIMARY KEY, net DECIMAL(9,3), tax INT)",
+        "INSERT INTO price VALUES (1, 12345.125, 2)",
+        "DROP TABLE bill",
+        "CREATE TABLE tag (name TEXT)",
+        "INSERT INTO tag VALUES ('a'), ('a')",
+    )
+    run = shop.run()
+    assert [(float(net), old, tax) for net, old, tax in shop.site.rows("SELECT net, old, tax FROM price")] == [
+        (12345.125, 7, 2)
+    ]
+    assert "no longer has the table bill" in " ".join(run.summary["notes"])
+    assert 'price: The source no longer gives the column "old"' in " ".join(run.summary["notes"])
+    shop.change("DELETE FROM tag")
+    assert (shop.run().exit, shop.site.rows("SELECT * FROM tag"), len(shop.ids("bill"))) == (0, [], 4)
+
+
+@on("mysql", "postgres")
+@pytest.mark.parametrize("kind", ["mysql", "mariadb", "postgres"])
+def test_between_servers_into_a_schema_that_is_made(site, server_of, kind):
+    schema = f"{site.server.name}_copy"
+    with server_of(kind).new_database() as source:
+        site.project.connect("src", source.uri)
+        copy = Copy(site, source)
+        copy.change(*SHOP)
+        copy.configure(load={"schema": schema})
+        try:
+            assert (copy.run().counts, copy.ids(f"{schema}.bill")) == ((10, 10, 0), [10, 11, 20, 30])
+            assert foreign_keys(f"{schema}.bill") == [(("buyer",), "buyer", ("id",))]
+            copy.change("DELETE FROM bill WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1")
+            assert (copy.run().summary["deleted"], copy.verify()) == (3, {})
+        finally:
+            site.execute(f"DROP SCHEMA IF EXISTS {schema}{' CASCADE' * (site.kind == 'postgres')}")
+
+
+@on_servers
+def test_all_tables_are_read_at_one_moment(shop):
+    import rowgate
+
+    def write_between_tables(_):
+        if not written:
+            written.append(shop.change("DELETE FROM bill WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1"))
+
+    written = []
+    shop.configure()
+    assert (rowgate.run(".", progress=write_between_tables).rejected, shop.ids("buyer")) == (0, [1, 2, 3])
+
+
+@on_sqlite
+def test_the_tasks_keep_the_tables_that_the_plan_found(shop):
+    shop.configure({"cursor": "seen"})
+    assert by_task.load(by_task.stage()) == (10, 10, 0)
+    shop.change("DELETE FROM bill WHERE id = 10")
+    staged = by_task.stage()
+    shop.change("CREATE TABLE late (id INT)", "DROP TABLE bill")
+    by_task.load(staged)
+    assert (shop.ids("bill"), shop.site.has_table("late")) == ([11, 20, 30], False)
+
+
+@on_sqlite
+def test_one_failing_table_keeps_all_as_they_were_and_is_named(shop):
+    shop.configure(tables={"buyer": {"validate": CHECKS_MAIL["validate"] | {"max_rejected": 0}}})
+    run = shop.run()
+    assert (run.exit, run.error.startswith("buyer: 1 of 3"), shop.site.has_table("staff")) == (40, True, False)
+    shop.configure(tables={"bill": {"source": {"query": "SELECT nothing_here FROM bill"}}})
+    assert shop.run().error.startswith("bill: ")
+
+
+@on_sqlite
+def test_a_view_is_taken_only_by_name_and_a_table_of_bad_rows_fails_nothing(shop):
+    shop.change("CREATE VIEW mails AS SELECT 'x' AS mail")
+    shop.configure()
+    assert "mails" not in shop.run().summary["tables"]
+    shop.configure({"tables": ["b*", "mails"]}, tables={"mails": CHECKS_MAIL})
+    run = shop.run()
+    assert (run.exit, run.summary["tables"]["mails"]["rejected"]) == (0, 1)
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("config", "exit", "words"),
+    [
+        ({"tables": {"buyers": CHECKS_MAIL}}, 1, 'no table "buyers". Did you mean "buyer"?'),
+        ({"source": {"tables": ["buyer", "bil"]}}, 1, 'no table "bil"'),
+        ({"source": {"tables": "x*"}}, 1, "the source has no table x*"),
+        ({"tables": {"audit_log": CHECKS_MAIL}}, 2, "source.tables does not take"),
+        ({"load": {"table": "t"}}, 2, "has a `table` of its own"),
+        ({"load": {"connection": "src"}}, 2, "loaded onto themselves"),
+        ({"tables": {"bill": {"load": {"database": "other.db"}}}}, 2, "one database"),
+        ({"tables": {"bill": {"load": {"table": "buyer"}}}}, 2, "Give load a `by`"),
+        ({"tables": {"bill": {"laod": {}}}}, 2, 'Did you mean "load"'),
+        ({"report": {"mask": "phone"}}, 2, 'no field "phone"'),
+    ],
+)
+def test_mistakes_are_named(shop, config, exit, words):
+    shop.configure(**config)
+    run = shop.run()
+    assert (run.exit, words in run.error) == (exit, True), run.error
+    assert not shop.site.has_table("buyer")
+
+
+@on_sqlite
+def test_a_mask_need_match_in_only_one_table(shop):
+    shop.configure(tables={"buyer": CHECKS_MAIL}, report={"mask": "mail"})
+    shown = shop.site.project.cli("run", ".", "--dry-run")
+    assert (shown.exit, "buyer: 3 read" in shown.stdout, "example.com" in shown.stdout) == (0, True, False)
+    assert shop.site.project.cli("check", "--connect").exit == 0
+    assert (shop.site.has_table("buyer"), shop.run().exit) == (False, 0)
+
+
+def test_entries_load_one_table_in_order_and_each_deletes_its_own(project):
+    project.write("a.csv", "id,shop\n1,a\n2,a\n")
+    project.write("b.csv", "id,shop\n2,b\n3,b\n")
+    project.config("""
+        load: {database: out.db, table: t, key: id, by: shop, deletes: follow}
+        tables:
+          a: {source: {file: a*.csv, files: parts}}
+          b: {source: {file: b.csv}}
+    """)
+    project.run()
+    assert project.rows("SELECT * FROM t ORDER BY id") == [("1", "a"), ("2", "b"), ("3", "b")]
+    project.write("b.csv", "id,shop\n2,b\n")
+    assert project.run().summary["tables"]["b"]["deleted"] == 1
+    run = project.run("--file", project.write("a_more.csv", "id,shop\n7,a\n"))
+    assert (run.counts, project.rows("SELECT id FROM t ORDER BY id")) == ((1, 1, 0), [("1",), ("2",), ("7",)])
+    assert "which of the tables" in project.run("--file", project.write("c.csv", "id,shop\n")).error
