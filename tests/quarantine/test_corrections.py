@@ -187,3 +187,17 @@ def test_staging_may_be_an_object_store(shop, monkeypatch):
     shop.command("fix", "2", "age=50")
     shop.command("dismiss", "3")
     assert [shop.counts() for _ in range(5)] == [(2, 0, 1, 0), *[(2, 0, 0, 0)] * 4]
+
+
+def test_a_lookup_is_checked_where_it_can_be_read_and_else_left_to_the_run(shop):
+    shop.project.sql("CREATE TABLE ages (age INTEGER); INSERT INTO ages VALUES (20), (30)")
+    lookups = "lookups: {ages: {query: SELECT age FROM ages, key: age}}"
+    shop.configure("{id: integer, age: 'integer|exists:ages'}", more=lookups)
+    shop.write("1,20", "2,5")
+    shop.run()
+    shop.command("fix", "2", "age=31", exit=40)
+    Path("out.db").rename("away.db")
+    assert "integer" in shop.command("fix", "2", "age=x", exit=40)
+    shop.command("fix", "2", "age=30")
+    Path("away.db").replace("out.db")
+    assert shop.counts("--rejects") == (1, 0, 1, 0)

@@ -191,6 +191,7 @@ def test_the_rows_of_a_failed_run_are_not_open_but_can_be_mended(shop):
     assert shop.project.run("--set", "validate.max_rejected=0").exit == 40
     assert (shop.states(), shop.states("--all")) == ({}, {"2": "failed", "3": "failed"})
     shop.command("fix", "2", "age=50")
+    assert shop.counts("--rejects") == (0, 0, 0, 0)
     shop.command("dismiss", "3")
     assert shop.counts("--set", "validate.max_rejected=0") == (2, 0, 0, 0)
     assert shop.states("--all") == {"2": "corrected", "3": "dismissed"}

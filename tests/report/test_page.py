@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from rowgate.report.narrative import share
-from tests.report.reading import HOSTILE, PEOPLE_CSV, hostile_csv, page_of, people, workbook_path
+from rowgate.data import Counts
+from rowgate.report.narrative import Report, share
+from rowgate.report.page import Links, render_page
+from rowgate.staging import RunFolder
+from tests.report.reading import HOSTILE, PEOPLE_CSV, Html, hostile_csv, page_of, people, workbook_path
 
 
 def test_the_page_gives_the_outcome_and_each_failure_with_its_bad_cells(project):
@@ -142,3 +145,53 @@ def test_the_page_imports_no_dataframe_library_and_no_airflow(project):
 )
 def test_a_share_never_rounds_to_none_or_all(part, whole, text):
     assert share(part, whole) == text
+
+
+def test_the_page_leads_with_what_changed_and_what_is_still_out(project):
+    people(project)
+    assert page_of(project.run()).texts("p", "lead") == ["In the table: 1 inserted. 2 rows are in quarantine."]
+    project.write("people.csv", PEOPLE_CSV.replace("ben at example", "ben@example.com") + "4,Di,di,0\n")
+    page = page_of(project.run())
+    assert page.texts("p", "lead") == [
+        "In the table: 1 inserted. 1 row came out of quarantine. 2 rows are in quarantine, 1 of them from earlier runs."
+    ]
+    assert "Line 5 (id 4)" in page.text
+
+
+def test_the_chart_has_one_bar_for_a_run_however_often_it_was_tried(project):
+    people(project)
+    for run_id in ("a", "a", "b", "b"):
+        page = page_of(project.run("--run-id", run_id))
+    assert "last 2 runs" in page.text
+
+
+def test_rows_that_loaded_with_a_warning_are_counted_and_masked(project):
+    project.write("in.csv", "id,mail,pin\n1,a@example.com,SECRET\n2,b,SECRET\n3,c,SECRET\n")
+    project.config("""
+        source: {file: in.csv}
+        validate: {rules: {id: integer, mail: {warn: email}, pin: string}}
+        load: {database: out.db, table: t, key: [id]}
+        report: {mask: [pin]}
+    """)
+    page = page_of(project.run())
+    assert (page.texts("h2"), page.texts("td", "wrong")) == (["2 rows loaded with a warning"], ["b", "c"])
+    assert "SECRET" not in page.text
+
+
+def test_a_mail_that_did_not_go_out_shows_on_the_page(project):
+    people(project, more_config="report: {to: [a@example.com], connection: nowhere}")
+    run = project.run(spawn=True)
+    assert run.exit == 1
+    assert "Not everyone was told of this run." in page_of(run).text
+
+
+def test_a_report_on_many_tables_leads_with_those_that_need_attention(project):
+    people(project)
+    project.run()
+    [folder] = RunFolder.find("pipeline")
+    tables = {f"t{number}": Counts(read=5, loaded=5, open=0) for number in range(200)}
+    tables |= {"t70": Counts(open=9), "people": Counts(read=3, rejected=2, open=2)}
+    page = Html(render_page(Report.of(folder, folder.update(tables=tables)), Links()))
+    assert page.texts("h2")[0] == "2 of 201 tables need attention"
+    assert [one.text for one in page.elements if one.attributes.get("scope") == "row"][:3] == ["people", "t70", "t0"]
+    assert page.texts("span", "what")[0].startswith("people: email")

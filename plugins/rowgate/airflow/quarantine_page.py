@@ -133,7 +133,7 @@ def fix(dag_id: DagId, user: Editor, cell: Cell) -> dict[str, str]:
         listing, index = desk.find(cell.id)
         if not cell.everywhere:
             desk.fix(listing, index, {cell.column: cell.value})
-            return {"message": f"{cell.column} is corrected in {cell.id}."}
+            return {"message": f"Corrected {cell.column} in row {cell.id}."}
         edits, refusals = desk.judge(
             listing, {at: {cell.column: cell.value} for at in desk.alike(listing, index[0], cell.column)}
         )
@@ -142,7 +142,7 @@ def fix(dag_id: DagId, user: Editor, cell: Cell) -> dict[str, str]:
             if refusals
             else ""
         )
-        return {"message": f"{cell.column} is corrected in {rows(desk.save(edits))}.{rest}"}
+        return {"message": f"Corrected {cell.column} in {rows(desk.save(edits))}.{rest}"}
 
 
 @router.post("/undo")

@@ -12,7 +12,7 @@ import msgspec
 
 from rowgate import storage
 from rowgate.config import Config, locate
-from rowgate.data import Chunk
+from rowgate.data import Chunk, Rows
 from rowgate.data.values import decoder
 from rowgate.databases.ledger import Ledger
 from rowgate.engine.digests import digest
@@ -47,6 +47,7 @@ class TablesByParams(ExitStack):
     def __init__(self, pipeline: Pipeline) -> None:
         super().__init__()
         self._own = pipeline
+        self._lacks_a_lookup = False
         self._others: dict[str, Pipeline] = {}
 
     def table(self, name: str, params: str, *, may_read: bool = True) -> Table | None:
@@ -66,14 +67,29 @@ class TablesByParams(ExitStack):
         return next((table for table in self._others.get(params, own).tables if table.name == name), None)
 
     def check(self, name: str, params: str, chunk: Chunk, edits: pl.DataFrame) -> pl.DataFrame | None:
-        """Nothing is written. A step that needs what is not here, such as a hash's key, is left out."""
+        """Nothing is written. What needs something that is not here, such as a hash's key, is left to the run."""
         batch = None
         with suppress(RowgateError):
             if table := self.table(name, params):
+                self._read_lookups(self._others.get(params, self._own))
                 table.steps.new_delivery()
                 batch = table.steps.validate(amended(chunk, edits, table.admit))
-                batch = table.steps.map(batch)
-        return None if batch is None else no_failures() if batch.failures is None else batch.failures
+                batch = batch if self._lacks_a_lookup else table.steps.map(batch)
+        if batch is None:
+            return None
+        failures = no_failures() if batch.failures is None else batch.failures
+        if not self._lacks_a_lookup:
+            return failures
+        failures = failures.remove(rule="exists")
+        return failures if failures.height else None
+
+    def _read_lookups(self, pipeline: Pipeline) -> None:
+        """The API server may not reach the target, and should still check the other rules."""
+        for lookup in pipeline.lookups.values():
+            try:
+                _ = lookup.chunk
+            except RowgateError:
+                lookup.chunk, self._lacks_a_lookup = Chunk(Rows({}, 0)), True
 
 
 def store_of(pipeline: Pipeline) -> Store:

@@ -103,9 +103,11 @@ class RunQuarantine:
         still_open = sum(lists[table.name].open for table in self.pipeline.tables if table.name in lists)
         ended = pl.concat([no_edits(), *(lapses(edits) for one in tables for edits in one.tracker.lapsed)])
         trend = earlier.trend[: -1 if earlier.run_id == self.plan.run_id else None]
+        is_only_trying = all(plan.kind == "resend" for plan in self.plan.tables.values())
         listed = RunList(
             number=self.number,
             read_id=self.read_id,
+            last_reading=earlier.last_reading if is_only_trying else self.read_id,
             run_id=self.plan.run_id,
             at=now,
             tables=lists,

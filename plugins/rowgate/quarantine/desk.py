@@ -149,7 +149,7 @@ class Desk:
         for at, reasons in after.items():
             for reason in reasons:
                 # A field that is made of several columns may take several corrections to mend.
-                is_own = typed[at].keys() >= set(reason.columns) or reason not in before[at]
+                is_own = typed[at].keys() >= set(reason.columns) or reason not in before.get(at, ())
                 refusals += [
                     Refusal(at, name, reason.message) for name in reason.columns if is_own and name in typed[at]
                 ]

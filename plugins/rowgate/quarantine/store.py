@@ -63,6 +63,7 @@ class _Versioned(msgspec.Struct, frozen=True):
 class RunList(_Versioned, frozen=True, kw_only=True):
     number: int = 0
     read_id: str = ""
+    last_reading: str = ""  # the read id of the last run that read the source
     run_id: str = ""
     at: datetime | None = None
     tables: dict[str, TableList] = {}
@@ -119,9 +120,9 @@ class Store:
         return listed
 
     def failed(self, since: RunList) -> RunList:
-        """The rejected rows of the last failed run, unless that list's run came after it."""
+        """The rejected rows of the last failed run, unless a later reading has been loaded."""
         listed = self._load("failed/list.json")
-        return listed if listed.read_id > since.read_id else RunList()
+        return listed if listed.read_id > since.last_reading else RunList()
 
     def save_failed(self, listed: RunList) -> None:
         self.write("failed/list.json", msgspec.json.encode(listed))
@@ -187,7 +188,7 @@ class Store:
         for folder in ("lists", "rows"):
             self._remove_all_but(folder, needed, before=later)
         if not self.failed(newest).read_id:
-            self._remove_all_but("failed", (), before=newest.read_id)
+            self._remove_all_but("failed", (), before=newest.last_reading)
 
     def _remove_all_but(self, folder: str, needed: Collection[str], before: str = "~") -> None:
         for name in self._names(folder):

@@ -72,7 +72,9 @@ def fill(template: str, **values: Any) -> str:
 
 def _topic(report: Report, problem: Problem, most_rows: int, *, is_new: bool) -> Topic:
     step, field, rule = problem.cause
-    names = [name for sample in problem.samples for name in sample.cells]
+    names = [
+        name for sample in problem.samples for name in sample.cells if name in sample.bad or name not in sample.key
+    ]
     return Topic(
         table=problem.table if len(report.summary.tables) > 1 else "",
         field="Whole row" if field == WHOLE_RECORD else field,

@@ -13,6 +13,11 @@ function say(text, mood = "") {
   $("status").className = mood;
 }
 
+// A message lies over the rows, so it goes as soon as the person moves on.
+for (const kind of ["pointerdown", "keydown"]) {
+  document.addEventListener(kind, () => $("status").className === "busy" || say(""));
+}
+
 async function ask(address, body) {
   const isFile = body instanceof Blob;
   const headers = { "X-Rowgate": "1", "Content-Type": isFile ? "application/octet-stream" : "application/json" };
@@ -77,7 +82,7 @@ async function check() {
 function edit(button) {
   const { column, value, was } = button.dataset;
   cell = { id: rowOf(button), column: JSON.parse(column) };
-  $("editing").textContent = `${cell.column} of ${cell.id}`;
+  $("editing").textContent = `Correct ${cell.column} in row ${cell.id}`;
   $("source").textContent = `The source has: ${(was ?? value).slice(0, 200) || "nothing"}`;
   $("value").value = value === "•••" ? "" : value;
   $("withdraw").hidden = was === undefined;
