@@ -56,6 +56,9 @@ class Failures:
             columns = {name: repeat(v, len(index)) if isinstance(v, str) else v for name, v in texts.items()}
             self._frames.append(pl.DataFrame({"index": index, **columns}))
 
+    def extend(self, other: Failures) -> None:
+        self._frames += other._frames
+
     def __bool__(self) -> bool:
         return bool(self._frames)
 

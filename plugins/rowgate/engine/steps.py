@@ -10,7 +10,7 @@ import msgspec
 
 from rowgate.config import Config, Place
 from rowgate.config.pipeline import TableSection
-from rowgate.data import Batch, Column, Failures, Rows
+from rowgate.data import Batch, Column, Failures, Rows, Type
 from rowgate.engine.chain import Step, as_step
 from rowgate.engine.lineage import Lineage, Stage
 from rowgate.engine.trails import TrailWatch
@@ -110,6 +110,17 @@ class Steps:
             column = mapper.field(name, rows, batch.reading) if mapper and name in mapped else rows.field(name)
             columns[name] = column.replace(column.absent | _unreadable(uses, failures, len(rows)), null)
         return Rows(columns, len(rows))
+
+    def keep_lists(self, names: Sequence[str]) -> None:
+        """These loaded fields stay lists, whatever their elements."""
+        if self._mapper:
+            self._mapper.keep_lists(names)
+
+    def element_types(self, name: str) -> dict[str, Type] | None:
+        """The members of a list's objects, where nested rules or a nested mapping state them."""
+        ruled = self._validator.members if self._validator else lambda _: None
+        members = self._mapper.members(name, ruled) if self._mapper else ruled([name])
+        return None if members is None else {member: column.type for member, column in members.columns.items()}
 
     def fingerprint(self, names: Sequence[str] | None = None) -> str:
         """A digest of how these loaded fields, or all, are made. Checks, messages and spelling do not bear on it."""

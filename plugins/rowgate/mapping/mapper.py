@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from rowgate.config import Place
@@ -61,6 +62,17 @@ class Mapper:
         column = self._by_name[name](rows, reading, failures)
         return column.replace(~failures.passed(len(rows)), Column.constant(None, len(rows)))
 
+    def keep_lists(self, names: Sequence[str]) -> None:
+        """A list of plain values would otherwise become one text."""
+        for field in self._fields.fields:
+            field.joins_lists = field.name not in names
+
+    def members(self, name: str, of_input: Callable[[Sequence[str]], Rows | None]) -> Rows | None:
+        """No rows, with the columns of a field's objects, if a nested mapping here or in the input states them."""
+        if (field := self._by_name.get(name)) is None:
+            return of_input([name])
+        return field.members(of_input(field.path_names) if field.path_names else None)
+
     def recipe(self, name: str) -> Recipe:
         return self._by_name[name].recipe()
 
@@ -110,6 +122,7 @@ class _Field:
         self._lookup: tuple[Lookup, str] | None = None
         self._conversion: Conversion | None = None
         self._default: Any = config.default
+        self.joins_lists = True
         problems = Problems()
         with problems.caught():
             self._source = _source(config, place, tools)
@@ -198,12 +211,17 @@ class _Field:
             if self._conversion.gives_numbers and reading.numbers not in ("plain", ".") and not self._lookup:
                 column = self._with_own_fractions(column, found, record)
             column = self._conversion(column, reading, refuse)
-        elif not self._nested:
+        elif not self._nested and self.joins_lists:
             column = join_lists(column)
         if self._default is None:
             return column
         declared = column.type if self._conversion else type_with_default(column.type, self._default)
         return column.replace(column.empty, Column.constant(self._default, len(column))).typed(declared)
+
+    def members(self, given: Rows | None) -> Rows | None:
+        if self._nested is None:
+            return given
+        return self._nested(Column.from_python([]) if given is None else given, Reading())[0]
 
     @property
     def _wants_plain_values(self) -> bool:

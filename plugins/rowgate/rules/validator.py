@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from rowgate.config import Place
 from rowgate.config.language import Rules
-from rowgate.data import Failures, Reading, Rows
+from rowgate.data import Column, Failures, Reading, Rows
 from rowgate.mapping import Clock, Given
 from rowgate.mapping.recipe import Recipe
 from rowgate.mapping.tools import Tools
 from rowgate.mapping.transformers import Transformers
 from rowgate.rules.arguments import spoken
-from rowgate.rules.fields import compile_fields, every_field
+from rowgate.rules.fields import Field, compile_fields, every_field
 from rowgate.rules.scope import Scope
 from rowgate.rules.unique import Seen
 
@@ -77,6 +77,13 @@ class Validator:
         scope, failures = Scope({name: self._fields[name].unchecked() for name in names}, rows, reading), Failures()
         scope.judge(failures)
         return scope.table(convert=True), failures
+
+    def members(self, names: Sequence[str]) -> Rows | None:
+        """No rows, with the columns of the nested mapping that these names lead to, if there is one."""
+        fields: dict[str, Field] | None = self._fields
+        for name in names:
+            fields = fields[name].nested if fields and name in fields else None
+        return None if fields is None else Scope(fields, Column.from_python([]), Reading()).table(convert=True)
 
     def recipe(self, name: str) -> Recipe:
         return self._fields[name].recipe()
