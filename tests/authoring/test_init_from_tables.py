@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 TABLE = """
@@ -84,3 +86,43 @@ def test_what_a_table_allows_loads_as_it_is_with_and_without_the_map(project, in
         assert new.run() == (3, 3, 0)
         assert sorted(new.rows("code, note, doc")) == [("a", "", "[]"), ("b", " ", "[1,2]"), ("c", "x", '{"k":[]}')]
         new.uncomment_map()
+
+
+SHOP = (
+    "CREATE TABLE people (id INTEGER PRIMARY KEY, email VARCHAR(80), updated_at TIMESTAMP NULL, updated_by TEXT)",
+    "CREATE TABLE visits (person INTEGER, FOREIGN KEY (person) REFERENCES people (id))",
+    "INSERT INTO people VALUES (1, 'ada@example.org', '2026-01-01 08:00:00', 'x')",
+    "INSERT INTO people VALUES (2, 'bo', '2026-01-02 08:00:00', 'x')",
+    "INSERT INTO visits VALUES (1)",
+)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "mysql", "postgres"])
+def test_a_whole_database(project, init, request, kind):
+    if kind == "sqlite":
+        execute = partial(project.sql, db="shop.db")
+    else:
+        execute = (server := request.getfixturevalue(kind)).execute
+        project.connect("shop", server.uri)
+    for statement in SHOP:
+        execute(statement)
+    project.connect("copy", f"sqlite:///{project.folder}/copy.db")
+    new = init(*(["--database", "shop.db"] if kind == "sqlite" else ["--connection", "shop"]), "--to", "copy")
+    assert "with 2 tables" in new.said and "each run replaces: visits." in new.said
+    assert new.config["tables"] == {"people": {"validate": {"rules": {"email": {"warn": "email"}}}}}
+    assert new.run() == (3, 3, 0)
+    execute("DELETE FROM people WHERE id = 2")
+    new.path.write_text(new.path.read_text().replace("# cursor:", "cursor:"))
+    assert new.config["source"]["cursor"] == "updated_at"
+    new.run()
+    assert project.rows("SELECT id, person FROM people, visits", "copy.db") == [(1, 1)]
+
+
+def test_the_target_of_a_file_and_what_cannot_be_copied(project, init):
+    project.sql("CREATE VIEW v AS SELECT 1", "shop.db")
+    project.connect("shop", f"sqlite:///{project.folder}/shop.db")
+    assert "has no table" in project.cli("init", "a", "--connection", "shop").stderr
+    for table in ([], ["--table", "A"]):
+        assert "into themselves" in project.cli("init", "a", "--connection", "shop", "--to", "shop", *table).stderr
+    init("--file", project.write("in.csv", "id\n7\n").name, "--to", "shop").run()
+    assert project.rows("SELECT id FROM new", "shop.db") == [(7,)]

@@ -182,3 +182,38 @@ def test_a_script_is_refused_where_a_server_could_not_keep_its_promise(project, 
     assert "prints no rows" in db(f"BEGIN; {insert}; SELECT id FROM crates; COMMIT").stderr
     assert stored(db) == []
     assert json.loads(db(f"{create}; {insert}; SELECT id FROM crates", "--tx").stdout) == [{"id": 1}]
+
+
+def test_tables_are_listed_and_described(db, project, request):
+    dialect = request.node.callspec.id
+    db("CREATE TABLE lids (crate INTEGER, n INTEGER NOT NULL DEFAULT 3, FOREIGN KEY (crate) REFERENCES crates (id))")
+    db("CREATE VIEW labels AS SELECT label FROM crates")
+
+    def ask(*words):
+        return project.cli("db", dialect, *words, "--connection", "db")
+
+    assert json.loads(ask("list", "tables").stdout) == [
+        {"name": "crates", "type": "table"},
+        {"name": "labels", "type": "view"},
+        {"name": "lids", "type": "table"},
+    ]
+    columns = [
+        one for name in ("crates", "lids", "labels") for one in json.loads(ask("describe", "--table", name).stdout)
+    ]
+    assert [(one["name"], one["primary_key"], one["references"]) for one in columns] == [
+        ("id", True, None),
+        ("label", False, None),
+        ("crate", False, "crates.id"),
+        ("n", False, None),
+        ("label", False, None),
+    ]
+    assert [(one["nullable"], one["default"]) for one in columns[2:4]] == [(True, None), (False, "3")]
+    assert "(20)" in columns[1]["type"]
+    missing = ask("describe", "--table", "crate")
+    assert missing.exit == 1 and 'Did you mean "crates"?' in missing.stderr
+
+
+def test_listing_makes_no_file(project):
+    done = project.cli("db", "sqlite", "list", "tables", "--database", "absent.db")
+    assert (done.exit, (project.folder / "absent.db").exists()) == (1, False)
+    assert project.cli("db", "sqlite", "list", "tables", "--database", "a.db", "--host", "x").exit == 2

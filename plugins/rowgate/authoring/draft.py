@@ -36,6 +36,11 @@ class Draft:
     cursor: str | None = None
     unruled: Sequence[str] = ()  # columns that no rule can name
     notes: list[str] = field(default_factory=list)
+    target: str | None = None  # a connection's id; with none, a SQLite file beside the config
+
+    def summary(self) -> str:
+        key = f"the key {', '.join(self.key)}" if self.key else f"no key, so its mode is {self.mode}"
+        return f"{len(self.fields)} field{'s' * (len(self.fields) != 1)} and {key}"
 
     def text(self, name: str, schema: str) -> str:
         head = [f"# yaml-language-server: $schema={schema}", *(f"# {_escaped(note)}" for note in self.notes)]
@@ -44,8 +49,11 @@ class Draft:
             '# schedule: "@daily" # or a cron line; with none, it runs on demand',
         ]
         report = ["# report:", "#   to: [you@example.com] # mailed through the connection smtp_default"]
-        parts = (head, self._source(), self._validate(), self._map(), self._load(name), report)
+        parts = (head, *self._middle(name), report)
         return "\n\n".join(map("\n".join, parts)) + "\n"
+
+    def _middle(self, name: str) -> list[Iterator[str]]:
+        return [self._source(), self._validate(), self._map(), self._load(name)]
 
     def _source(self) -> Iterator[str]:
         yield "source: # a relative path starts at this file's folder"
@@ -78,9 +86,15 @@ class Draft:
             yield f"{off}    {scalar(one.name)}: {f'{{path: {path}, type: string}}' if one.is_mixed else path}"
         yield f'{off}    # {new_name("loaded_at", [one.name for one in self.fields])}: {{expr: "utc()"}}'
 
-    def _load(self, name: str) -> Iterator[str]:
+    def _target(self, name: str) -> Iterator[str]:
         yield "load:"
-        yield f"  database: {scalar(f'{name}.db')} # a SQLite file; or `connection:` with an Airflow connection's id"
+        if self.target:
+            yield f"  connection: {scalar(self.target)}"
+        else:
+            yield f"  database: {scalar(f'{name}.db')} # a SQLite file; or `connection:` with an Airflow connection"
+
+    def _load(self, name: str) -> Iterator[str]:
+        yield from self._target(name)
         yield f"  table: {scalar(new_name(name, ()))} # created if missing"
         if self.key:
             yield f"  key: {_value(self.key)} # a rerun updates the row that has this key"

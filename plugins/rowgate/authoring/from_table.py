@@ -11,7 +11,9 @@ from rowgate.data import Type, types
 from rowgate.databases import Query, Shape, Target, open_source, open_target
 from rowgate.errors import RowgateError, suggest
 
-_CURSOR_NAME = re.compile(r"updat|modif|changed", re.IGNORECASE)
+CURSOR_NAME = re.compile(r"updat|modif|changed", re.IGNORECASE)
+EMAIL_NAME = re.compile(r"e[-_ ]?mail(_?addr(ess)?)?$", re.IGNORECASE)
+TIME_TYPE = re.compile("date|timestamp", re.IGNORECASE)
 _LENGTH = re.compile(r"(?:n?(?:var)?char|character(?: varying)?) ?\((\d+)\)", re.IGNORECASE)
 _CHOICES = re.compile(r"enum\(('\w[\w -]*\w'(?:,'\w[\w -]*\w')*)\)")
 _COLUMNS_A_LINE = 6
@@ -31,7 +33,7 @@ def draft_from_table(connection: Connection, table: str, stated: Mapping[str, st
         is_required = (name in key or not slot.is_nullable) and _is_never_empty(columns[name])
         rules = (*["required"] * is_required, *_rules(name, declared, columns[name]))
         fields.append(DraftField(name, (name,), rules, may_be_list=columns[name] in (types.JSON, types.UNKNOWN)))
-    cursor = next((name for name in columns if columns[name].is_time and _CURSOR_NAME.search(name)), None)
+    cursor = next((name for name in columns if columns[name].is_time and CURSOR_NAME.search(name)), None)
     return Draft({**stated, "query": query}, fields, key, cursor=cursor if key else None)
 
 
@@ -50,7 +52,7 @@ def _sqlite_times(catalog: Target, shape: Shape) -> Iterator[tuple[str, Type]]:
     """A column that is declared a date may as well hold Unix seconds there."""
     for name, declared, *_ in shape.slots if catalog.dialect == "sqlite" else ():
         numbers = f"SELECT 1 FROM {catalog.quote(shape.name)} WHERE {catalog.quote(name)} < '' LIMIT 1"
-        if re.match("date|timestamp", declared, re.IGNORECASE) and not catalog.rows(numbers):
+        if TIME_TYPE.match(declared) and not catalog.rows(numbers):
             yield name, types.DATETIME
 
 
@@ -70,7 +72,7 @@ def _rules(name: str, declared: str, type: Type) -> Iterator[str]:
     elif choices := _CHOICES.fullmatch(declared):
         yield "in:" + choices[1].replace("'", "")
     elif type == types.TEXT:
-        if re.search(r"e[-_ ]?mail(_?addr(ess)?)?$", name, re.IGNORECASE):
+        if EMAIL_NAME.search(name):
             yield "email"
         if length := _LENGTH.match(declared):
             yield f"max:{length[1]}"

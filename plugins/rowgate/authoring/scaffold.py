@@ -14,7 +14,7 @@ from rowgate.errors import ConfigError
 SCHEMA = "config.schema.json"  # beside the pipelines' folders, where an editor finds it however rowgate is installed
 
 
-def create_pipeline(name: str, propose: Callable[[Path], Draft]) -> tuple[Path, Draft]:
+def create_pipeline(name: str, propose: Callable[[Path], Draft], target: str | None = None) -> tuple[Path, Draft]:
     """`propose` is given the folder that the config will be in. Nothing is written unless its draft compiles."""
     if name != dag_id_of(name) or name[:1] in ("", ".", "-"):
         raise ConfigError(f'"{name}" cannot name a pipeline. Use letters, digits, `_` and `-`, as in daily_orders.')
@@ -22,6 +22,7 @@ def create_pipeline(name: str, propose: Callable[[Path], Draft]) -> tuple[Path, 
     if existing := config_in(folder):
         raise ConfigError(f"{existing} exists already. Edit it, remove it or choose another name.")
     path, draft = folder / "config.yaml", propose(folder)
+    draft.target = target
     text = draft.text(name, f"../{SCHEMA}")
     Pipeline(Config.parse(path, text)).close()
     with storage.explained(path):

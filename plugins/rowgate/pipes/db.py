@@ -1,4 +1,4 @@
-"""`rowgate db mysql|postgres|sqlite execute|stream`."""
+"""`rowgate db mysql|postgres|sqlite execute|stream|list|describe`."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Context, Exit, Option, Typer
+from typer import Argument, Context, Exit, Option, Typer
 
 from rowgate.errors import ConfigError, RowgateError, suggest
-from rowgate.pipes.flags import VALUES, BindingCommand, ConfigFile, ConfigKeys, spelling_of
+from rowgate.pipes.flags import VALUES, BindingCommand, ConfigFile, ConfigKeys, PipeCommand, spelling_of
 from rowgate.pipes.streams import STDIN, Framing, StoppableStdin, complaints, piping, results
 from rowgate.terminal import results_only
 
@@ -30,6 +32,10 @@ _TRANSACTION_VERBS = {"BEGIN", "START", "COMMIT", "ROLLBACK"}
 _FRAMINGS: dict[str, Framing] = {"execute": "array", "stream": "lines"}
 _BINDING = "Any other `--name value` binds :name."
 
+Host = Annotated[str | None, Option(help="By default, localhost.")]
+Port = Annotated[int | None, Option(min=1, max=65535, help="By default, the usual one.")]
+User = Annotated[str | None, Option(help="By default, root or postgres.")]
+Password = Annotated[str | None, Option(help="Safer: --connection, MYSQL_PWD or PGPASSWORD.")]
 Database = Annotated[str | None, Option(help="The database's name or, for SQLite, its file.")]
 ConnectionId = Annotated[str | None, Option(metavar="ID", help="An Airflow connection, or AIRFLOW_CONN_<ID>.")]
 Query = Annotated[str | None, Option(metavar="SQL", help="The statement, with :name for each value.")]
@@ -41,12 +47,16 @@ Ignore = Annotated[bool, Option("--ignore", help="Exit 0 even if the database re
 app = Typer(help="Run SQL, and print the rows that it gives.", no_args_is_help=True)
 
 
-def on_server(
+class _Listed(StrEnum):
+    TABLES = "tables"
+
+
+def run_sql(
     ctx: Context,
-    host: Annotated[str | None, Option(help="By default, localhost.")] = None,
-    port: Annotated[int | None, Option(min=1, max=65535, help="By default, the usual one.")] = None,
-    user: Annotated[str | None, Option(help="By default, root or postgres.")] = None,
-    password: Annotated[str | None, Option(help="Safer: --connection, MYSQL_PWD or PGPASSWORD.")] = None,
+    host: Host = None,
+    port: Port = None,
+    user: User = None,
+    password: Password = None,
     database: Database = None,
     connection: ConnectionId = None,
     query: Query = None,
@@ -60,19 +70,50 @@ def on_server(
     _run(ctx)
 
 
-def on_file(
+def list_tables(
     ctx: Context,
+    what: Annotated[_Listed, Argument(help="What to list.")],
+    host: Host = None,
+    port: Port = None,
+    user: User = None,
+    password: Password = None,
     database: Database = None,
     connection: ConnectionId = None,
-    query: Query = None,
-    file: File = None,
-    input_stream: InputStream = False,
-    tx: Tx = False,
-    ignore: Ignore = False,
     config_file: ConfigFile = "config.yaml",
     config: ConfigKeys = None,
 ) -> None:
-    _run(ctx)
+    """Print the tables and views as a JSON array."""
+    from rowgate.pipes.catalogue import table_records
+
+    _print_catalogue(ctx, table_records)
+
+
+def describe(
+    ctx: Context,
+    table: Annotated[str, Option(help="A table or a view, perhaps with its schema.", show_default=False)],
+    host: Host = None,
+    port: Port = None,
+    user: User = None,
+    password: Password = None,
+    database: Database = None,
+    connection: ConnectionId = None,
+    config_file: ConfigFile = "config.yaml",
+    config: ConfigKeys = None,
+) -> None:
+    """Print a table's columns as a JSON array."""
+    from rowgate.pipes.catalogue import column_records
+
+    _print_catalogue(ctx, partial(column_records, name=table))
+
+
+def _print_catalogue(ctx: Context, read: Callable[[Connection], list[dict[str, Any]]]) -> None:
+    from rowgate.data import Rows
+
+    assert ctx.parent
+    with piping(), results("array") as out:
+        with _connection(_with_section(ctx.params), str(ctx.parent.info_name)) as connection:
+            out.add(Rows.from_records(read(connection)).to_json())
+        out.close()
 
 
 def _run(ctx: Context) -> None:
@@ -132,7 +173,7 @@ def _with_section(flags: dict[str, Any]) -> dict[str, Any]:
     from rowgate.pipes.sections import Settings
 
     section = Settings(flags["config_file"], flags["config"]).database()
-    if flags["query"] or flags["file"]:
+    if flags.get("query") or flags.get("file"):
         section |= {"query": None, "file": None}
     return flags | {name: value for name, value in section.items() if name in flags and flags[name] is None}
 
@@ -206,12 +247,26 @@ def _failure_records(batch: Batch, statement: Statement) -> pl.Series:
     return join('{"item":', items, f',"query":{to_json(statement.text)},"error":', json_string(reasons), "}")
 
 
-def _commands(title: str, command: Callable[..., None]) -> Typer:
-    group = Typer(help=f"Run SQL on {title}.", no_args_is_help=True)
-    group.command("execute", cls=BindingCommand, help=f"Print the rows as a JSON array. {_BINDING}")(command)
-    group.command("stream", cls=BindingCommand, help=f"Print the rows as NDJSON. {_BINDING}")(command)
+class _OnFile(PipeCommand):
+    """A command without the flags that only a server has."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return [param for param in super().get_params(ctx) if param.name not in ("host", "port", "user", "password")]
+
+
+class _BindingOnFile(_OnFile, BindingCommand):
+    pass
+
+
+def _commands(dialect: str) -> Typer:
+    plain, binding = (_OnFile, _BindingOnFile) if dialect == "sqlite" else (PipeCommand, BindingCommand)
+    group = Typer(help=f"Run SQL on {_TITLES[dialect]}.", no_args_is_help=True)
+    group.command("execute", cls=binding, help=f"Print the rows as a JSON array. {_BINDING}")(run_sql)
+    group.command("stream", cls=binding, help=f"Print the rows as NDJSON. {_BINDING}")(run_sql)
+    group.command("list", cls=plain)(list_tables)
+    group.command("describe", cls=plain)(describe)
     return group
 
 
-for _dialect, _title in _TITLES.items():
-    app.add_typer(_commands(_title, on_file if _dialect == "sqlite" else on_server), name=_dialect)
+for _dialect in _TITLES:
+    app.add_typer(_commands(_dialect), name=_dialect)
