@@ -51,6 +51,11 @@ class _OrWords(holds.Capacity):
         return spelled if usual is spelled else choose(spelled.is_in(self.words), spelled, usual)
 
 
+class _Uuids(holds.Texts):
+    def identity(self, spelled: pl.Series) -> pl.Series:
+        return spelled.str.to_lowercase().str.replace_all("-", "", literal=True)
+
+
 @dataclass(frozen=True)
 class _Arrays(holds.Capacity):
     element: holds.Capacity
@@ -113,7 +118,7 @@ def capacity(declared: str, zone: ZoneInfo) -> holds.Capacity:
         case "time with time zone":
             return holds.time_of_day(places, _HOURS, after="(Z|[+-][0-9:]+)")
         case "uuid":
-            return holds.Texts(required="^([0-9a-fA-F]{4}-?){7}[0-9a-fA-F]{4}$")
+            return _Uuids(required="^([0-9a-fA-F]{4}-?){7}[0-9a-fA-F]{4}$")
         case "character varying":
             return holds.Texts(size, refuses_nul=True)
         case "character" | "bpchar":
