@@ -65,7 +65,8 @@ class _Connection(psycopg.Connection[tuple[Any, ...]]):
 
     def abandon(self) -> None:
         with suppress(psycopg.Error):
-            self.cancel_safe(timeout=CANCEL_SECONDS)
+            if psycopg.capabilities.has_cancel_safe():  # before libpq 17, a cancel may itself wait for ever
+                self.cancel_safe(timeout=CANCEL_SECONDS)
         self.close()
 
     def _watched(self, gen: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
