@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from dev import ROOT
+from dev.airflow_api import fetch
 from dev.cluster import cluster
 from dev.examples import copy_project
 from dev.processes import program, run, wait_for
@@ -89,6 +90,14 @@ def test_every_row_arrives_once_though_a_worker_is_killed_in_mid_run(celery, dat
     assert {task["hostname"] for task in dag_run.tasks if task["map_index"] >= 0} == set(celery.workers)
     assert "The code has already been taken." in dag_run.report
     assert list(celery.airflow.home.parent.glob("*/rowgate")) == []  # no staging on any disk
+
+
+def test_a_connection_type_is_left_to_its_provider_where_that_is_installed(celery):
+    listed = json.loads(fetch(f"{celery.airflow.url}/ui/connections/hook_meta", token=celery.airflow.token))
+    hooks = {kind["connection_type"]: kind["hook_class_name"].partition(".")[0] for kind in listed}
+
+    assert (hooks["postgres"], hooks["mysql"]) == ("airflow", "rowgate")
+    assert "already registered" not in (celery.airflow.home / "api-server.log").read_text()
 
 
 def test_the_compose_file_is_valid_checks_each_server_and_publishes_on_loopback_only():

@@ -120,7 +120,7 @@ def _broken_dag(dag_id: str, path: Path, problems: list[str]) -> DAG:
     """It keeps the usual tasks, so that a run that was under way when the config broke can finish."""
     with DAG(
         dag_id=dag_id,
-        dag_display_name=f"{dag_id} (broken config)",
+        dag_display_name=f"{dag_id} (broken config: see the Mistakes tab)",
         description="\n".join(["Broken config:", *problems])[:4000],
         doc_md=describe_problems(problems),
         schedule=None,
