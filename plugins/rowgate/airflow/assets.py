@@ -1,12 +1,14 @@
 """The assets that a load updates, and what their events say."""
 
+from collections.abc import Collection
 from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
-from airflow.sdk import Asset
+from airflow.sdk import Asset, AssetAlias
 
 from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.plan import Plan
 from rowgate.engine.table import Table
 from rowgate.engine.tasks import Json
 from rowgate.staging import RunFolder
@@ -20,16 +22,22 @@ def pipeline_asset(name: str) -> Asset:
     return Asset(f"rowgate-pipeline://{quote(name, safe='')}")
 
 
-def assets_of(pipeline: Pipeline) -> list[Asset]:
-    tables = {_table_uri(table) for table in pipeline.tables if table.name}
-    return [*map(Asset, sorted(tables)), pipeline_asset(pipeline.name)]
+def assets_of(pipeline: Pipeline) -> list[Asset | AssetAlias]:
+    """Only a run knows the tables of `source.tables`, so an alias stands for them."""
+    named = {_table_uri(table) for table in pipeline.tables if table.target_name and not table.found}
+    found = [_alias(pipeline.name)] if pipeline.settings.source.tables else []
+    return [*map(Asset, sorted(named)), *found, pipeline_asset(pipeline.name)]
+
+
+def _alias(name: str) -> AssetAlias:
+    return AssetAlias(f"rowgate-tables-of-{quote(name, safe='')}")
 
 
 def _table_uri(table: Table) -> str:
     """Named by the config alone: looking a connection up would slow every parse."""
     load = table.load
     database = load.connection or str(table.target_connection().path.resolve()).lstrip("/")
-    return f"rowgate://{'' if load.connection else 'sqlite/'}{quote(database)}/{quote(table.name, safe='')}"
+    return f"rowgate://{'' if load.connection else 'sqlite/'}{quote(database)}/{quote(table.target_name, safe='')}"
 
 
 class Announcement:
@@ -42,11 +50,23 @@ class Announcement:
     def is_due(self) -> bool:
         return bool(self._result["is_new"]) or not self._folder.load(_RECEIPT, bool)
 
-    @property
-    def extra(self) -> Json:
+    def make(self, outlets: Collection[Any], events: Any) -> None:
         summary = self._folder.own_summary()
         counts = {name: value for name, value in self._result.items() if name not in ("pipeline", "folder", "is_new")}
-        return counts | {"window": list(summary.window), "files": list(islice(summary.files, _NAMED_FILES))}
+        for outlet in outlets:
+            events[outlet].extra = counts | {
+                "window": list(summary.window),
+                "files": list(islice(summary.files, _NAMED_FILES)),
+            }
+        if (alias := _alias(summary.pipeline)) in outlets and (plan := self._folder.load("plan.json", Plan)):
+            for table in plan.pipeline().tables:
+                own = summary.tables[table.name]
+                if (
+                    table.found
+                    and table.target_name
+                    and (own.loaded if own.inserted is None else own.inserted or own.updated or own.deleted)
+                ):
+                    events[alias].add(Asset(_table_uri(table)), counts["tables"].get(table.name))
 
     def note_as_made(self, _: Any) -> None:
         """For when Airflow has taken the task's success, and the events with it."""

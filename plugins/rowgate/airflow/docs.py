@@ -8,22 +8,39 @@ from pathlib import Path
 
 from rowgate.authoring.check import check_pipeline
 from rowgate.config.language import Rules
-from rowgate.config.pipeline import TableSection
+from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.table import Table
+from rowgate.engine.tables import EVERY_OTHER
 from rowgate.errors import ConfigError
 
 
-def describe(table: TableSection) -> str:
-    source, load = table.source, table.load
+def describe(pipeline: Pipeline) -> str:
+    if not pipeline.settings.has_many_tables:
+        return _table(pipeline.tables[0])
+    source, load, parts = pipeline.settings.source, pipeline.tables[0].load, []
+    if source.tables:
+        but = f", but for {', '.join(map(_code, source.excepted))}," if source.excepted else ""
+        origin, target = (_code(one.connection or str(one.database)) for one in (source, load))
+        parts.append(f"Copies the tables {', '.join(map(_code, source.tables))}{but} from {origin} to {target}.")
+    for table in pipeline.tables:
+        if table.name != EVERY_OTHER:
+            text = "\n".join(_rules(table.section.validation.rules, "")) if table.found else _table(table)
+            parts += [f"## {_code(table.name)}", text] if text else []
+    return "\n\n".join(parts)
+
+
+def _table(table: Table) -> str:
+    source, load, validation = table.source, table.load, table.section.validation
     lines = ["### Source", ""]
     if source.query:
         cursor = f", changes by {_code(source.cursor)}" if source.cursor else ""
         lines += [f"{_code(source.connection or str(source.database))}{cursor}", "", _block(source.query, "sql")]
     else:
         lines += [_code(str(source.file))]
-    if rules := list(_rules(table.validation.rules, "")):
+    if rules := list(_rules(validation.rules, "")):
         lines += ["", "### Rules", "", *rules]
-    if table.validation.max_rejected:
-        lines += ["", f"The run fails if more than {table.validation.max_rejected} of the rows are rejected."]
+    if validation.max_rejected:
+        lines += ["", f"The run fails if more than {validation.max_rejected} of the rows are rejected."]
     lines += ["", "### Target", ""]
     database = _code(load.connection or str(load.database))
     if load.query:

@@ -69,7 +69,7 @@ def _pipeline_dag(compiled: Pipeline) -> DAG:
     dag = DAG(
         dag_id=compiled.name,
         description=pipeline.description,
-        doc_md="\n\n".join(describe(table.section) for table in compiled.tables),
+        doc_md=describe(compiled),
         schedule=_schedule(pipeline),
         start_date=pendulum.instance(start or datetime(2020, 1, 1), tz=zone).in_timezone(zone),
         catchup=catches_up,
@@ -80,7 +80,7 @@ def _pipeline_dag(compiled: Pipeline) -> DAG:
         auto_register=False,
     )
     with dag:
-        steps = _partitioned_steps(path) if pipeline.source.partitions else _steps(path)
+        steps = _partitioned_steps(path) if pipeline.partitions else _steps(path)
         steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output, outlets=assets_of(compiled)))
         _finish(steps, path)
     return dag

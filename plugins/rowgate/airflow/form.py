@@ -45,7 +45,7 @@ def request_of(context: Context, pipeline: Pipeline) -> Request:
     given: dict[str, Any] = dict(run.conf or {})
     start, end = (str(given[name]).strip() if given.get(name) not in (None, "") else None for name in ("from", "to"))
     interval = _interval(context)
-    if interval and _has_cursor(pipeline) and _is_chosen(interval, context):
+    if interval and _cursors(pipeline) and _is_chosen(interval, context):
         if start or end or given.get("full") is True:
             raise ConfigError("this run has a Data Interval of its own. Leave it out, or else `from`, `to` and `full`.")
         start, end = (bound.isoformat() for bound in interval)
@@ -74,8 +74,8 @@ def _helps(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
         yield "from", f"The start of the window to read, such as {time}. {blank}"
         yield "to", "The end of that window, which is not included. If it is empty, the window ends now."
         yield "full", "Read all of time, and not one window."
-    elif _has_cursor(pipeline):
-        cursors = " or ".join(sorted({table.source.cursor for table in pipeline.tables if table.source.cursor}))
+    elif _cursors(pipeline):
+        cursors = " or ".join(_cursors(pipeline))
         yield "from", f"Read from this {cursors} on: an id, or a time such as {time}. The cursor stays where it is."
         yield "to", "Read up to this value, which is not included. Leave both empty to read what has changed."
         yield "full", "Read every row, and not only those that have changed since the last run."
@@ -104,8 +104,9 @@ def _param(default: Any) -> Param:
     return Param(default, type=["string", "null"] if not default else "string")
 
 
-def _has_cursor(pipeline: Pipeline) -> bool:
-    return any(table.source.cursor for table in pipeline.tables)
+def _cursors(pipeline: Pipeline) -> list[str]:
+    sources = (pipeline.settings.source, *(table.source for table in pipeline.tables))
+    return sorted({source.cursor for source in sources if source.cursor})
 
 
 def _interval(context: Context) -> tuple[datetime, datetime] | None:
@@ -128,19 +129,18 @@ def _is_chosen(interval: tuple[datetime, datetime], context: Context) -> bool:
 
 def _confined(name: str, pipeline: Pipeline) -> str:
     """The file that the form names. Whoever may trigger a DAG must not get to read any file of the worker."""
-    source, inbox = pipeline.tables[0].source, pipeline.tables[0].inbox
-    folders = [fixed_folder(source.file)] if source.file else []
-    folders += [""] if name.lower().endswith(".xlsx") else []
+    folders = [(table.inbox, fixed_folder(table.source.file)) for table in pipeline.tables if table.source.file]
+    folders += [(pipeline.tables[0].inbox, "")] if name.lower().endswith(".xlsx") else []
     allowed = []
-    for folder in folders if ".." not in PurePosixPath(name).parts else ():
+    for inbox, folder in folders if ".." not in PurePosixPath(name).parts else ():
         for candidate in (name, folder + name):
             if "://" in folder or "://" in candidate:
                 is_inside = "://" in folder and candidate.startswith(folder)
             else:
                 is_inside = inbox.path(candidate).resolve().is_relative_to(inbox.path(folder).resolve())
-            allowed += [candidate] if is_inside else []
+            allowed += [(inbox, candidate)] if is_inside else []
     if not allowed:
         raise ConfigError(
             f"`file`: {name} is not in the source's own folder, or a workbook beside the pipeline's config."
         )
-    return next((candidate for candidate in allowed if inbox.path(candidate).exists()), allowed[-1])
+    return next((candidate for inbox, candidate in allowed if inbox.path(candidate).exists()), allowed[-1][1])

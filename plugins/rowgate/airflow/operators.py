@@ -195,9 +195,7 @@ class LoadOperator(_FromManifest):
             self.log.info("This load was announced before, so no asset is updated.")
             self.outlets = []  # Airflow sends an event for each outlet of a task that succeeds
             return
-        extra = announcement.extra
-        for asset in self.outlets:
-            context["outlet_events"][asset].extra = extra
+        announcement.make(self.outlets, context["outlet_events"])
         self.on_success_callback = [announcement.note_as_made, *self.on_success_callback]
 
 

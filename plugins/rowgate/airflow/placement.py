@@ -35,9 +35,9 @@ def check_placement(pipeline: Pipeline, task: BaseOperator) -> None:
 
 def check_bundle(pipeline: Pipeline) -> None:
     """One file that is committed beside the config may be read. Nothing can be written or delivered there."""
-    place, problems = pipeline.config.place, Problems()
+    problems = Problems()
     for table in pipeline.tables:
-        database, file = table.load.database, table.source.file
+        database, file, place = table.load.database, table.source.file, table.place
         if database and _is_in_bundle(table.target_connection().path):
             problem = f"{database} {_IN_BUNDLE}, so the next one would start with an empty database."
             advice = "Give an absolute path outside the bundle, or load a `connection`."
