@@ -208,6 +208,7 @@ def test_tables_are_listed_and_described(db, project, request):
         ("label", False, None),
     ]
     assert [(one["nullable"], one["default"]) for one in columns[2:4]] == [(True, None), (False, "3")]
+    assert columns[0]["type"].lower() in ("integer", "int") and not columns[0]["nullable"]
     assert "(20)" in columns[1]["type"]
     missing = ask("describe", "--table", "crate")
     assert missing.exit == 1 and 'Did you mean "crates"?' in missing.stderr

@@ -9,6 +9,8 @@ from rowgate.databases import Target, open_source, open_target
 from rowgate.databases.catalogue import Catalogue
 from rowgate.errors import RowgateError, suggest
 
+_ROWID = " PRIMARY KEY"  # ends the type of SQLite's row id, which takes null only to number the row
+
 
 def table_records(connection: Connection) -> list[dict[str, Any]]:
     with _existing(connection) as database:
@@ -33,8 +35,8 @@ def column_records(connection: Connection, name: str) -> list[dict[str, Any]]:
     return [
         {
             "name": slot.name,
-            "type": slot.declared,
-            "nullable": slot.is_nullable,
+            "type": slot.declared.removesuffix(_ROWID),
+            "nullable": slot.is_nullable and not slot.declared.endswith(_ROWID),
             "default": slot.default,
             "primary_key": slot.name in shape.primary_key,
             "references": references.get(slot.name),
