@@ -11,6 +11,7 @@ from rowgate.quarantine import tracker
 from rowgate.quarantine.store import Store
 from tests.databases.pipelines import on
 from tests.engine import by_task
+from tests.report.reading import Workbook
 
 CURSOR = "database: in.db, query: SELECT * FROM s, cursor: at"
 
@@ -286,3 +287,23 @@ def test_many_runs_leave_few_files_and_a_later_format_is_refused(shop):
     newest = max(Path(".staging").glob("*/quarantine/*/lists/*.json"))
     newest.write_text(newest.read_text().replace('"format":1', '"format":2'))
     assert "newer rowgate" in shop.command("list", exit=1)
+
+
+def test_several_tables_share_one_list_and_one_workbook_and_a_child_follows_its_parent(shop):
+    shop.project.sql(
+        "CREATE TABLE a (id INTEGER PRIMARY KEY, age INTEGER); INSERT INTO a VALUES (1, 20), (2, 5);"
+        "CREATE TABLE b (id INTEGER PRIMARY KEY, a INTEGER REFERENCES a (id), n INTEGER);"
+        "INSERT INTO b VALUES (1, 1, 0), (2, 2, 0)",
+        "in.db",
+    )
+    shop.project.config("""
+        source: {database: in.db, tables: "*"}
+        load: {database: out.db}
+        tables: {a: {validate: {rules: {age: "min:18"}}}}
+    """)
+    run = shop.project.run()
+    assert (shop.states(), [one["table"] for one in run.rejects]) == ({"a:2": "missing", "b:2": "missing"}, ["a", "b"])
+    assert "Still wrong" in shop.command("fix", "b:2", "n=7")
+    summary = Workbook(run).edit(0, age=50).send_back(shop.project).summary
+    assert (summary["recovered"], summary["open"], summary["tables"]["b"]["recovered"]) == (2, 0, 1)
+    assert shop.project.rows("SELECT * FROM b") == [(1, 1, 0), (2, 2, 7)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -129,6 +129,17 @@ def records_at(chunk: Chunk, index: pl.Series) -> Chunk:
         unparsed = unparsed.unique("index").join(places, on="index").with_columns(index="at").drop("at")
     lines = None if chunk.lines is None else chunk.lines.gather(index)
     return Chunk(chunk.table.take(index), chunk.reading, lines, unparsed)
+
+
+def end_to_end(chunks: Sequence[Chunk]) -> Chunk:
+    """Of chunks that were read alike. Only the last may have unparsed records."""
+    last, height = chunks[-1], sum(len(chunk.table) for chunk in chunks)
+    columns = {name: Column.concat([chunk.table.columns[name] for chunk in chunks]) for name in last.table.columns}
+    lines = [chunk.lines for chunk in chunks if chunk.lines is not None]
+    unparsed = (
+        None if last.unparsed is None else last.unparsed.with_columns(pl.col("index") + (height - len(last.table)))
+    )
+    return Chunk(Rows(columns, height), last.reading, pl.concat(lines) if len(lines) == len(chunks) else None, unparsed)
 
 
 def content_of(rows: Rows, raw: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,7 +14,7 @@ from rowgate.data.series import choose, join, repeat
 from rowgate.data.values import decoder
 from rowgate.lazy import pl
 from rowgate.quarantine.amendments import Amendments, corrected, having
-from rowgate.quarantine.entries import OPEN_STATES, chunks_of, column_of, rows_of
+from rowgate.quarantine.entries import CORRECTED, OPEN_STATES, chunks_of, column_of, rows_of
 from rowgate.quarantine.identity import BY_CONTENT, KEY_SEPARATOR
 from rowgate.quarantine.journal import CORRECT, DISMISS
 from rowgate.quarantine.store import TableList
@@ -177,10 +178,18 @@ class Listing:
                 continue
             at = part["position"].to_list()
             reasons |= {position: [] for position in at}
+            is_for_table = part["failures"].list.eval(pl.element().struct["step"] == "load").list.any()
+            mended = defaultdict[int, set[str]](set)
+            for row, column in own.filter("holds").select("index", "column").rows():
+                mended[row].add(column)
             for row, *failure in (
                 failures.filter(pl.col("rule") != "unique").select("index", *Reason._fields[:4]).rows()
             ):
                 reasons[at[row]].append(self._reason(*failure))
+            for row in (is_for_table & (part["state"] != CORRECTED)).arg_true():
+                # Only a run can ask the table, so its objections stand until one of their columns is corrected.
+                stored = (one for one in self._stored_reasons(part["failures"][row]) if one.step == "load")
+                reasons[at[row]] += [one for one in stored if one.columns and mended[row].isdisjoint(one.columns)]
             for row in still_repeats(part, own).arg_true():
                 reasons[at[row]] += [one for one in self._stored_reasons(part["failures"][row]) if one.rule == "unique"]
         return reasons
@@ -204,7 +213,7 @@ class Listing:
             history.setdefault(ident, []).append(edit)
         items = self.rows.select(self.columns).take(index).to_python()
         for row, item in zip(known.iter_rows(named=True), items, strict=True):
-            is_in = row["state"] == "corrected" and not row["waits"]
+            is_in = row["state"] == CORRECTED and not row["waits"]
             yield ListedRow(
                 **{name: row[name] for name in ("id", "serial", "state", "since", "file", "line")},
                 table=self.name,

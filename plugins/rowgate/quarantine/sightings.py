@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from rowgate.data import Batch, Chunk, Failures, Rows
+from rowgate.data import Batch, Chunk, Failures, Reading, Rows, Type
 from rowgate.data.series import choose, join, repeat
 from rowgate.data.spool import KeyedHashes, Spool
 from rowgate.lazy import pl
 from rowgate.quarantine.amendments import Amendments, Recogniser, having, marked
-from rowgate.quarantine.entries import CORRECTED, EXTRA, entries_of, no_failures, records_at, verdicts
+from rowgate.quarantine.entries import CORRECTED, EXTRA, end_to_end, entries_of, no_failures, records_at, verdicts
 from rowgate.quarantine.identity import BY_KEY, Identity, Twins, by_key, unnumbered
 from rowgate.quarantine.journal import CORRECT, DISMISS
 from rowgate.report.findings import WHOLE_RECORD
@@ -20,6 +20,7 @@ from rowgate.staging import Exposure
 
 MENDED = "mended"  # an entry of this run only: the row had edits, and the source has outdated them all
 _GROUP = "g"
+_GATHERED_BATCHES, _GATHERED_ROWS = 6, 20_000
 
 
 class Origin(NamedTuple):
@@ -32,20 +33,30 @@ class Origin(NamedTuple):
     replaces_groups: bool = False
 
 
+class _Rejected(NamedTuple):
+    read_as: tuple[Origin, Reading, list[tuple[str, Type]]]
+    chunk: Chunk
+    failures: pl.DataFrame
+    orders: pl.Series
+
+
 class Sightings:
     def __init__(self, identity: Identity, amendments: Amendments, exposure: Exposure, now: datetime) -> None:
         self._identity, self._amendments, self._exposure, self._now = identity, amendments, exposure, now
         self._recognise, self._twins = Recogniser(amendments, identity) if amendments else None, Twins()
         self._entries, self._passed = Spool[tuple[pl.DataFrame, Rows]](), KeyedHashes()
         self._read = 0
-        self.outlines: list[pl.DataFrame] = []
+        self._outlines: list[pl.DataFrame] = []
+        self._gathered: list[_Rejected] = []
         # Until there is an entry that they could close, the rows that pass are of no interest.
         self.watches_keys = self.watches_contents = False
 
     def note(self, batch: Batch, origin: Origin) -> None:
         """Takes every batch in order, once the load is done with it."""
-        if batch.failures is not None or self._amendments:
-            self._note_entries(batch, origin)
+        if self._amendments:
+            self._note_entries(batch, origin, pl.int_range(batch.size, eager=True) + self._read)
+        elif batch.failures is not None:
+            self._gather(batch.chunk(), batch.failures, origin)
         if self.watches_keys and not origin.is_outdated:
             self._note_passed(batch, origin)
         self._read += batch.size
@@ -65,12 +76,19 @@ class Sightings:
         }
         edits = self._amendments.counts(by_key(texts))
         entries = entries_of(Chunk(Rows({}, len(keys))), **found.to_dict(), **known, state=EXTRA, edits=edits)
-        self.outlines.append(outline(entries, index.cast(pl.Int64) + self._read, origin.delivery))
+        self._flush()
+        self._outlines.append(outline(entries, index.cast(pl.Int64) + self._read, origin.delivery))
         self._entries.park((entries, keys))
 
     def entries(self) -> Iterator[tuple[pl.DataFrame, Rows]]:
         """Once only. With each frame come its rows' keys and versions."""
+        self._flush()
         return iter(self._entries)
+
+    def outlines(self) -> list[pl.DataFrame]:
+        """One for each frame of `entries`."""
+        self._flush()
+        return self._outlines
 
     def passed(self, hashes: pl.Series) -> pl.DataFrame:
         """Once only. The rows that loaded or were skipped and have one of these keys, contents or groups."""
@@ -79,7 +97,34 @@ class Sightings:
         none = pl.DataFrame(schema=schema | {"is_loaded": pl.Boolean})
         return pl.concat([none, *(part.filter(part["key"].is_in(wanted)) for part in self._passed.parts())])
 
-    def _note_entries(self, batch: Batch, origin: Origin) -> None:
+    def _gather(self, chunk: Chunk, failures: pl.DataFrame, origin: Origin) -> None:
+        """Making entries costs much the same for a few rows as for thousands, so those of several batches wait."""
+        index = failures["index"].unique().sort()
+        read_as = origin, chunk.reading, [(name, column.type) for name, column in chunk.table.columns.items()]
+        if self._gathered and self._gathered[0].read_as != read_as:
+            self._flush()
+        before = sum(len(one.orders) for one in self._gathered)
+        failures = failures.with_columns(index=index.search_sorted(failures["index"]) + before)
+        self._gathered.append(_Rejected(read_as, records_at(chunk, index), failures, index.cast(pl.Int64) + self._read))
+        self.watches_keys = True
+        # A few rows of a batch keep all its text in memory.
+        if (
+            len(self._gathered) == _GATHERED_BATCHES
+            or before + len(index) > _GATHERED_ROWS
+            or chunk.unparsed is not None
+        ):
+            self._flush()
+
+    def _flush(self) -> None:
+        gathered, self._gathered = self._gathered, []
+        if gathered:
+            chunk, orders = end_to_end([one.chunk for one in gathered]), pl.concat(one.orders for one in gathered)
+            failures = pl.concat(one.failures for one in gathered)
+            batch = Batch(lambda: chunk, chunk.reading, len(orders), Rows({}, 0), failures["index"].clear(), failures)
+            self._note_entries(batch, gathered[0].read_as[0], orders)
+
+    def _note_entries(self, batch: Batch, origin: Origin, orders: pl.Series) -> None:
+        """`orders` has each record's place in the whole reading."""
         chunk, identity, size = batch.chunk(), self._identity, batch.size
         rejected = verdicts(batch.failures if batch.failures is not None else no_failures())
         facts = pl.DataFrame({"is_listed": marked(rejected["index"], size)}).with_row_index()
@@ -112,8 +157,8 @@ class Sightings:
             place=origin.place,
         )
         # What only fills gaps comes before all that is listed.
-        order = index.cast(pl.Int64) + (self._read if not origin.is_outdated else self._read - 2**62)
-        self.outlines.append(outline(entries, order, -2 if origin.is_outdated else origin.delivery))
+        order = orders.gather(index) - 2**62 * origin.is_outdated
+        self._outlines.append(outline(entries, order, -2 if origin.is_outdated else origin.delivery))
         self._entries.park((entries, fields))
         self.watches_keys = True
 

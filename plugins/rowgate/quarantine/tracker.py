@@ -71,7 +71,7 @@ class Tracker:
 
     def finish(self, loader: Loader, coverage: Coverage, prefix: str, *, tries_all: bool) -> TableList:
         """Closes and opens rows by what the run has read, and tries the others again."""
-        outlines = [*self._old, *self.sightings.outlines]
+        outlines = [*self._old, *self.sightings.outlines()]
         if not outlines:
             return self._result((), 0)
         everything = pl.concat(outlines)
@@ -186,7 +186,7 @@ class Tracker:
         return stacked(parts).sort("at").drop("at")
 
     def _new_entries(self, stands: pl.Series, loader: Loader) -> Iterator[pl.DataFrame]:
-        outlines = self.sightings.outlines
+        outlines = self.sightings.outlines()
         for (entries, fields), keeps, seen in zip(
             self.sightings.entries(), _cut(stands, outlines), outlines, strict=True
         ):

@@ -18,6 +18,7 @@ from rowgate.staging import RunFolder, Summary
 
 _TREND_RUNS = 20
 _SEARCHED_RUNS = 100
+_NOTES = 12
 _DOINGS = {
     "query": "reading the source",
     "validate": "checking the rows",
@@ -105,7 +106,9 @@ class Report:
 
     @property
     def notes(self) -> list[str]:
-        return list(self.summary.all_notes)
+        notes = list(self.summary.all_notes)
+        more = f"{len(notes) - _NOTES:,} more notes are in the run's outcome, as `rowgate history --json` prints it."
+        return [*notes[:_NOTES], more] if len(notes) > _NOTES + 1 else notes
 
     @property
     def facts(self) -> dict[str, str]:
