@@ -17,7 +17,6 @@ from rowgate.quarantine.entries import CORRECTED, EXTRA, FAILED, content_of, lay
 from rowgate.quarantine.journal import CORRECT, DISMISS, REOPEN, SUBJECT, WITHDRAW, read_journal, record
 from rowgate.quarantine.listing import DISMISSED, Check, Edit, ListedRow, Listing
 from rowgate.quarantine.store import RunList, Store, TableList
-from rowgate.quarantine.typed import BadCellError, typed_value
 from rowgate.report.masking import HIDDEN
 from rowgate.staging import Exposure
 
@@ -237,6 +236,8 @@ class Desk:
 
 
 def _corrections(listing: Listing, typed: Mapping[int, Cells]) -> tuple[pl.DataFrame, list[Refusal]]:
+    from rowgate.quarantine.typed import BadCellError, typed_value  # it imports openpyxl, and DAG parsing imports this
+
     frames, refusals = [listing.edits.clear()], []
     layouts = {text: layout_of(text) for text in listing.entries["layout"].unique()}
     for name in dict.fromkeys(name for cells in typed.values() for name in cells):

@@ -28,7 +28,7 @@ DISMISSED = "dismissed"
 
 # Given a table, params, records and their edits: index, step, field, rule and message of what the steps find wrong.
 # It gives None if they cannot be tried here.
-Check = Callable[[str, str, Chunk, pl.DataFrame], "pl.DataFrame | None"]
+Check = Callable[[str, str, Chunk, "pl.DataFrame"], "pl.DataFrame | None"]
 
 
 class Reason(NamedTuple):
