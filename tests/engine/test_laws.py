@@ -77,7 +77,10 @@ class History:
         assert self.stored() == self.table, self.log
         if counts:
             assert counts.read == counts.loaded + counts.rejected + counts.skipped
-            assert counts.inserted - counts.deleted == self.table.total() - before.total(), self.log
+            self.check_changes(counts, before)
+
+    def check_changes(self, counts, before):
+        assert counts.inserted - counts.deleted == self.table.total() - before.total(), self.log
 
     def committed(self, options):
         pass

@@ -85,7 +85,7 @@ def _file(table: Table) -> tuple[Chunk | None, str]:
 
 
 def _target(table: Table, columns: dict[str, Type], values: dict[str, object]) -> Iterator[str]:
-    connection, load = table.target_connection(), table.load
+    connection = table.target_connection()
     if connection.type == "sqlite":
         nearest = next(path for path in (connection.path, *connection.path.parents) if os.path.exists(path))  # noqa: PTH110 - which never raises
         if not os.access(nearest, os.W_OK) or nearest.is_dir() == (nearest == connection.path):
@@ -93,6 +93,4 @@ def _target(table: Table, columns: dict[str, Type], values: dict[str, object]) -
                 f"{connection.label}: cannot write {connection.path}. Check the path and its permissions."
             )
     with open_target(connection) as target:
-        yield from table.mode(target, load, values, table.fields_of_rejected).rehearse(columns) or [
-            f"The target, {connection.label}, is ready."
-        ]
+        yield from table.mode(target, table, values).rehearse(columns) or [f"The target, {connection.label}, is ready."]

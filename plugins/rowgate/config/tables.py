@@ -21,13 +21,26 @@ _SOURCE_RIVALS = {
     "database": ("connection",),
 }
 _LOAD_RIVALS = {
-    "query": ("table", "key", "stated_mode", "keep", "touch", "version", "by", "deletes", "max_deleted", "allow_empty"),
+    "query": (
+        "table",
+        "key",
+        "stated_mode",
+        "keep",
+        "touch",
+        "version",
+        "by",
+        "deletes",
+        "max_deleted",
+        "allow_empty",
+        "children",
+    ),
     "table": ("query",),
     "connection": ("database",),
     "database": ("connection",),
 }
 _NOT_FOR_MODE = {
     "replace": ("deletes", "keep", "version"),
+    "history": ("children",),
     "append": ("deletes", "keep", "version", "touch", "by", "max_deleted", "allow_empty"),
 }
 

@@ -53,6 +53,8 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     opened: int = 0  # the open rows that were not open before
     added_columns: tuple[str, ...] = ()
     changes: tuple[int | None, int | None, int | None] = (None, None, None)  # inserted, updated, deleted
+    children: dict[str, tuple[int | None, int | None, int | None]] = {}  # the same for each child table
+    filled_children: tuple[str, ...] = ()  # those that had rows afterwards
     folder: str = ""  # of the config
     origin: str = ""  # a digest of the database and the query that were read
     params: dict[str, str] | None = None  # a digest of each that the config uses
@@ -96,6 +98,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         counts = Counts(self.rows_read, self.rows_loaded, self.rows_rejected, self.rows_skipped)
         counts += Counts(warned=self.details.warned, recovered=self.details.recovered, open=self.details.open)
         return counts + Counts(inserted=inserted, updated=updated, deleted=deleted)
+
+    @property
+    def children(self) -> dict[str, Counts]:
+        changes = self.details.children.items()
+        return {name: Counts(inserted=one[0], updated=one[1], deleted=one[2]) for name, one in changes}
 
 
 _FIELDS = msgspec.structs.fields(Record)

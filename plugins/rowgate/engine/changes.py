@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,6 +30,8 @@ class ChangedRows:
         self._watched = None if self._was_empty else writer.watch(self._slots)
         self._journal = KeyedHashes()  # of each row that was written to: its hash before and after, or null
         self._displaced = Spool[Columns]()
+        self._bookmarks, self._undone = 0, list[int]()  # the journal's entries say which bookmark they follow
+        self.followers: dict[str, Callable[[Columns], None]] = {}  # what deletes a parent's rows in each child table
 
     def write(self, columns: Columns) -> Failures:
         if self._was_empty or self._watched:
@@ -52,7 +54,18 @@ class ChangedRows:
                 return Counts(inserted=self._writer.count(), updated=0, deleted=0)
             if self._watched:
                 return self._watched()
-            return sum(map(_net_changes, self._journal.parts()), Counts(inserted=0, updated=0, deleted=0))
+            standing = (part.remove(pl.col("bookmark").is_in(self._undone)) for part in self._journal.parts())
+            return sum(map(_net_changes, standing), Counts(inserted=0, updated=0, deleted=0))
+
+    def bookmark(self) -> Callable[[], None]:
+        """What takes the writes from now on out of the counts, once they are rolled back."""
+
+        def go_back() -> None:
+            self._undone.append(self._bookmarks)
+            self._bookmarks += 1
+
+        self._bookmarks += 1
+        return go_back
 
     def displace(self, columns: Columns) -> None:
         """Sets aside the rows whose value of another unique index changes, so that two rows can swap theirs."""
@@ -62,7 +75,8 @@ class ChangedRows:
             keys = filtered(self.key_of(columns), moves)
             for stored in self.stored.matching([slot for slot in self._shape.slots if not slot.is_generated], keys):
                 self._displaced.park(stored)
-            self.delete(keys)
+            with self._journaling(keys):
+                self._writer.delete(keys)
 
     def put_back(self) -> None:
         """Restores the rows that were set aside for a newer copy that the database then refused."""
@@ -77,6 +91,8 @@ class ChangedRows:
 
     def delete(self, keys: Columns) -> None:
         if height(keys):
+            for delete_children in self.followers.values():
+                delete_children(keys)
             with self._journaling(keys):
                 self._writer.delete(keys)
 
@@ -103,7 +119,8 @@ class ChangedRows:
         before = self._images(keys).rename({"row": "before"})
         yield before["key"]
         after = self._images(keys).rename({"row": "after"})
-        self._journal.add(**before.join(after, on="key", how="full", coalesce=True).to_dict())
+        entries = before.join(after, on="key", how="full", coalesce=True)
+        self._journal.add(**entries.with_columns(bookmark=self._bookmarks).to_dict())
 
     def _images(self, keys: Columns) -> pl.DataFrame:
         images = [

@@ -195,7 +195,9 @@ class Deliveries:
 
     def _must_follow(self, old: FileMark, group: Sequence[FileMark]) -> bool:
         """Whether a delivery that was loaded comes after this one, and may hold some of the same rows."""
-        if self._table.load.version or self._rank(old) <= max(map(self._rank, group)):
+        load = self._table.load
+        is_settled_by_version = load.version and not load.deletes and load.mode != "history"
+        if is_settled_by_version or self._rank(old) <= max(map(self._rank, group)):
             return False
         if (
             self._table.is_windowed

@@ -16,7 +16,12 @@ class Departures:
     def __init__(self, transaction: Transaction, links: Links, leaving: Sequence[Leaving]) -> None:
         """`leaving` has children before their parents."""
         self._transaction, self._links, self._leaving = transaction, links, leaving
-        self._to = [(one, link) for one in leaving for link in links.to_parent_from_anywhere(one.shape)]
+        self._to = [
+            (one, link)
+            for one in leaving
+            for link in links.to_parent_from_anywhere(one.shape)
+            if links.name(link.child) not in one.table.followers
+        ]
         self._going = {id(one): one.table.stored.all_hashes(one.keys) for one in leaving}
 
     def stale_rows(self, child: Shape, key: Sequence[Slot]) -> pl.Series:

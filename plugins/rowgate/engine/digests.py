@@ -30,6 +30,13 @@ def logic_of(table: Table) -> str:
     return digest(table.section.model_dump(include=parts, exclude_defaults=True))
 
 
+def mapping_of(table: Table) -> str:
+    """How the loaded values are made, and which of them go to child tables."""
+    made, load = table.steps.fingerprint(None), table.load
+    children = {name: (child.field, load.link_of(name)) for name, child in sorted(load.children.items())}
+    return digest(made, children) if children else made
+
+
 def origin_of(table: Table) -> str:
     """What a query reads, wherever its config lies."""
     source = table.source

@@ -12,6 +12,7 @@ from rowgate.data.times import utc_text
 from rowgate.databases import Target
 from rowgate.databases.ledger import Ledger, Record
 from rowgate.engine import cursor
+from rowgate.engine.child_table import child_tables
 from rowgate.engine.digests import digest, has_same_params, logic_of, scope_of
 from rowgate.engine.plan import Plan, TablePlan
 from rowgate.engine.table import Table
@@ -92,6 +93,9 @@ class EarlierLoads:
                 return "These param values are new"
             new = "The pattern is new" if table.source.file else "The query is new, or its cursor or time zone is"
             return new if self.last else None
+        for child in set(last.details.filled_children) & set(child_tables(table.load, self._target).values()):
+            if not (self._target.shape(child) and self._target.has_rows(child)):
+                return f"The table {child} was empty or missing"
         if last.format == 1:
             return "The rules or the mapping changed" if last.logic != logic_of(table) else None
         if last.details.mapping != plan.mapping:
@@ -118,7 +122,8 @@ class EarlierLoads:
         if plan.references and not table.load.key and not self.resent().isdisjoint(plan.references):
             raise StaleReadError("another run has loaded this workbook since this one began.")
         # An append compares the rows themselves. A cursor or a version keeps older rows from winning for good.
-        if plan.kind == "resend" or not table.mode.may_repeat or table.source.cursor or table.load.version:
+        heals = table.source.cursor and table.load.mode != "history"  # which would keep the step back as a version
+        if plan.kind == "resend" or not table.mode.may_repeat or heals or table.load.version:
             return None
         for load in self._later_reads(plan):
             is_in_date_order = table.source.file and table.mode.may_fill_gaps

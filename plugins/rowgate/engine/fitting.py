@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from zoneinfo import ZoneInfo
 
 from rowgate.data import Batch, Column, Failures, Kind, Rows, Type
@@ -17,9 +17,13 @@ from rowgate.lazy import pl
 if TYPE_CHECKING:  # a pipe command has no config, and starts sooner without its parser
     from rowgate.config.load import LoadSection
 
+T = TypeVar("T")
+
 
 def merge_of(load: LoadSection) -> Merge | None:
     """An append's key is only the primary key of the table that it creates."""
+    if load.mode == "history":
+        return Merge(load.table_key, load.keep, load.touch)
     return Merge(load.key, load.keep, load.touch, load.version) if load.key and load.mode != "append" else None
 
 
@@ -31,7 +35,7 @@ class Fitting:
 
     def fit(self, transaction: Transaction, columns: Mapping[str, Type]) -> list[str]:
         """Creates the table, or gives the columns that it added."""
-        target, added = self._target, self._new(columns)
+        target, added = self._target, self._new(columns := self._without_lists(columns))
         if self.shape is None:
             transaction.create(self._table, columns, self._merge or (Merge(self._load.key) if self._load.key else None))
             added = {}
@@ -52,7 +56,7 @@ class Fitting:
         if self._load.before:
             self._check_fields(columns)
             return [f"load.before is not tried, and it may change the table {table}, so that was not checked."]
-        for name, type in (new := self._new(columns)).items():
+        for name, type in (new := self._new(self._without_lists(columns))).items():
             self._target.definition(self._table, name, type, self._merge)
         if self.shape is None:
             return [f"A run would create the table {table}."]
@@ -65,7 +69,7 @@ class Fitting:
         return transaction.writer(shape, Merge(key, keep, touch, merge.version and self.slots[merge.version].name))
 
     def placed(self, rows: Rows) -> dict[Slot, Column]:
-        return {self.slots[name]: column for name, column in rows.columns.items()}
+        return {self.slots[name]: column for name, column in self._without_lists(rows.columns).items()}
 
     def fitting(self, keys: Rows) -> dict[Slot, Column]:
         """The keys that the table could have."""
@@ -85,16 +89,21 @@ class Fitting:
         if version:
             message = f"The {version} is the version, so it takes a number or an ISO time."
             failures.add(~_is_ordered(rows.field(version), self._target.zone), version, "version", message)
-        for name, column in rows.columns.items():
+        for name, column in self._without_lists(rows.columns).items():
             if self.shape and (slot := self.shape.slot(name)):
                 add_misfits(failures, self._target, name, column, slot)
         return batch.after("load", rows, failures)
+
+    def _without_lists(self, fields: Mapping[str, T]) -> Mapping[str, T]:
+        """Those become rows of child tables."""
+        lists = self._load.child_fields
+        return {name: one for name, one in fields.items() if name not in lists} if lists else fields
 
     def _new(self, columns: Mapping[str, Type]) -> dict[str, Type]:
         """The columns that the table lacks. Raises if it cannot take these rows at all."""
         self._check_fields(columns)
         if self.shape and self._merge:
-            self._check_key(self.shape)
+            self.check_key(self.shape)
         return {name: type for name, type in columns.items() if not (self.shape and self.shape.slot(name))}
 
     def _check_fields(self, columns: Mapping[str, Type]) -> None:
@@ -108,8 +117,8 @@ class Fitting:
             for name in names:
                 check_given(name, columns, "load")
 
-    def _check_key(self, shape: Shape) -> None:
-        key = self._load.key
+    def check_key(self, shape: Shape) -> None:
+        key = self._load.table_key
         if frozenset(slot.name if (slot := shape.slot(name)) else name for name in key) not in shape.unique_keys:
             listed = self._target.listed(key)
             raise RowgateError(

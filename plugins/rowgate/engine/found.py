@@ -91,6 +91,9 @@ def with_found_key(
     for key in {"keep", "touch", "version"} & load.model_fields_set - own.load.model_fields_set:
         names = tuple(name for name in load.named_fields[key] if name in made or found.has(name))
         load = load.model_copy(update={key: next(iter(names), None) if key == "version" else names})
+    if "children" not in own.load.model_fields_set and load.children:
+        children = {name: one for name, one in load.children.items() if one.field in made or found.has(one.field)}
+        load = load.model_copy(update={"children": children})
     if found.primary_key:
         load = with_defaults(load, key=tuple(field_for(name) or name for name in found.primary_key))
     if not load.key and load.mode != "append" and not own.load.stated_mode:

@@ -24,15 +24,16 @@ class RepeatedKeys(KeyedHashes):
 
     def note(self, batch: Batch) -> None:
         if self._load.key:
-            self.add(key=batch.rows.select(self._load.key).hashes())
+            self.add(key=batch.rows.select(self._load.row_key).hashes())
 
     def report(self, note: Callable[[str], None]) -> int:
         """Gives their number."""
         if repeats := sum(part.height - part["key"].n_unique() for part in self.parts()):
-            winner = f"the greatest {self._load.version}" if self._load.version else "the last one"
+            is_by_version = self._load.version and self._load.version not in self._load.row_key
+            winner = f"the greatest {self._load.version}" if is_by_version else "the last one"
             where, verb = self._delivery and f"{self._delivery}: ", "row repeats" if repeats == 1 else "rows repeat"
             note(
-                f"{where}{repeats:,} {verb} the key ({', '.join(self._load.key)}) of an earlier row, and {winner} "
+                f"{where}{repeats:,} {verb} the key ({', '.join(self._load.row_key)}) of an earlier row, and {winner} "
                 "wins. The rule `unique` would reject repeats."
             )
         return repeats

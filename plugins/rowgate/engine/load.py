@@ -11,6 +11,7 @@ from rowgate.data import Counts
 from rowgate.databases import Target
 from rowgate.databases.ledger import Record
 from rowgate.engine.chain import Stream
+from rowgate.engine.child_table import child_tables
 from rowgate.engine.fitting import merge_of
 from rowgate.engine.run import Run
 from rowgate.engine.table_load import Log, TableLoad
@@ -45,6 +46,7 @@ def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
 
 def _commit(run: Run, target: Target, loads: Sequence[TableLoad]) -> dict[str, Record]:
     merges = {one.table.target_name: merge_of(one.table.load) for one in loads}
+    merges |= {child: None for one in loads for child in child_tables(one.table.load, target).values()}
     by_writers = all(one.goes_by_writer for one in loads)
     with target.transaction(merges, by_writers=by_writers) as transaction:
         for one in loads:

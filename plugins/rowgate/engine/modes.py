@@ -6,7 +6,8 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from rowgate.config.load import LoadSection
 from rowgate.data import Batch, Column, Counts, Failures, Rows, Type, types
@@ -17,12 +18,21 @@ from rowgate.engine.changes import ChangedRows
 from rowgate.engine.deletes import DELETED_AT, Census, Leaving, check_allowed
 from rowgate.engine.fitting import Fitting
 from rowgate.engine.own_statement import OwnStatement
+from rowgate.engine.steps import Steps
 from rowgate.engine.stored import Columns, StoredRows
 from rowgate.lazy import pl
 
-FieldsOfRejected = Callable[[Batch, Sequence[str]], Rows]
-
 _FEW_GROUPS = 50
+
+
+class LoadedTable(Protocol):
+    """What a mode asks of its Table."""
+
+    load: LoadSection
+    steps: Steps
+    started: datetime
+
+    def fields_of_rejected(self, batch: Batch, names: Sequence[str]) -> Rows: ...
 
 
 class Delivery(NamedTuple):
@@ -31,6 +41,7 @@ class Delivery(NamedTuple):
     note: Callable[[str], None]
     is_complete: bool = True  # whether it has all the source's rows, and so says which are gone
     keys: Iterable[Rows] | None = None  # of all the source's rows, where the batches have only the changed ones
+    is_outdated: bool = False  # it is older than one that an earlier run loaded
 
 
 class Mode(ABC):
@@ -45,11 +56,9 @@ class Mode(ABC):
     has_children = False  # whether another table of the run refers to this one
     leaving: Leaving | None = None  # the deletes that must wait until all tables are written
 
-    def __init__(
-        self, target: Target, load: LoadSection, values: Mapping[str, Any], rejected: FieldsOfRejected
-    ) -> None:
+    def __init__(self, target: Target, table: LoadedTable, values: Mapping[str, Any]) -> None:
         """`values` are the run's params and window."""
-        self._target, self._load, self._values, self._fields_of_rejected = target, load, values, rejected
+        self._target, self._table, self._load, self._values = target, table, table.load, values
         self.groups: tuple[int, ...] | None = None  # checksums of the delivery's values of `by`, if they are few
 
     @classmethod
@@ -104,6 +113,10 @@ class Mode(ABC):
         """What was changed."""
         return self.no_changes
 
+    def children_changes(self) -> dict[str, Counts]:
+        """After `finish`, the same for each of `load.children`."""
+        return {}
+
 
 class ByStatement(Mode):
     """`load.query`."""
@@ -111,11 +124,9 @@ class ByStatement(Mode):
     may_repeat = False
     no_changes = Counts()  # what the user's SQL does is not known
 
-    def __init__(
-        self, target: Target, load: LoadSection, values: Mapping[str, Any], rejected: FieldsOfRejected
-    ) -> None:
-        super().__init__(target, load, values, rejected)
-        self._statement = OwnStatement(target, str(load.query))
+    def __init__(self, target: Target, table: LoadedTable, values: Mapping[str, Any]) -> None:
+        super().__init__(target, table, values)
+        self._statement = OwnStatement(target, str(self._load.query))
 
     def screen(self, batch: Batch) -> Batch:
         return self._statement.screen(batch)
@@ -142,14 +153,12 @@ class ByRepeatableStatement(ByStatement):
     may_repeat = True
 
 
-class _IntoTable(Mode):
+class IntoTable(Mode):
     _writer: Writer | None = None  # there is none while the table is missing and no row says what its columns are
 
-    def __init__(
-        self, target: Target, load: LoadSection, values: Mapping[str, Any], rejected: FieldsOfRejected
-    ) -> None:
-        super().__init__(target, load, values, rejected)
-        self._fitting = Fitting(target, load)
+    def __init__(self, target: Target, table: LoadedTable, values: Mapping[str, Any]) -> None:
+        super().__init__(target, table, values)
+        self._fitting = Fitting(target, self._load)
 
     @property
     def shape(self) -> Shape | None:
@@ -179,6 +188,14 @@ class _IntoTable(Mode):
     @abstractmethod
     def _write(self, writer: Writer, rows: Rows) -> Failures: ...
 
+    def _wanted(self, rows: Rows) -> pl.Series:
+        """The mask of the rows that `_write` does not pass over."""
+        return repeat(True, len(rows))
+
+    def _bookmark(self) -> Callable[[], None]:
+        """What takes the writes from now on out of the counts, once they are rolled back."""
+        return lambda: None
+
     def _groups_of(self, rows: Rows) -> Mapping[Slot, Column]:
         """The distinct values of `by`."""
         groups = rows.select(self._load.by)
@@ -206,7 +223,7 @@ class _IntoTable(Mode):
         for batch in map(self.screen, delivery.batches):
             is_sure &= batch.failures is None or not (batch.failures["step"] == "query").any()
             count_in(batch.rows)
-            census.add(fitting.fitting(self._fields_of_rejected(batch, load.key)))
+            census.add(fitting.fitting(self._table.fields_of_rejected(batch, load.key)))
             if len(batch.rows):
                 each(fitting.placed(batch.rows))
         if not is_sure:
@@ -214,7 +231,7 @@ class _IntoTable(Mode):
         return census if is_sure else None
 
 
-class Append(_IntoTable):
+class Append(IntoTable):
     may_repeat = False
     _inserted = _deleted = 0
 
@@ -225,6 +242,9 @@ class Append(_IntoTable):
         failures = writer.write(self._fitting.placed(rows))
         self._inserted += int(failures.passed(len(rows)).sum())
         return failures
+
+    def _bookmark(self) -> Callable[[], None]:
+        return partial(setattr, self, "_inserted", self._inserted)
 
 
 class Replace(Append):
@@ -266,7 +286,7 @@ class ReplaceGroups(Replace):
         return deleted
 
 
-class Upsert(_IntoTable):
+class Upsert(IntoTable):
     may_fill_gaps = True
     _changed: ChangedRows | None = None
 
@@ -297,15 +317,22 @@ class Upsert(_IntoTable):
 
     def _write(self, writer: Writer, rows: Rows) -> Failures:
         assert self._changed
+        if not (wanted := self._wanted(rows)).any():
+            return Failures()
+        return self._changed.write(self._fitting.placed(rows.filter(wanted))).among(wanted)
+
+    def _wanted(self, rows: Rows) -> pl.Series:
+        assert self._changed
         if self._is_protected is None or not (is_protected := self._is_protected(rows)).any():
-            return self._changed.write(self._fitting.placed(rows))
+            return super()._wanted(rows)
         # A key that this very delivery has added is still its own to overwrite.
         keys = rows.select(self._load.key)
         is_gap = ~self._changed.is_stored(self._fitting.placed(keys)) | keys.hashes().is_in(self._gaps.implode())
-        self._gaps, wanted = self._gaps.append(keys.hashes().filter(is_gap & is_protected)), is_gap | ~is_protected
-        return (
-            self._changed.write(self._fitting.placed(rows.filter(wanted))).among(wanted) if wanted.any() else Failures()
-        )
+        self._gaps.append(keys.hashes().filter(is_gap & is_protected))
+        return is_gap | ~is_protected
+
+    def _bookmark(self) -> Callable[[], None]:
+        return self._changed.bookmark() if self._changed else super()._bookmark()
 
 
 class FollowDeletes(Upsert):

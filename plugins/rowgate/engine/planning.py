@@ -14,7 +14,7 @@ from rowgate.data.values import to_json
 from rowgate.databases import Shape, Target, open_source
 from rowgate.engine import appended, cursor
 from rowgate.engine.deliveries import Deliveries
-from rowgate.engine.digests import digest, has_same_params, logic_of, scope_of
+from rowgate.engine.digests import digest, has_same_params, logic_of, mapping_of, scope_of
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.following import gone_tables
 from rowgate.engine.pipeline import Pipeline
@@ -86,7 +86,7 @@ def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
         params=to_json(table.params),
         scope=scope_of(table),
         kind="plain",
-        mapping=table.steps.fingerprint(None),
+        mapping=mapping_of(table),
         key=table.steps.fingerprint(table.load.key) if table.load.key else "",
         window=(window or Window()).texts,
         is_one_file=bool(request.file),
@@ -111,7 +111,7 @@ def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
 def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, target: Target) -> TablePlan:
     earlier = EarlierLoads(target, table, run)
     plan = replace(plan, position=earlier.ledger.next_position(), rests_on_loads=bool(earlier.find(limit=1)))
-    plan = replace(plan, row_key=table.load.key or _conflict_key(table, earlier.ledger.shape))
+    plan = replace(plan, row_key=table.load.row_key or _conflict_key(table, earlier.ledger.shape))
     if plan.kind == "resend":
         return plan
     if table.load.deletes and not table.load.by and (other := earlier.other_loader({table.loader})):

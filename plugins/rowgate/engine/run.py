@@ -156,7 +156,8 @@ class Run:
 
     def succeed(self, records: Mapping[str, Record]) -> Summary:
         tables = {name: record.counts for name, record in records.items()}
-        total = asdict(sum(tables.values(), Counts()))
+        children = {name: counts for record in records.values() for name, counts in record.children.items()}
+        total = asdict(sum((tables | children).values(), Counts()))
         self.quarantine.store.confirm(self.folder.read_id)
         return self.folder.update(
             opened=sum(record.details.opened for record in records.values()),
@@ -169,7 +170,7 @@ class Run:
                 for name, record in records.items()
                 for column in record.details.added_columns
             ),
-            tables=tables,
+            tables=tables | children,
             **total | ({"open": None} if any(counts.open is None for counts in tables.values()) else {}),
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rowgate.data import Column
 from rowgate.data.spool import Spool
-from rowgate.databases import Slot, Target, Writer
+from rowgate.databases import Shape, Slot, Target, Writer
 from rowgate.lazy import pl
 
 Columns = Mapping[Slot, Column]
@@ -77,6 +77,14 @@ class Keys:
 def hashes_of(target: Target, columns: Columns) -> pl.Series:
     """Equal for rows that are surely stored alike."""
     return pl.DataFrame({slot.name: target.identity(column, slot) for slot, column in columns.items()}).hash_rows()
+
+
+def plain_slots(shape: Shape) -> list[Slot]:
+    """The columns that the database does not fill by itself."""
+    unique = {name for names in shape.indexes.values() for name in names}
+    return [
+        one for one in shape.slots if one.default in (None, "NULL") and not (one.is_generated or one.name in unique)
+    ]
 
 
 def filtered(columns: Columns, mask: pl.Series) -> Columns:

@@ -19,7 +19,9 @@ from rowgate.data import Batch, Chunk, Rows
 from rowgate.data.series import repeat
 from rowgate.databases import Statement
 from rowgate.engine.admit import admit
+from rowgate.engine.children import with_children
 from rowgate.engine.found import Found
+from rowgate.engine.history import History
 from rowgate.engine.lineage import Stage
 from rowgate.engine.lookups import Lookups
 from rowgate.engine.modes import mode_of
@@ -54,7 +56,8 @@ class Table:
         self.name = name or self.target_name
         self.loader = config.name  # what the ledger knows its loads by
         self.params, self.zone = params, clock.zone
-        self.mode = mode_of(load, self.statement)
+        mode = History if load.mode == "history" else mode_of(load, self.statement)
+        self.mode, self.started = with_children(mode) if load.children else mode, clock.start
         self.inbox = Inbox(config.folder, source.connection if source.file else None)
         problems = Problems()
         with problems.caught():
@@ -66,6 +69,7 @@ class Table:
             with problems.caught():
                 check()
         problems.raise_any()
+        self.steps.keep_lists(load.child_fields)
         self.lineage, self.admit = self.steps.lineage, partial(admit, self.steps)
 
     @property
@@ -112,7 +116,8 @@ class Table:
         if self.statement:
             given = {*self.config.pipeline.params, *WINDOW_NAMES}
             return [Use(name, place / "query", optional=name in given) for name in self.statement.placeholders]
-        return [Use(name, place / key) for key, names in self.load.named_fields.items() for name in names]
+        named = self.load.named_fields | {"children": self.load.child_fields}
+        return [Use(name, place / key) for key, names in named.items() for name in names]
 
     def _check_source(self) -> None:
         source, place, params = self.source, self.place / "source", self.config.pipeline.params

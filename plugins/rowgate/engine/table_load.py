@@ -18,6 +18,7 @@ from rowgate.databases.ledger import Details, FileMark, Record
 from rowgate.engine import source_keys
 from rowgate.engine.appended import Appending
 from rowgate.engine.chain import Step, Stream
+from rowgate.engine.child_table import child_tables
 from rowgate.engine.digests import logic_of, origin_of, params_of
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.following import follow_columns
@@ -59,6 +60,7 @@ class TableLoad:
         self._all_columns: dict[str, Type] = {}
         self._guard: Guard = lambda write: write
         self._has_followed_deletes = False
+        self._last_read_again = max((piece.delivery for piece in self.plan.pieces if piece.is_read_again), default=0)
 
     @property
     def mode(self) -> Mode:
@@ -157,8 +159,10 @@ class TableLoad:
             self.quarantine.hold(rows, f"The source no longer has this row, but rows of {child} still refer to it.")
         self._try_open_rows(mode, lambda batch, values: self._guard(lambda some: mode.write_tried(some, values))(batch))
         self._changes = mode.finish()
-        inserted = self._changes.inserted or 0
-        if inserted and self._rows_before > self._distinct_keys - inserted:
+        self._note_children(mode)
+        # A version that follows another has found its key.
+        inserted = (self._changes.inserted or 0) - (self._changes.updated or 0) * (self.table.load.mode == "history")
+        if inserted > 0 and self._rows_before > self._distinct_keys - inserted:
             self.objection = RowgateError(
                 f"the key ({', '.join(key)}) is now made in another way, and no longer finds the "
                 f"rows of {self.table.target_name}, so they would double. Undo that change, or empty the table, "
@@ -284,7 +288,7 @@ class TableLoad:
         groups_by_cursor = any(table.lineage.is_copy(name, str(table.source.cursor)) for name in table.load.by)
         cuts_groups = table.source.cursor and (plan.kind == "window" or plan.cursor_from) and not groups_by_cursor
         mode = table.mode.without_deleting() if plan.kind == "resend" or cuts_groups else table.mode
-        return mode(self._target, table.load, plan.values(), table.fields_of_rejected)
+        return mode(self._target, table, plan.values())
 
     def _remembering(self, *, is_kept: bool) -> Appending | nullcontext[None]:
         if self.table.mode.may_repeat:
@@ -294,7 +298,8 @@ class TableLoad:
         return self._appending
 
     def _begin(self, mode: Mode, pieces: Sequence[Piece], delivery: Delivery) -> None:
-        replaced = mode.begin(delivery)
+        is_outdated = any(piece.is_overtaken or piece.delivery < self._last_read_again for piece in pieces)
+        replaced = mode.begin(delivery._replace(is_outdated=is_outdated))
         if replaced and (new := next((piece.file for piece in pieces if piece.may_be_a_part), None)):
             raise RowgateError(
                 f"{new.name} is a new file, and has groups ({', '.join(self.table.load.by)}) that an earlier file "
@@ -336,6 +341,14 @@ class TableLoad:
     def _has_rows(self) -> bool:
         name, exists = self.table.target_name, self._earlier.ledger.shape is not None
         return bool(name and (exists or self._target.shape(name)) and self._target.has_rows(name))
+
+    def _note_children(self, mode: Mode) -> None:
+        names, target = child_tables(self.table.load, self._target), self._target
+        changes = mode.children_changes()
+        self._detail(
+            children={name: (one.inserted, one.updated, one.deleted) for name, one in changes.items()},
+            filled_children=tuple(name for name in names.values() if target.shape(name) and target.has_rows(name)),
+        )
 
     def _note(self, text: str) -> None:
         self._run.notes.append(self.table.named(text))

@@ -104,7 +104,7 @@ class _Tally:
     def add_source(self, table: Table, batch: Batch, delivery: int) -> None:
         batch, load = self._fitting.screen(batch), table.load
         if self._compared is None and len(batch.rows):
-            unsteady = {*load.keep, *load.touch, *table.steps.volatile}
+            unsteady = {*load.keep, *load.touch, *table.steps.volatile, *load.child_fields}
             self._compared = [name for name in batch.rows.columns if name not in unsteady]
             if not table.has_header(batch.reading.file) and self._shape and table.lineage.passes_source_columns:
                 own = {name.lower() for name in (*batch.rows.columns, *unsteady, *table.mode.own_columns)}
