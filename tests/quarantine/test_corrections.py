@@ -201,3 +201,12 @@ def test_a_lookup_is_checked_where_it_can_be_read_and_else_left_to_the_run(shop)
     shop.command("fix", "2", "age=30")
     Path("away.db").replace("out.db")
     assert shop.counts("--rejects") == (1, 0, 1, 0)
+
+
+def test_dismissing_a_stale_row_keeps_its_last_good_copy(shop):
+    shop.configure(load="mode: replace, key: [id]")
+    for age in (30, 5):
+        shop.write("1,20", f"2,{age}")
+        shop.run()
+    shop.command("dismiss", "2")
+    assert (shop.counts(), shop.table()) == ((1, 0, 0, 0), [(1, 20), (2, 30)])
