@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import HOME, against_peers, commands, scheduler, wide
+from benchmarks import HOME, against_peers, commands, nights, related, scheduler, servers, wide
 from benchmarks.race import BenchmarkError
 from benchmarks.session import Session
 from dev.databases import Database
@@ -23,6 +23,9 @@ SUITES = {
     "startup": commands.startup,
     "pipes": commands.pipes,
     "targets": against_peers.targets,
+    "nights": nights.nights,
+    "related": related.related,
+    "servers": servers.servers,
     "airflow": scheduler.airflow,
     "wide": wide.wide,
 }
@@ -55,7 +58,7 @@ def _positive(text: str) -> int:
 
 
 def _print_setting(session: Session) -> None:
-    ours = [f"{name} {version(name)}" for name in ("rowgate", "polars", "pyarrow", "connectorx", "apache-airflow")]
+    ours = [f"{name} {version(name)}" for name in ("rowgate", "polars", "pyarrow", "apache-airflow")]
     installed = distributions(path=[str(path) for path in HOME.glob("peers/lib/*/site-packages")])
     peers = sorted(f"{one.name} {one.version}" for one in installed if one.name in ("dlt", "duckdb", "pandas"))
     servers = [f"{kind} {_server_version(server)}" for kind, server in session.servers.items()]

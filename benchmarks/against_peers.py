@@ -1,12 +1,14 @@
 """`rowgate run` beside other tools, and beside itself on ten times the rows."""
 
+from dataclasses import replace
+
 from benchmarks.contenders import peer, rowgate, source_of
 from benchmarks.race import race
 from benchmarks.session import Session
 from benchmarks.tables import Goal, print_race, verdict
 
 # The least time that each peer should take, as a multiple of rowgate's.
-_HEADLINE = {"MySQL": {"dlt": 5, "DuckDB": 1.1}, "CSV": {"DuckDB": 0.8, "pandas": 2.5}}
+_HEADLINE = {"MySQL": {"dlt": 5.5, "DuckDB": 1.3}, "CSV": {"DuckDB": 1.1, "pandas": 2.5}}
 
 
 def headline(session: Session) -> None:
@@ -29,11 +31,16 @@ def scale(session: Session) -> None:
 
 
 def targets(session: Session) -> None:
-    kinds = {"MySQL": "mysql", "PostgreSQL": "postgres"}
-    for name in filter(session.wants, kinds):
-        job, source = f"target-{name}", source_of(session, "MySQL", session.rows)
-        with session.server(kinds[name]).new_database() as server:
-            timings = race(
-                {"rowgate": rowgate(job, source, server), "dlt": peer("dlt", job, source, server)}, session.repeat
-            )
-        print_race(f"MySQL to {name}, {session.rows:,} rows", timings, {"dlt": Goal("rowgate")})
+    """First loads into the servers. Without local_infile, the goal is only to be no slower."""
+    goals = {"PostgreSQL": 1.2, "MySQL": 0.97, "MySQL with local_infile": 1.8}
+    for name in filter(session.wants, goals):
+        job, source = f"target-{name.replace(' ', '-')}", source_of(session, "MySQL", session.rows)
+        kind = "postgres" if name == "PostgreSQL" else "mysql"
+        root = session.own_server(kind, "--local-infile=ON") if "infile" in name else session.server(kind)
+        with root.new_database() as server:
+            contenders = {"rowgate": rowgate(job, source, server), "DuckDB": peer("DuckDB", job, source, server)}
+            if "infile" not in name:  # which dlt does not use
+                contenders["dlt"] = replace(peer("dlt", job, source, server), runs_once=True)
+            timings = race(contenders, session.repeat)
+        against = {"DuckDB": Goal("rowgate", "≥", goals[name]), "dlt": Goal("rowgate")}
+        print_race(f"MySQL to {name}, {session.rows:,} rows", timings, against)

@@ -19,7 +19,7 @@ _SECTIONS = {"checks": {"rules": reference.RULES}, "shape": {"mapping": referenc
 _VALIDATE = "rowgate validate --config checks --stream --ignore 2> rejected.ndjson"
 _MAP = "rowgate map --config shape --stream"
 _INSERT = f"rowgate db sqlite execute --database out.db --inputStream --tx --query '{reference.INSERT}'"
-_DATA_LIBRARIES = {"adbc_driver_manager", "adbc_driver_sqlite", "apsw", "connectorx", "polars", "pyarrow", "pymysql"}
+_DATA_LIBRARIES = {"adbc_driver_manager", "adbc_driver_sqlite", "apsw", "polars", "pyarrow", "pymysql"}
 _FEW = 10
 
 
@@ -45,10 +45,10 @@ def startup(session: Session) -> None:
     jobs = {
         "run, from MySQL": (
             rowgate("startup-mysql", mysql),
-            "polars, adbc_driver_sqlite, connectorx, pyarrow, pymysql",
+            "polars, adbc_driver_sqlite, pyarrow, pymysql",
         ),
         "run, from CSV": (rowgate("startup-csv", csv), "polars, adbc_driver_sqlite, pyarrow.csv"),
-        "db mysql stream": (command(_select(mysql)), "polars, connectorx, pyarrow, pymysql"),
+        "db mysql stream": (command(_select(mysql)), "polars, pyarrow, pymysql"),
         "validate": (command(f"{_VALIDATE} < read.ndjson"), "polars"),
         "map": (command(f"{_MAP} < valid.ndjson"), "polars"),
         "db sqlite execute": (_loading(f"{_INSERT} < mapped.ndjson", folder, csv), "polars, adbc_driver_sqlite"),

@@ -44,33 +44,42 @@ def job_folder(name: str, config: Row | None = None) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     if config:
-        (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+        write_config(folder, config)
     return folder
 
 
-def run_rowgate(folder: Path, environment: Mapping[str, str] = {}, exit_code: int = 0) -> Timing:
-    shutil.rmtree(folder / "staging", ignore_errors=True)
+def write_config(folder: Path, config: Row) -> None:
+    (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+
+
+def run_rowgate(
+    folder: Path, environment: Mapping[str, str] = {}, exit_code: int = 0, *, is_first: bool = True
+) -> Timing:
+    if is_first:
+        shutil.rmtree(folder / "staging", ignore_errors=True)
     return timed(
         "rowgate run config.yaml", folder, {"ROWGATE_STAGING": str(folder / "staging"), **environment}, exit_code
     )
 
 
-def rowgate(job: str, source: Source, server: Database | None = None) -> Contender:
-    load = {"connection": "target", "table": "customers", "key": ["customer_id"]} if server else reference.LOAD
+def rowgate(job: str, source: Source, server: Database | None = None, load: Row | None = None) -> Contender:
+    load = load or (
+        {"connection": "target", "table": "customers", "key": ["customer_id"]} if server else reference.LOAD
+    )
     folder = job_folder(f"{job}-{source.rows}", reference.config(source.section, load=load))
     environment = source.environment | ({"AIRFLOW_CONN_TARGET": server.uri} if server else {})
     return Contender(lambda: run_rowgate(folder, environment), _target(folder, server), reference.good(source.rows))
 
 
-def peer(name: str, job: str, source: Source, server: Database | None = None) -> Contender:
+def peer(name: str, job: str, source: Source, server: Database | None = None, *, is_first: bool = True) -> Contender:
     folder = job_folder(f"{job}-{source.rows}-{name}")
     script = PEERS / f"with_{name.lower()}.py"
-    command = shlex.join(
-        map(str, [PEERS_PYTHON, script, source.place, source.table, server.uri if server else "out.db"])
-    )
+    arguments = [source.place, source.table, server.uri if server else "out.db", *["later"] * (not is_first)]
+    command = shlex.join(map(str, [PEERS_PYTHON, script, *arguments]))
 
     def run() -> Timing:
-        shutil.rmtree(folder / "state", ignore_errors=True)
+        if is_first:
+            shutil.rmtree(folder / "state", ignore_errors=True)
         return timed(command, folder)
 
     return Contender(run, _target(folder, server), reference.good(source.rows))

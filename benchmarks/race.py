@@ -29,6 +29,7 @@ class Contender:
     target: Target | None = None
     rows: int = 0  # how many the target must hold afterwards
     is_comparable: bool = True  # with the others that load as many rows, value for value
+    runs_once: bool = False  # it is so slow that the machine's noise hardly moves its ratio
 
 
 def timed(command: str, folder: Path, environment: Mapping[str, str] = {}, exit_code: int = 0) -> Timing:
@@ -46,12 +47,14 @@ def race(contenders: Mapping[str, Contender], repeat: int) -> dict[str, Timing]:
     """Each one's median times and greatest peak. They take turns, so that a busy spell slows them all."""
     timings: dict[str, list[Timing]] = {name: [] for name in contenders}
     digests: dict[int, tuple[str, str]] = {}
-    for _ in range(repeat):
+    for turn in range(repeat):
         for name, contender in contenders.items():
+            if turn and contender.runs_once:
+                continue
             if contender.target:
                 contender.target.reset()
             timings[name].append(contender.run())
-            if contender.target:
+            if contender.target and not turn:
                 _check(name, contender, digests)
     return {name: _summary(runs) for name, runs in timings.items()}
 

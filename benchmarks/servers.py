@@ -1,4 +1,4 @@
-"""Times loads into MySQL, MariaDB and PostgreSQL, and reads out of them: `python -m benchmarks.servers [KIND…]`."""
+"""Loads that a server partly refuses, and the user's own INSERT, with the server's share of the work."""
 
 import json
 import os
@@ -13,9 +13,10 @@ from typing import Any
 
 import psutil
 
+from benchmarks.session import Session
+from benchmarks.tables import print_table
 from dev.databases import Database, local_server
 
-ROWS = 1_000_000
 UPSERT = {"connection": "db", "table": "t", "key": "id"}
 OWN_SQL = "INSERT INTO t (id, given, family, email, age, at) VALUES (:id, :given, :family, :email, :age, :at)"
 
@@ -30,42 +31,37 @@ def write_rows(path: Path, count: int, refused: float) -> None:
 
 
 def processor_seconds() -> tuple[float, float]:
-    """Of the commands that have ended, and of the server, which is the only child still running."""
+    """Of the commands that have ended, and of the server, which is the only child still at work."""
     time.sleep(0.3)  # PostgreSQL counts a session's time once its process has ended
     commands = resource.getrusage(resource.RUSAGE_CHILDREN)
     return commands.ru_utime + commands.ru_stime, sum(sum(one.cpu_times()[:4]) for one in psutil.Process().children())
 
 
-def measure(server: Database, folder: Path, job: str, source: dict[str, Any], load: dict[str, Any]) -> None:
-    (folder / "config.yaml").write_text(json.dumps({"source": source, "load": load}))
+def measure(server: Database, folder: Path, load: dict[str, Any]) -> list[str]:
+    (folder / "config.yaml").write_text(json.dumps({"source": {"file": "in.csv"}, "load": load}))
     environment = os.environ | {"AIRFLOW_CONN_DB": server.uri, "ROWGATE_STAGING": str(folder / "staging")}
-    command = [Path(sys.executable).with_name("rowgate"), "run", folder, "--json", "--full", "--again"]
+    command = [Path(sys.executable).with_name("rowgate"), "run", folder, "--json"]
     before, started = processor_seconds(), time.monotonic()
     summary = json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
     elapsed = time.monotonic() - started
     own, servers = (now - then for now, then in zip(processor_seconds(), before, strict=True))
-    counts = f"{summary['loaded']:,} loaded, {summary['rejected']:,} rejected"
-    print(f"{server.kind:9}{job:24}rowgate {own:4.1f} s, server {servers:4.1f} s, elapsed {elapsed:4.1f} s; {counts}")
+    return [f"{summary['loaded']:,}", f"{summary['rejected']:,}", *(f"{one:.1f}" for one in (elapsed, own, servers))]
 
 
-def run_jobs(server: Database, folder: Path) -> None:
-    def into_empty_table(job: str, count: int, refused: float, load: dict[str, Any]) -> None:
-        columns = "given VARCHAR(40), family VARCHAR(40), email VARCHAR(80), age INT CHECK (age > 0)"
-        at = "timestamp" if server.kind == "postgres" else "DATETIME"
-        server.execute("DROP TABLE IF EXISTS t", f"CREATE TABLE t (id BIGINT PRIMARY KEY, {columns}, at {at})")
-        write_rows(folder / "in.csv", count, refused)
-        measure(server, folder, job, {"file": "in.csv"}, load)
-
-    into_empty_table("new rows", ROWS, 0, UPSERT)
-    measure(server, folder, "the same rows again", {"file": "in.csv"}, UPSERT)
-    into_sqlite = {"database": "out.db", "table": "t", "key": "id"}
-    measure(server, folder, "read into SQLite", {"connection": "db", "query": "SELECT * FROM t"}, into_sqlite)
-    into_empty_table("own INSERT", ROWS, 0, {"connection": "db", "query": OWN_SQL})
-    into_empty_table("1% refused", ROWS, 0.01, UPSERT)
-    into_empty_table("50% of a tenth refused", ROWS // 10, 0.5, UPSERT)
-
-
-if __name__ == "__main__":
-    for kind in sys.argv[1:] or ["mysql", "mariadb", "postgres"]:
-        with local_server(kind) as root, root.new_database() as server, tempfile.TemporaryDirectory() as folder:
-            run_jobs(server, Path(folder))
+def servers(session: Session) -> None:
+    jobs = {
+        "own INSERT": (session.rows, 0, {"connection": "db", "query": OWN_SQL}),
+        "1% refused by a CHECK": (session.rows, 0.01, UPSERT),
+        "50% refused by a CHECK": (session.rows // 10, 0.5, UPSERT),
+    }
+    columns, rows = "given VARCHAR(40), family VARCHAR(40), email VARCHAR(80), age INT CHECK (age > 0)", []
+    for kind in filter(session.wants, ["mysql", "mariadb", "postgres"]):
+        with local_server(kind) as root:
+            for job, (count, refused, load) in jobs.items():
+                with root.new_database() as server, tempfile.TemporaryDirectory() as folder:
+                    at = "timestamp" if kind == "postgres" else "DATETIME"
+                    server.execute(f"CREATE TABLE t (id BIGINT PRIMARY KEY, {columns}, at {at})")
+                    write_rows(Path(folder, "in.csv"), count, refused)
+                    rows.append([kind, job, *measure(server, Path(folder), load)])
+    header = ["server", "job", "loaded", "rejected", "seconds", "rowgate's CPU seconds", "the server's"]
+    print_table("CSV to a server, one run each", header, rows)

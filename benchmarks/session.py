@@ -29,9 +29,11 @@ class Session:
     def server(self, kind: Kind) -> Database:
         if kind not in self.servers:
             is_named = f"ROWGATE_TEST_{kind.upper()}" in os.environ
-            launcher = database_server(kind) if is_named else local_server(kind, extra=_DURABLE[kind])
-            self.servers[kind] = self.stack.enter_context(launcher)
+            self.servers[kind] = self.stack.enter_context(database_server(kind)) if is_named else self.own_server(kind)
         return self.servers[kind]
+
+    def own_server(self, kind: Kind, *settings: str) -> Database:
+        return self.stack.enter_context(local_server(kind, extra=[*_DURABLE.get(kind, ()), *settings]))
 
     @cached_property
     def shop(self) -> Database:

@@ -26,6 +26,10 @@ class FileTarget:
         if self.start:
             shutil.copy(self.start, self.path)
 
+    def execute(self, *statements: str) -> None:
+        with closing(sqlite3.connect(self.path)) as connection:
+            connection.executescript(";".join(statements))
+
     def fingerprint(self) -> tuple[int, str]:
         with closing(sqlite3.connect(self.path)) as connection:
             has_table = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'customers'").fetchone()
@@ -40,6 +44,9 @@ class ServerTarget:
         schema = "current_schema()" if self.database.kind == "postgres" else "database()"
         tables = self.database.rows(f"SELECT table_name FROM information_schema.tables WHERE table_schema = {schema}")
         self.database.execute(*(f"DROP TABLE {name}" for (name,) in tables))
+
+    def execute(self, *statements: str) -> None:
+        self.database.execute(*statements)
 
     def fingerprint(self) -> tuple[int, str]:
         return _fingerprint(self.database.rows(LOADED))

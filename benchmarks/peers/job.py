@@ -1,4 +1,7 @@
-"""What the peers' scripts share. Each takes a CSV path or a MySQL URI, the MySQL table's name, and the target."""
+"""What the peers' scripts share. Each takes a CSV path or a MySQL URI, the MySQL table's name, and the target.
+
+A fourth argument, "later", says that the target has been loaded before.
+"""
 
 # The nearest that a pattern comes to the `email` rule.
 EMAIL = r"^[A-Za-z0-9_%+-]+([.][A-Za-z0-9_%+-]+)*@([A-Za-z0-9-]+[.])+[A-Za-z]{2,}$"

@@ -16,7 +16,7 @@ from dlt.sources.sql_database import sql_table
 from job import CLOCK, EMAIL, REQUIRED, TABLE
 
 os.environ |= {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": "state"}
-source, table, target = sys.argv[1:]
+source, table, target, *later = sys.argv[1:]
 now = time.strftime(CLOCK, time.gmtime())
 
 
@@ -39,8 +39,9 @@ def with_driver(uri):
 
 url = sqlalchemy.make_url(with_driver(target) if "://" in target else f"sqlite:///{target}")
 # dlt's own BIGINT key would cost SQLite a second index.
-with sqlalchemy.create_engine(url).begin() as connection:
-    connection.exec_driver_sql(TABLE)
+if not later:
+    with sqlalchemy.create_engine(url).begin() as connection:
+        connection.exec_driver_sql(TABLE)
 
 if target.startswith("postgres"):
     login = url.set(drivername="postgresql", password=url.password or "unused")  # dlt insists on a password
@@ -49,11 +50,10 @@ else:
     destination = dlt.destinations.sqlalchemy(url.render_as_string(hide_password=False), create_primary_keys=True)
     dataset = url.database if "://" in target else "main"
 
-reading = {"conn": source, "return_type": "arrow_stream"}
-rows = sql_table(with_driver(source), table, backend="connectorx", backend_kwargs=reading, chunk_size=100_000)
+rows = sql_table(with_driver(source), table, backend="connectorx", backend_kwargs={"conn": source})
 
 
-@dlt.resource(primary_key="customer_id")
+@dlt.resource(**{"primary_key": "customer_id", "write_disposition": "merge"} if later else {})
 def customers():
     yield from map(reshape, rows)
 
