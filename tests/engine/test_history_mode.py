@@ -155,6 +155,28 @@ def test_a_closed_version_reopens_or_leaves_a_gap(site, load):
     assert spans(site) == [(10, None), (10, 11), (20, None), (10, None)]
 
 
+@on("sqlite")
+def test_a_rejected_version_behind_the_cursor_stays_open(site):
+    rows = "('A', 1, '2026-01-01'), ('A', -1, '2026-02-01'), ('A', 3, '2026-06-01'), ('B', 1, '2026-01-01')"
+    site.project.sql(f"CREATE TABLE s (sku TEXT, price INTEGER, at TEXT); INSERT INTO s VALUES {rows}", "in.db")
+    config = {
+        "source": {"database": "in.db", "query": "SELECT * FROM s", "cursor": "at"},
+        "validate": {"rules": RULES, "others": "pass"},
+        "load": {
+            "connection": "db",
+            "table": "t",
+            "key": "sku",
+            "mode": "history",
+            "version": "at",
+            "deletes": "follow",
+        },
+    }
+    assert site.run(**config).summary["open"] == 1
+    site.project.sql("DELETE FROM s WHERE sku = 'B'", "in.db")
+    assert (changes(run := site.run(**config)), run.summary["open"]) == ((0, 0, 1), 1)
+    assert versions(site) == [("A", 1, False), ("A", 3, True), ("B", 1, False)]
+
+
 def own_table(site, columns, *statements):
     time = {"sqlite": "TEXT", "postgres": "timestamp(0)"}.get(site.kind, "DATETIME")
     site.execute(

@@ -1,7 +1,10 @@
 """Many tables from one config: docs/tables.md."""
 
+from datetime import date, datetime
+
 import pytest
 
+import rowgate
 from rowgate.connections import find_connection
 from rowgate.databases import open_target
 from tests.databases.pipelines import on, on_servers
@@ -160,10 +163,23 @@ def test_between_servers_into_a_schema_that_is_made(site, server_of, kind):
             site.execute(f"DROP SCHEMA IF EXISTS {schema}{' CASCADE' * (site.kind == 'postgres')}")
 
 
+@on("mysql", "postgres")
+def test_columns_that_sqlite_leaves_untyped_get_the_type_of_their_values(site):
+    site.project.connect("src", f"sqlite:///{site.project.folder / 'in.db'}")
+    copy = Copy(site, None)
+    copy.change(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, at DATETIME, day DATE, paid BOOLEAN, mixed, empty)",
+        "INSERT INTO t VALUES (1, '2026-01-02 03:04:05', '2026-01-02', 1, 'x', NULL), (2, NULL, NULL, 0, '007', NULL)",
+    )
+    copy.configure()
+    assert (copy.run().counts, copy.verify()) == ((2, 2, 0), {})
+    assert site.rows("SELECT * FROM t WHERE id = 1") == [
+        (1, datetime(2026, 1, 2, 3, 4, 5), date(2026, 1, 2), 1, "x", None)
+    ]
+
+
 @on_servers
 def test_all_tables_are_read_at_one_moment(shop):
-    import rowgate
-
     def write_between_tables(_):
         if not written:
             written.append(shop.change("DELETE FROM bill WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1"))
@@ -228,6 +244,7 @@ def test_mistakes_are_named(shop, config, exit, words):
 
 @on_sqlite
 def test_a_mask_need_match_in_only_one_table(shop):
+    shop.change("CREATE TABLE alike (email TEXT)")
     shop.configure(tables={"buyer": CHECKS_MAIL}, report={"mask": "mail"})
     shown = shop.site.project.cli("run", ".", "--dry-run")
     assert (shown.exit, "buyer: 3 read" in shown.stdout, "example.com" in shown.stdout) == (0, True, False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -26,6 +26,20 @@ class Stream:
         for step in steps:
             stream = Stream(partial(_apply, step, stream), self.reached)
         return stream
+
+
+class ByPiece:
+    """Batches, taken one piece at a time. A piece may have none."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self._batches = iter(batches)
+        self.next = next(self._batches, None)
+
+    def up_to(self, piece: int) -> Iterator[Batch]:
+        while self.next and self.next.reading.piece <= piece:
+            batch, self.next = self.next, None
+            yield batch
+            self.next = next(self._batches, None)
 
 
 def as_step(name: str, change: Callable[[Rows, Reading], tuple[Rows, Failures]] | None) -> Step:

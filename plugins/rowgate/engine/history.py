@@ -13,8 +13,9 @@ from rowgate.data.spool import KeyedHashes
 from rowgate.databases import Target, Transaction, Writer
 from rowgate.engine.changes import ChangedRows
 from rowgate.engine.deletes import Census, check_allowed
+from rowgate.engine.deleting_modes import FollowDeletes
 from rowgate.engine.fitting import add_misfits
-from rowgate.engine.modes import Delivery, FollowDeletes
+from rowgate.engine.modes import Delivery
 from rowgate.engine.stored import among
 from rowgate.engine.versions import Versions
 from rowgate.errors import RowgateError

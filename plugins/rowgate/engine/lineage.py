@@ -29,7 +29,11 @@ class Stage(NamedTuple):
 
 
 class Lineage:
-    def __init__(self, skip_uses: Sequence[Use], stages: Sequence[Stage], mask: Sequence[str]) -> None:
+    def __init__(
+        self, skip_uses: Sequence[Use], stages: Sequence[Stage], mask: Sequence[str], *, is_alone: bool = True
+    ) -> None:
+        """A mask need not match a table that is not alone in its pipeline."""
+        self._is_alone = is_alone
         self._stages = [Stage("query", skip_uses, {}, passes_others=True), *stages]
         self._mask = mask
 
@@ -60,7 +64,7 @@ class Lineage:
     def check_mask(self, columns: Collection[str]) -> None:
         """Finds a misspelt mask before any row is read. Only a MaskWatch can find every one that hides nothing."""
         known = {spelling for name in (*columns, *self.names) for spelling in spellings(name)}
-        for name in self._mask:
+        for name in self._mask if self._is_alone else ():
             if name.lower().split(".")[0] not in known and get_close_matches(name.lower(), known, cutoff=0.75):
                 raise ConfigError(f'report.mask: there is no field "{name}". {suggest(name, known)}')
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
@@ -22,6 +23,10 @@ class Links:
         stated = (self._link(key) for shape in list(self._by_name.values()) for key in shape.foreign_keys)
         links = (*filter(None, stated), *(link for table in shapes for link, _ in self._of_source(table)))
         self._all = list({self._identity(link): link for link in links}.values())
+        self._from, self._to = defaultdict[str, list[Link]](list), defaultdict[str, list[Link]](list)
+        for link in self._all:
+            self._from[self.name(link.child)].append(link)
+            self._to[self.name(link.parent)].append(link)
 
     def declare(self, transaction: Transaction, new: Sequence[Table]) -> list[str]:
         """Gives the tables that this run has made the source's foreign keys, and says which it could not."""
@@ -46,11 +51,11 @@ class Links:
         return self.name(shape) in self._by_name
 
     def from_child(self, shape: Shape) -> list[Link]:
-        return [link for link in self._all if self.name(link.child) == self.name(shape)]
+        return self._from[self.name(shape)]
 
     def to_parent(self, shape: Shape) -> list[Link]:
         """From the tables of this run."""
-        return [link for link in self._all if self.name(link.parent) == self.name(shape)]
+        return self._to[self.name(shape)]
 
     def to_parent_from_anywhere(self, shape: Shape) -> list[Link]:
         links = (*self.to_parent(shape), *filter(None, map(self._link, self._target.referring(shape))))

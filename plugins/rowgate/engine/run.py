@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any, Self
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
 from rowgate import report
 from rowgate.config.operating import ReportSection
@@ -47,7 +47,7 @@ class Run:
     threads: Threads = field(default_factory=Threads)
     is_dry: bool = False
     _shown: dict[Table, Counts] = field(default_factory=dict)
-    _showing: tuple[Table | None, Counts] = (None, Counts())
+    _total: Counts = field(default_factory=Counts)
 
     @classmethod
     def begin(cls, pipeline: Pipeline, request: Request, folder: RunFolder) -> Self:
@@ -116,10 +116,10 @@ class Run:
 
     def show(self, table: Table, counts: Counts) -> None:
         """Progress is of all tables together."""
-        if self._showing[0] is not table:
-            self._showing = table, sum((shown for one, shown in self._shown.items() if one is not table), Counts())
+        before = self._shown.get(table, Counts())
         self._shown[table] = counts
-        self.progress(self._showing[1] + counts)
+        self._total += Counts(*(now - then for now, then in zip(astuple(counts)[:4], astuple(before), strict=False)))
+        self.progress(counts if len(self.pipeline.tables) == 1 else self._total)
 
     def ahead(self, stream: Stream, step: str) -> Stream:
         """The same stream, made in a thread of its own."""

@@ -27,7 +27,7 @@ def are_needed(table: Table, plan: TablePlan) -> bool:
 
 def stage_keys(table: Table, quarantine: RunQuarantine, folder: RunFolder, source: Source, query: Query) -> None:
     """A row that `skip_if` leaves out is gone. One for which it fails is not. A corrected key counts as corrected."""
-    files, names, staged = BatchFiles(folder), list(dict.fromkeys(table.load.key + table.load.by)), []
+    files, names, staged = BatchFiles(folder), list(dict.fromkeys(table.load.row_key + table.load.by)), []
     columns, edits = table.lineage.source_columns(names, with_skip_if=True), Amendments(quarantine.journal, table.name)
     is_corrected = bool(edits) and (columns is None or edits.live["column"].is_in(columns).any())
     admit = quarantine.admission(table) if is_corrected else table.admit

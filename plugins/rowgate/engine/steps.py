@@ -71,7 +71,12 @@ class Steps:
                     given=given,
                 )
         stages = [*self._stages(section), load]
-        self.lineage = Lineage(self.skip_if.uses if self.skip_if else [], stages, config.pipeline.report.mask)
+        self.lineage = Lineage(
+            self.skip_if.uses if self.skip_if else [],
+            stages,
+            config.pipeline.report.mask,
+            is_alone=not config.pipeline.has_many_tables,
+        )
         if (bool(rules.rules), bool(section.map)) == (bool(self._validator), bool(self._mapper)):
             with problems.caught():
                 self.lineage.check()

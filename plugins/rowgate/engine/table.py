@@ -20,11 +20,12 @@ from rowgate.data.series import repeat
 from rowgate.databases import Statement
 from rowgate.engine.admit import admit
 from rowgate.engine.children import with_children
+from rowgate.engine.deleting_modes import FollowDeletes, MarkDeletes, ReplaceByKey, ReplaceGroupsByKey
 from rowgate.engine.found import Found
 from rowgate.engine.history import History
 from rowgate.engine.lineage import Stage
 from rowgate.engine.lookups import Lookups
-from rowgate.engine.modes import mode_of
+from rowgate.engine.modes import Append, ByRepeatableStatement, ByStatement, Mode, Replace, ReplaceGroups, Upsert
 from rowgate.engine.steps import Steps
 from rowgate.engine.window import WINDOW_NAMES, dated_names, meant_names, point_of
 from rowgate.errors import ConfigError, Problems, RowgateError, suggest
@@ -56,7 +57,7 @@ class Table:
         self.name = name or self.target_name
         self.loader = config.name  # what the ledger knows its loads by
         self.params, self.zone = params, clock.zone
-        mode = History if load.mode == "history" else mode_of(load, self.statement)
+        mode = mode_of(load, self.statement)
         self.mode, self.started = with_children(mode) if load.children else mode, clock.start
         self.inbox = Inbox(config.folder, source.connection if source.file else None)
         problems = Problems()
@@ -160,6 +161,20 @@ class Table:
             raise (place / "source" / "cursor").error(
                 "a cursor reads some rows again, so the load must be an upsert. Give load a `key`, and no `mode`."
             )
+
+
+def mode_of(load: LoadSection, statement: Statement | None) -> type[Mode]:
+    if statement:
+        return ByRepeatableStatement if statement.may_repeat else ByStatement
+    if load.mode == "history":
+        return History
+    if load.deletes:
+        return FollowDeletes if load.deletes == "follow" else MarkDeletes
+    if load.mode != "replace":
+        return Append if load.mode == "append" else Upsert
+    if load.key:
+        return ReplaceGroupsByKey if load.by else ReplaceByKey
+    return ReplaceGroups if load.by else Replace
 
 
 def connection_of(config: Config, section: SourceSection | LoadSection) -> Connection:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ from rowgate.databases import Target, Transaction
 from rowgate.databases.ledger import Details, FileMark, Record
 from rowgate.engine import source_keys
 from rowgate.engine.appended import Appending
-from rowgate.engine.chain import Step, Stream
+from rowgate.engine.chain import ByPiece, Step, Stream
 from rowgate.engine.child_table import child_tables
 from rowgate.engine.digests import logic_of, origin_of, params_of
 from rowgate.engine.earlier import EarlierLoads
@@ -32,6 +32,7 @@ from rowgate.engine.recovery import TableQuarantine
 from rowgate.engine.run import Run
 from rowgate.engine.stored import height
 from rowgate.engine.table import Table
+from rowgate.engine.untyped import types_from_values
 from rowgate.engine.window import Window, text_of
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
@@ -47,7 +48,7 @@ class TableLoad:
 
     def __init__(self, run: Run, table: Table, stream: Stream) -> None:
         self._run, self.table, self.plan, self._stream = run, table, run.plan.tables[table.name], stream
-        self._batches = _ByPiece(stream.batches())
+        self._batches = ByPiece(stream.batches())
         first = self._batches.next
         self.columns = stream.columns or {name: one.type for name, one in (first.rows.columns if first else {}).items()}
         self.counts, self._changes = Counts(), table.mode.no_changes
@@ -117,6 +118,7 @@ class TableLoad:
         self._all_columns = {**self.columns, **tried, **self.columns}
         if self.table.found:
             self._follow_columns(transaction)
+            self._all_columns |= types_from_values(self._untyped(), self._stream.batches())
         self._detail(added_columns=tuple(self.fit(transaction)))
 
     def fit(self, transaction: Transaction) -> list[str]:
@@ -188,7 +190,7 @@ class TableLoad:
         table, plan = self.table, self.plan
         self.quarantine = self.quarantine or TableQuarantine(self._run.quarantine, table, None)
         deliveries = [list(some) for _, some in groupby(range(len(plan.pieces)), lambda n: plan.pieces[n].delivery)]
-        ahead = _ByPiece(self._stream.batches()) if self._mode and self._mode.looks_ahead else None
+        ahead = ByPiece(self._stream.batches()) if self._mode and self._mode.looks_ahead else None
         later = LaterKeys(table, plan, self._stream) if self._mode and self._mode.may_fill_gaps else None
         for numbers in deliveries or [[]] * bool(table.source.file and not plan.has_files):
             pieces = [plan.pieces[number] for number in numbers]
@@ -271,6 +273,15 @@ class TableLoad:
         for keys in () if table.load.by else source_keys.staged_keys(table, self._run.folder):
             quarantine.tracker.note_source_keys(keys)
         return delivery._replace(keys=source_keys.staged_keys(table, self._run.folder))
+
+    def _untyped(self) -> list[str]:
+        """The new columns that the target cannot declare."""
+        shape, columns = self._earlier.ledger.shape, self._all_columns.items()
+        return [
+            name
+            for name, type in columns
+            if self._target.column_type(type) is None and not (shape and shape.slot(name))
+        ]
 
     def _follow_columns(self, transaction: Transaction) -> None:
         before = self._earlier.ledger.find("pipeline = ?", self.table.loader, limit=1) if not self.is_new else []
@@ -375,17 +386,3 @@ class TableLoad:
         self.counts, self._distinct_keys = self.counts + tried, self._distinct_keys + tried.loaded
         self._detail(recovered=tried.recovered, open=tried.open, opened=self.quarantine.tracker.opened)
         self._run.notes += map(self.table.named, self.quarantine.notes)
-
-
-class _ByPiece:
-    """Batches, taken one piece at a time. A piece may have none."""
-
-    def __init__(self, batches: Iterable[Batch]) -> None:
-        self._batches = iter(batches)
-        self.next = next(self._batches, None)
-
-    def up_to(self, piece: int) -> Iterator[Batch]:
-        while self.next and self.next.reading.piece <= piece:
-            batch, self.next = self.next, None
-            yield batch
-            self.next = next(self._batches, None)

@@ -84,6 +84,8 @@ def _compare(run: Run, target: Target, tables: Sequence[Table], limit: int) -> C
             tally.add_quarantine(table, run)
         if others := EarlierLoads(target, tables[0], run.plan).other_loader({table.loader for table in tables}):
             result.notes.append(f"{others} loads this table too, so rows that this source lacks were not looked for.")
+        if children := [name for table in tables for name in table.load.children]:
+            result.notes.append(f"Its child tables were not compared: {', '.join(children)}.")
         tally.add_stored()
         tally.judge(result, limit, with_extra=not others)
     return result
