@@ -97,6 +97,15 @@ def test_a_child_or_a_parent_that_does_not_fit(site, load):
     assert stored(site) == {3: "A1"}
 
 
+@on_servers
+def test_a_parent_of_your_own_may_have_another_type_of_key(site, load):
+    site.execute("CREATE TABLE orders (id INT PRIMARY KEY)")
+    options = {"rules": {"id": "string", "lines": LINES}, "mode": "replace"}
+    run = load(order("1", "A1"), order("2", "B1"), **options)
+    assert any("foreign key" in note for note in run.summary["notes"])
+    assert changes(load(order("1", "A1"), **options)) == (0, 0, 1)
+
+
 def test_children_may_swap_their_unique_values(site, load):
     own_tables(site, "UNIQUE (orders_id, sku)")
     load(order(1, "A1", "B1"), order(2, "A1", "B1"), order(3, "A1", "B1"))

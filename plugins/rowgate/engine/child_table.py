@@ -75,7 +75,11 @@ class ChildTable:
         if is_new and (shape := self._fitting.shape):
             own = tuple(self._fitting.slots[name] for name in self._link.values())
             key = tuple(filter(None, map(parent.slot, self._link)))
-            declare(self._target, transaction, [Link(shape, own, parent, key)], [])
+            if declare(self._target, transaction, [Link(shape, own, parent, key)], []):
+                self._target.notes.append(
+                    f"{shape.name} could not get its foreign key to {parent.name}, whose key may be of another type. "
+                    "rowgate keeps them in step anyway."
+                )
             self._fitting.shape = self._target.shape(shape.name)
             self._fitting.fit(transaction, self._columns)
         return [f"{self.name}.{name}" for name in added]
