@@ -22,7 +22,8 @@ orders:
 
 def test_the_examples_pass_their_tests(project):
     result = project.cli("test", Path(__file__).parents[2] / "include/config")
-    assert (result.exit, result.stdout) == (0, "customers: 2 passed\nproducts: 2 passed\nsignups: 1 passed\n")
+    lines = ["customers: 2 passed", "products: 2 passed", "shop: 2 passed", "signups: 1 passed"]
+    assert (result.exit, result.stdout.splitlines()) == (0, lines)
 
 
 @pytest.mark.parametrize(

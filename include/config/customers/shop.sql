@@ -17,3 +17,28 @@ INSERT INTO customers VALUES
   (106, 'Maren', 'Lindqvist', 'maren.lindqvist@example.org', 'SE', '2026-03-27 13:00:00'),
   (107, 'Dario', 'Conti', NULL, 'ITA', '2026-04-11 06:45:00'),
   (108, 'Farah', 'Haddad', 'farah.haddad@example.com', 'JO', '2026-05-06 15:20:00');
+
+-- The `shop` example copies these too. Order 9003 and its line belong to customer 103, whose address is bad.
+CREATE TABLE orders (
+  id INTEGER PRIMARY KEY,
+  customer_id INTEGER NOT NULL,
+  placed_on DATE NOT NULL,
+  FOREIGN KEY (customer_id) REFERENCES customers (id)
+);
+
+CREATE TABLE order_lines (
+  order_id INTEGER NOT NULL,
+  line INTEGER NOT NULL,
+  product VARCHAR(60) NOT NULL,
+  quantity INTEGER NOT NULL,
+  PRIMARY KEY (order_id, line),
+  FOREIGN KEY (order_id) REFERENCES orders (id)
+);
+
+INSERT INTO orders VALUES (9001, 101, '2026-02-11'), (9002, 104, '2026-03-05'), (9003, 103, '2026-03-18');
+
+INSERT INTO order_lines VALUES
+  (9001, 1, 'Enamel mug', 4),
+  (9001, 2, 'Bread knife', 1),
+  (9002, 1, 'Linen tea towel', 2),
+  (9003, 1, 'Enamel mug', 6);

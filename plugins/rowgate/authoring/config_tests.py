@@ -100,12 +100,12 @@ def _run(config: Config, test: ConfigTest, place: Place) -> list[str]:
 
 
 def _table(pipeline: Pipeline, name: str | None, place: Place) -> Table:
-    tables = {table.name: table for table in pipeline.tables}
-    if name is None and len(tables) == 1:
-        return pipeline.tables[0]
-    if name not in tables:
-        raise place.error(f"say which `table` the test is of. {suggest(name or '', tables)}")
-    return tables[str(name)]
+    named = [table for table in pipeline.tables if table.name != "*"]  # which stands for those that will be found
+    if name is None and len(named) <= 1:
+        return (named or pipeline.tables)[0]
+    if (table := pipeline.table(name) if name else None) is None:
+        raise place.error(f"say which `table` the test is of. {suggest(name or '', (one.name for one in named))}")
+    return table
 
 
 def _give_lookups(pipeline: Pipeline, test: ConfigTest, place: Place) -> None:
