@@ -14,7 +14,7 @@ help: ## List these targets
 
 install: .venv/installed ## Install rowgate and its development tools into .venv
 
-demo: install ## Run the three examples as Airflow DAG runs, and show what they did
+demo: install ## Run the four examples as Airflow DAG runs, and show what they did
 	@$(BIN)/python -m dev.demo
 
 airflow: install ## Start Airflow's UI and scheduler on loopback, with the examples

@@ -50,19 +50,19 @@ def show(run: DagRun) -> str:
     summary = json.loads((folder / "summary.json").read_bytes())
     console.print(summary["error"] or "{read:,} read, {loaded:,} loaded, {rejected:,} rejected".format_map(summary))
     if summary["loaded"]:
-        show_loaded(Config.read(run.dag.folder / "config.yaml"))
+        show_loaded(Config.read(run.dag.folder / "config.yaml"), summary["tables"])
     if summary["rejected"]:
         show_rejected(folder / "rejects.ndjson")
     console.print(f"Report: {(folder / 'report.html').as_uri()}\n", soft_wrap=True)
     return state
 
 
-def show_loaded(config: Config) -> None:
-    load = config.pipeline.load
-    path = config.folder / str(load.database)
+def show_loaded(config: Config, tables: Iterable[str]) -> None:
+    path = config.folder / str(config.pipeline.load.database)
     with closing(sqlite3.connect(path)) as database:
-        rows = database.execute(f'SELECT * FROM "{load.table}" LIMIT {SHOWN}')
-        show_table(f"Table {load.table} in {path.relative_to(ROOT)}", [name for name, *_ in rows.description], rows)
+        for table in tables:
+            rows = database.execute(f'SELECT * FROM "{table}" LIMIT {SHOWN}')
+            show_table(f"Table {table} in {path.relative_to(ROOT)}", [name for name, *_ in rows.description], rows)
 
 
 def show_rejected(path: Path) -> None:
@@ -70,7 +70,7 @@ def show_rejected(path: Path) -> None:
         records = [json.loads(line) for line in islice(lines, SHOWN)]
     rows = [
         (
-            record["row"],
+            f"{record.get('table', '')} {record['row']}".strip(),
             ", ".join(map(str, record["item"].values())),
             "\n".join(map(" ".join, record["errors"].values())),
         )

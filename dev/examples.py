@@ -14,7 +14,7 @@ from dev.airflow_api import Airflow
 from dev.airflow_server import airflow_server
 from dev.mail import Mailbox, mail_server
 
-EXAMPLES = ("customers", "products", "signups")
+EXAMPLES = ("customers", "products", "shop", "signups")
 
 
 def copy_project(folder: Path) -> Path:

@@ -45,3 +45,12 @@ def test_signups_lets_only_good_records_in(airflow):
         ("Zoë Brandt", "zoe@example.net", 58, 60, "2026-09-15"),
         ("Anh Dao", "anh@example.com", 44, 0, "2026-10-01"),
     ]
+
+
+def test_shop_copies_every_table_and_an_order_waits_for_its_customer(airflow):
+    dag = airflow.dag("shop")
+
+    assert dag.trigger().counts == (15, 12, 3)
+    assert dag.sql("SELECT id FROM orders ORDER BY id", "copy.db") == [(9001,), (9002,)]
+    assert dag.sql("SELECT count(*) FROM order_lines", "copy.db") == [(3,)]
+    assert dag.sql("PRAGMA foreign_key_check", "copy.db") == []
