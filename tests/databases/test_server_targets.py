@@ -78,7 +78,9 @@ def test_a_table_may_name_its_schema(site: Site):
 
 @on_servers
 def test_pipelines_whose_names_differ_by_case_have_their_own_records(site: Site):
-    site.load([{"id": 1}], mode="append")
+    site.project.write("in.csv", "id\n1\n")
+    site.run(source={"file": "*.csv"}, load={"connection": "db", "table": "t", "key": "id"})
+    assert site.project.run().counts == (0, 0, 0)
     site.execute("UPDATE _rowgate_runs SET pipeline = UPPER(pipeline)")
     assert site.project.run().counts == (1, 1, 0)
 
