@@ -94,9 +94,9 @@ def test_every_row_arrives_once_though_a_worker_is_killed_in_mid_run(celery, dat
 
 def test_a_connection_type_is_left_to_its_provider_where_that_is_installed(celery):
     listed = json.loads(fetch(f"{celery.airflow.url}/ui/connections/hook_meta", token=celery.airflow.token))
-    hooks = {kind["connection_type"]: kind["hook_class_name"].partition(".")[0] for kind in listed}
+    hooks = {kind["connection_type"]: kind["hook_class_name"] for kind in listed}
 
-    assert (hooks["postgres"], hooks["mysql"]) == ("airflow", "rowgate")
+    assert [hooks[kind].partition(".")[0] for kind in ("postgres", "mysql")] == ["airflow", "rowgate"]
     assert "already registered" not in (celery.airflow.home / "api-server.log").read_text()
 
 
