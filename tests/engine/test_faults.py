@@ -17,7 +17,7 @@ NUMBERS = f"WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE
 GOOD = ROWS - ROWS // 100
 LOADS = {
     "cursor": ("cursor: id", "key: id", [1, 1, "1"], [GOOD, GOOD, "1", str(ROWS)]),
-    "append": ("", "mode: append", [1, 1, None], [GOOD + 1, GOOD, None, None]),
+    "append": ("", "mode: append", [1, 1, None], [GOOD, GOOD, None, None]),
 }
 
 

@@ -120,7 +120,8 @@ class HasChildren:
 
     def move_empty_the_table(self):
         if self.table:
-            self.site.execute(self.chance.choice(["DELETE FROM c", "DROP TABLE c"]))
+            # A server drops no table that another refers to.
+            self.site.execute(self.chance.choice(["DROP TABLE c", *["DELETE FROM c"] * (not self.site.server)]))
         super().move_empty_the_table()
 
 
