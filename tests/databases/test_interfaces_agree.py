@@ -40,7 +40,10 @@ def test_over_several_files_formats_and_targets(site: Site, seed):
     mapping = {name: f"$.{name}" for name in rules} | (
         {"code": {"path": "$.code", "type": "string"}} if site.server else {}
     )
-    config = {"source": {"file": "inbox/*", "files": "deliveries"}, "validate": {"rules": rules, "max_rejected": "100%"}}
+    config = {
+        "source": {"file": "inbox/*", "files": "deliveries"},
+        "validate": {"rules": rules, "max_rejected": "100%"},
+    }
     project.config(
         json.dumps(config | {"map": {"mapping": mapping}, "load": {"connection": "db", "table": "t"} | LOADS[seed]})
     )

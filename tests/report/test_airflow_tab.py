@@ -70,7 +70,9 @@ def test_a_run_is_triggered_from_the_form_and_its_report_opened_in_the_tab(airfl
     page.goto(link)
     expect(tab.locator("h1")).to_contain_text("5 of 6 rows")
     [mail] = [message for message in airflow_mail.messages if message["To"] == "tab@example.com"]
-    assert f"{airflow.url}/rowgate/report/tab_people/{quote(run.id, safe='')}" in mail.get_body(("plain",)).get_content()
+    assert (
+        f"{airflow.url}/rowgate/report/tab_people/{quote(run.id, safe='')}" in mail.get_body(("plain",)).get_content()
+    )
 
     for kind in ("report", "workbook"):
         address = f"{airflow.url}/rowgate/{kind}/tab_people/{quote(run.id, safe='')}"

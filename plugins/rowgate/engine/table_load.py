@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -48,8 +49,8 @@ class TableLoad:
 
     def __init__(self, run: Run, table: Table, stream: Stream) -> None:
         self._run, self.table, self.plan, self._stream = run, table, run.plan.tables[table.name], stream
-        self._batches = ByPiece(stream.batches())
-        first = self._batches.next
+        # Many tables are staged, and each holds its batches in memory only once its turn has come.
+        first = None if table.config.pipeline.has_many_tables else self._batches.next
         self.columns = stream.columns or {name: one.type for name, one in (first.rows.columns if first else {}).items()}
         self.counts, self._changes = Counts(), table.mode.no_changes
         self.objection: RowgateError | None = None  # why the run must not commit
@@ -62,6 +63,10 @@ class TableLoad:
         self._guard: Guard = lambda write: write
         self._has_followed_deletes = False
         self._last_read_again = max((piece.delivery for piece in self.plan.pieces if piece.is_read_again), default=0)
+
+    @cached_property
+    def _batches(self) -> ByPiece:
+        return ByPiece(self._stream.batches())
 
     @property
     def mode(self) -> Mode:

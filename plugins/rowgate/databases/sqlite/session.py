@@ -230,7 +230,8 @@ class BulkDriver(Driver):
         return Failures()
 
     def begin(self) -> None:
-        self._when_unlocked(*_SETTINGS, "BEGIN IMMEDIATE")
+        """Its tables' only foreign keys are those that this load makes and checks. SQLite would journal each row."""
+        self._when_unlocked(*_SETTINGS, "PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE")
 
     def commit(self) -> None:
         self._when_unlocked("COMMIT")
