@@ -41,7 +41,7 @@ def test_over_several_files_formats_and_targets(site: Site, seed):
         {"code": {"path": "$.code", "type": "string"}} if site.server else {}
     )
     config = {
-        "source": {"file": "inbox/*", "files": "deliveries"},
+        "source": {"file": "inbox/*", "files": "deliveries" if "by" in LOADS[seed] else None},
         "validate": {"rules": rules, "max_rejected": "100%"},
     }
     project.config(
