@@ -14,6 +14,10 @@ def repeat(value: Any, length: int, dtype: Any = None) -> pl.Series:
 
 def choose(mask: pl.Series, then: Any, otherwise: Any = None) -> pl.Series:
     """`then` where the mask is true, else `otherwise`. Each is a Series or a plain value."""
+    if isinstance(then, pl.Series) and len(then) == len(mask):  # this way is many times quicker on a few rows
+        other = pl.Series([None], dtype=then.dtype) if otherwise is None else otherwise
+        if isinstance(other, pl.Series) and other.dtype == then.dtype:
+            return then.zip_with(mask, other)
     return pl.select(pl.when(mask).then(pl.lit(then)).otherwise(pl.lit(otherwise))).to_series()
 
 
@@ -25,7 +29,15 @@ def join(*parts: pl.Series | str, separator: str = "", skip_nulls: bool = False)
 
 def matches(text: pl.Series, pattern: str) -> pl.Series:
     """Whether each text holds the pattern; false for null."""
-    return text.str.contains(pattern).fill_null(False)
+    if text.null_count() == len(text):
+        return repeat(False, len(text))
+    found = text.str.contains(pattern)
+    return found.fill_null(False) if found.has_nulls() else found
+
+
+def is_constant(values: pl.Series) -> bool:
+    """As the time of the run is, in every row."""
+    return len(values) > 2 and values[0] == values[-1] and bool(values.eq_missing(values.head(1)).all())
 
 
 def json_string(text: pl.Series) -> pl.Series:

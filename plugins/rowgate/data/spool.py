@@ -18,7 +18,7 @@ from rowgate.limits import MB
 T = TypeVar("T")
 
 _IN_MEMORY = 4 * MB
-_HASHES_IN_MEMORY = 1 << 20
+_HASHES_IN_MEMORY = 20 * MB
 _PARTS = 64
 
 
@@ -85,11 +85,13 @@ class KeyedHashes(Spool["pl.DataFrame"]):
     def __init__(self) -> None:
         super().__init__()
         self._frames: list[pl.DataFrame] = []
+        self._size = 0.0
         self._parked: dict[object, list[Callable[[], pl.DataFrame]]] = defaultdict(list)
 
     def add(self, **columns: pl.Series | bool) -> None:
-        self._frames.append(pl.select(pl.lit(values).alias(name) for name, values in columns.items()))
-        if sum(map(len, self._frames)) > _HASHES_IN_MEMORY:
+        self._frames.append(pl.DataFrame(columns))
+        self._size += self._frames[-1].estimated_size()
+        if self._size > _HASHES_IN_MEMORY:
             self._flush()
 
     def parts(self) -> Iterator[pl.DataFrame]:
@@ -102,6 +104,6 @@ class KeyedHashes(Spool["pl.DataFrame"]):
             yield pl.concat(fetch() for fetch in fetches)
 
     def _flush(self) -> None:
-        frames, self._frames = self._frames, []
+        frames, self._frames, self._size = self._frames, [], 0
         for part, rows in pl.concat(frames).group_by(pl.col("key").alias("part") % _PARTS) if frames else ():
             self._parked[part].append(self.park(rows))

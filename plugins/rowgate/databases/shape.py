@@ -1,5 +1,6 @@
 """A table as its database describes it."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +16,10 @@ class Slot(NamedTuple):
     is_required: bool = False  # an INSERT fails without it
     is_generated: bool = False
     is_untyped_key: bool = False  # SQLite's: part of a unique key, with no affinity to make 1 and "1" the same
+
+    @property
+    def is_integer(self) -> bool:
+        return bool(re.match(r"(?i)(tiny|small|medium|big)?int(eger)?\b", self.declared))
 
 
 class ForeignKey(NamedTuple):
@@ -39,6 +44,11 @@ class Shape:
     indexes: Mapping[str, tuple[str, ...]]  # the unique ones. A part that is an expression is "".
     unique_keys: tuple[frozenset[str], ...]  # those that an upsert can go by
     foreign_keys: tuple[ForeignKey, ...]
+    watches_other_rows: bool  # by a trigger that this user can see, or an exclusion constraint
+
+    def has_rivals(self, key: Collection[str]) -> bool:
+        """Whether a row can be refused for the sake of one that has another key."""
+        return self.watches_other_rows or any(set(index) != set(key) for index in self.indexes.values())
 
     def lacking(self, names: Collection[str]) -> list[str]:
         """What an upsert of these columns must copy from the stored row, since NOT NULL is checked before the key."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import islice
 
 from rowgate.data import Batch, Counts, Failures, Reading, Rows, Type
 
@@ -33,13 +35,15 @@ class ByPiece:
 
     def __init__(self, batches: Iterable[Batch]) -> None:
         self._batches = iter(batches)
-        self.next = next(self._batches, None)
+        self._seen: list[Batch] = []
 
-    def up_to(self, piece: int) -> Iterator[Batch]:
-        while self.next and self.next.reading.piece <= piece:
-            batch, self.next = self.next, None
-            yield batch
-            self.next = next(self._batches, None)
+    def peek(self) -> Batch | None:
+        self._seen = self._seen or list(islice(self._batches, 1))
+        return next(iter(self._seen), None)
+
+    def up_to(self, piece: float = math.inf) -> Iterator[Batch]:
+        while (batch := self.peek()) and batch.reading.piece <= piece:
+            yield self._seen.pop()
 
 
 def as_step(name: str, change: Callable[[Rows, Reading], tuple[Rows, Failures]] | None) -> Step:

@@ -42,6 +42,7 @@ class Census:
     def __init__(self, stored: StoredRows, key: Sequence[Slot], *, in_groups: bool) -> None:
         self._stored, self._key = stored, key
         self.present, self.groups = Keys(), Keys() if in_groups else None
+        self.is_sure = True  # that it has them all, which it is not after a record that could not be read
 
     def add(self, rows: Columns) -> None:
         self.present.add({slot: rows[slot] for slot in self._key})
@@ -70,14 +71,15 @@ class Census:
     def _lacked(self, candidates: Keys) -> pl.Series:
         stored = self._stored
         gone, new = pl.Series(dtype=pl.UInt64), pl.Series(dtype=pl.UInt64)
+        has_one_spelling = all(slot.is_integer for slot in self._key)
         with KeyedHashes() as both:
             for has_come, keys in ((True, self.present), (False, candidates)) if candidates else ():
                 for part in keys:
                     both.add(key=stored.hashes(part), has_come=has_come)
-            for hashes in both.parts():
-                sides = hashes.group_by("key").agg(some=pl.any("has_come"), all=pl.all("has_come"))
-                gone.append(sides.remove("some")["key"])
-                new.append(sides.filter("all")["key"])
+            for hashes, sides in both.parts():
+                came, held = hashes.filter(sides), hashes.filter(~sides)
+                gone.append(held.filter(~among(held, came)))
+                new.append(came.clear() if has_one_spelling else came.filter(~among(came, held)))
         # The table may spell a key in another way, and only the database can tell.
         for part in self.present if len(gone) and len(new) else ():
             unmatched = filtered(part, among(stored.hashes(part), new))

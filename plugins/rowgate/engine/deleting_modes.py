@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from rowgate.data import Column, Counts, Failures, Rows, Type, types
+from rowgate.data import Batch, Column, Counts, Failures, Rows, Type, types
 from rowgate.databases import Target, Transaction, Writer
 from rowgate.engine.changes import ChangedRows
 from rowgate.engine.deletes import DELETED_AT, Census, Leaving, check_allowed
 from rowgate.engine.modes import Delivery, Mode, Upsert
-from rowgate.engine.stored import Columns
+from rowgate.engine.stored import Columns, Keys
 
 
 class FollowDeletes(Upsert):
-    """Deletes the rows whose keys did not come, and then upserts."""
+    """Upserts, and deletes the rows whose keys did not come.
 
-    looks_ahead = True
+    The deletes come last, which takes one pass over the delivery, unless a row that goes may be in another's way.
+    """
+
+    removes_rows = True
+    _census: Census | None = None  # while a delivery that may tell which rows are gone is being counted
 
     def prepare(self, transaction: Transaction, columns: Mapping[str, Type]) -> list[str]:
         """A source with no record names no columns, and yet says that every key is gone."""
@@ -28,15 +32,62 @@ class FollowDeletes(Upsert):
     def rehearse(self, columns: Mapping[str, Type]) -> list[str]:
         return super().rehearse(self._with_own(columns))
 
+    def start(self, transaction: Transaction) -> None:
+        super().start(transaction)
+        writer, load = self._writer, self._load
+        has_rivals = writer and writer.merge and writer.shape.has_rivals(writer.merge.key)
+        self.looks_ahead |= bool(load.by or load.children or has_rivals)
+
     def begin(self, delivery: Delivery) -> int:
         super().begin(delivery)
         if not (self._writer and self._changed and delivery.is_complete):
             return 0
         self._changed.put_back()
-        if not (self._load.by or self._target.has_rows(self._writer.shape.name)):
+        load, self._counted = self._load, delivery
+        self._current_before = self._writer.count(self.current_rows(self._target))
+        if not (load.by or self._current_before or self._target.has_rows(self._writer.shape.name)):
             return 0
-        census = self._census(delivery, self._changed.stored, self._make_room)
-        return self._remove(self._changed, census, delivery) if census else 0
+        key = [self._fitting.slots[name] for name in load.key]
+        self._census = Census(self._changed.stored, key, in_groups=bool(load.by))
+        self.groups = () if load.by else None
+        for rows in delivery.keys or ():
+            self._count_in(self._census, rows)
+        if not self.looks_ahead:
+            return 0
+        for batch in delivery.batches:
+            # Only a group, or a row that makes room, must be known to be good. Any other is present either way.
+            batch = self.see(self.screen(batch) if load.by or load.mode == "replace" else batch)
+            if len(batch.rows):
+                self._make_room(self._fitting.placed(batch.rows))
+        return self._close_census()
+
+    def see(self, batch: Batch) -> Batch:
+        """A rejected row is present."""
+        if census := self._census:
+            census.is_sure &= batch.failures is None or not (batch.failures["step"] == "query").any()
+            self._count_in(census, batch.rows)
+            if len(batch.rows) < batch.size:
+                census.add(self._fitting.fitting(self._table.fields_of_rejected(batch, self._load.key)))
+        return batch
+
+    def end(self) -> None:
+        self._close_census()
+
+    def _count_in(self, census: Census, rows: Rows) -> None:
+        census.add(self._fitting.fitting(rows.select(self._load.key)))
+        if census.groups is not None and len(rows):
+            census.groups.add(self._groups_of(rows))
+
+    def _close_census(self) -> int:
+        """Removes and counts the rows that the delivery lacks."""
+        census, self._census = self._census, None
+        if census and not census.is_sure:
+            self._counted.note("A record could not be read, and it may be any row, so none was deleted.")
+        return self._remove(self._changed, census, self._counted) if self._changed and census and census.is_sure else 0
+
+    def _check_allowed(self, gone: Keys, census: Census) -> None:
+        if gone:
+            check_allowed(self._load, len(gone), self._current_before, has_rows=bool(census.present))
 
     def _with_own(self, columns: Mapping[str, Type]) -> Mapping[str, Type]:
         return columns
@@ -47,8 +98,8 @@ class FollowDeletes(Upsert):
     def _remove(self, table: ChangedRows, census: Census, delivery: Delivery) -> int:
         gone = census.vanished(also=self.leaving.keys if self.leaving else ())
         self.leaving = None
+        self._check_allowed(gone, census)
         if gone:
-            check_allowed(self._load, len(gone), self.stored_rows(), has_rows=bool(census.present))
             if self.has_children or (self._load.deletes and self._target.referring(table.stored.writer.shape)):
                 self.leaving = Leaving(table, gone)
             for keys in () if self.leaving else gone:
@@ -81,8 +132,7 @@ class MarkDeletes(FollowDeletes):
         is_live = self.current_rows(self._target)
         for keys in () if delivery.keys is None else census.returned(f"NOT ({is_live})"):
             table.amend(keys, {slot: None})
-        if gone := census.vanished(is_live):
-            check_allowed(self._load, len(gone), table.stored.writer.count(is_live), has_rows=bool(census.present))
+        self._check_allowed(gone := census.vanished(is_live), census)
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         for keys in gone:
             table.amend(keys, {slot: now})
@@ -91,7 +141,7 @@ class MarkDeletes(FollowDeletes):
 
 
 class ReplaceByKey(FollowDeletes):
-    replaces_table, may_fill_gaps = True, False
+    replaces_table, may_fill_gaps, looks_ahead = True, False, True
 
     @classmethod
     def without_deleting(cls) -> type[Mode]:

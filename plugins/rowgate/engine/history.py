@@ -12,7 +12,7 @@ from rowgate.data.series import repeat
 from rowgate.data.spool import KeyedHashes
 from rowgate.databases import Target, Transaction, Writer
 from rowgate.engine.changes import ChangedRows
-from rowgate.engine.deletes import Census, check_allowed
+from rowgate.engine.deletes import Census
 from rowgate.engine.deleting_modes import FollowDeletes
 from rowgate.engine.fitting import add_misfits
 from rowgate.engine.modes import Delivery
@@ -25,7 +25,7 @@ from rowgate.lazy import pl
 class History(FollowDeletes):
     """A version that is closed because its key is gone counts as deleted, and one that a newer closes as updated."""
 
-    own_columns = (VALID_FROM, VALID_TO)
+    own_columns, looks_ahead = (VALID_FROM, VALID_TO), True
     _versions: Versions | None = None
     _delivery: Delivery | None = None  # None for rows out of quarantine
 
@@ -120,8 +120,7 @@ class History(FollowDeletes):
 
     def _remove(self, table: ChangedRows, census: Census, delivery: Delivery) -> int:
         assert self._versions
-        if gone := census.vanished(self._versions.is_current):
-            check_allowed(self._load, len(gone), self.stored_rows(), has_rows=bool(census.present))
+        self._check_allowed(gone := census.vanished(self._versions.is_current), census)
         for keys in gone:
             self._versions.close(keys)
         return len(gone)

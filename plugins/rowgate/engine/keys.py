@@ -58,7 +58,8 @@ class LaterKeys:
                 )
                 delivery = pl.lit(plan.pieces[batch.reading.piece].delivery, pl.Int32)
                 self._last.vstack(keys.to_frame("key").with_columns(delivery=delivery), in_place=True)
-        self._last = self._last.group_by("key").max().sort("key")
+        if self._last.height:
+            self._last = self._last.group_by("key").max().sort("key")
 
     def protected(self, numbers: Sequence[int]) -> Callable[[Rows], pl.Series] | None:
         """What tells the rows of these pieces that may only be added, and not overwrite."""

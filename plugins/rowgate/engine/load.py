@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 from msgspec.structs import asdict
 
@@ -15,7 +16,6 @@ from rowgate.engine.child_table import child_tables
 from rowgate.engine.fitting import merge_of
 from rowgate.engine.run import Run
 from rowgate.engine.table_load import Log, TableLoad
-from rowgate.engine.threads import behind
 from rowgate.engine.writing import Writing
 from rowgate.errors import RowgateError, StaleReadError, TransientError
 from rowgate.report.rejects import logging_rejects
@@ -67,11 +67,11 @@ def _commit(run: Run, target: Target, loads: Sequence[TableLoad]) -> dict[str, R
 def _logging(run: Run, loads: Sequence[TableLoad]) -> Iterator[Callable[[TableLoad], Log]]:
     """At its end the rejected rows are durable, also after an error. It raises if the run must not commit."""
     stop: RowgateError | None = None
-    with logging_rejects(run.folder, run.folder.own_summary()) as rejects, behind(rejects.add) as log:
+    with logging_rejects(run.folder, run.folder.own_summary()) as rejects:
 
         def log_of(one: TableLoad) -> Log:
             table = ReportedTable(one.table.name, one.table.lineage.exposure(), one.plan.row_key)
-            return lambda batch: log((table, batch))
+            return partial(rejects.add, table)
 
         try:
             yield log_of

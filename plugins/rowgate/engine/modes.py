@@ -15,11 +15,10 @@ from rowgate.data.series import repeat
 from rowgate.databases import Shape, Slot, Target, Transaction, Writer
 from rowgate.databases.target import EVERY_ROW
 from rowgate.engine.changes import ChangedRows
-from rowgate.engine.deletes import Census, Leaving, check_allowed
+from rowgate.engine.deletes import Leaving, check_allowed
 from rowgate.engine.fitting import Fitting
 from rowgate.engine.own_statement import OwnStatement
 from rowgate.engine.steps import Steps
-from rowgate.engine.stored import Columns, StoredRows
 from rowgate.lazy import pl
 
 _FEW_GROUPS = 50
@@ -45,14 +44,17 @@ class Delivery(NamedTuple):
 
 
 class Mode(ABC):
-    """A load calls `prepare` for all its tables. For each it then calls `start`, `begin` and `write`, and `finish`."""
+    """A load calls `prepare` for all its tables. For each it then calls `start`, goes through the deliveries, and
+    calls `finish`. A delivery is `begin`, then `see` and `write` for each batch, and `end`.
+    """
 
     may_repeat: ClassVar[bool] = True  # loading the same rows again does no harm
     replaces_table: ClassVar[bool] = False
-    looks_ahead: ClassVar[bool] = False  # `begin` goes through the delivery's batches, so they must be staged
+    removes_rows: ClassVar[bool] = False  # those that a delivery lacks: of the table, or of the delivery's groups
     may_fill_gaps: ClassVar[bool] = False  # it can load just those rows of an old delivery that the table lacks
     no_changes: ClassVar[Counts] = Counts(inserted=0, updated=0, deleted=0)
     own_columns: ClassVar[tuple[str, ...]] = ()  # that it adds to the table
+    looks_ahead = False  # `begin` goes through the delivery's batches, so they must be staged. `start` may set it.
     has_children = False  # whether another table of the run refers to this one
     leaving: Leaving | None = None  # the deletes that must wait until all tables are written
 
@@ -94,6 +96,13 @@ class Mode(ABC):
     def begin(self, delivery: Delivery) -> int:
         """Deletes and counts the rows that the delivery replaces."""
         return 0
+
+    def see(self, batch: Batch) -> Batch:
+        """Each of the delivery's batches, before any row is kept from `write`."""
+        return batch
+
+    def end(self) -> None:  # noqa: B027 - most have done all by then
+        pass
 
     def stored_rows(self) -> int:
         return 0
@@ -205,32 +214,6 @@ class IntoTable(Mode):
             self.groups = tuple(sorted(found)) if len(found) <= _FEW_GROUPS else None
         return self._fitting.placed(groups.filter(spellings.is_first_distinct()))
 
-    def _census(
-        self, delivery: Delivery, stored: StoredRows, each: Callable[[Columns], None] = lambda _: None
-    ) -> Census | None:
-        """None if the delivery cannot say which rows are gone. A rejected row is present. `each` sees the good ones."""
-        load, fitting, is_sure = self._load, self._fitting, True
-        census = Census(stored, [fitting.slots[name] for name in load.key], in_groups=bool(load.by))
-
-        def count_in(rows: Rows) -> None:
-            census.add(fitting.fitting(rows.select(load.key)))
-            if census.groups is not None and len(rows):
-                census.groups.add(self._groups_of(rows))
-
-        self.groups = () if load.by else None
-        for rows in delivery.keys or ():
-            count_in(rows)
-        # Only a group, or a row that makes room, must be known to be good. Any other is present either way.
-        for batch in map(self.screen, delivery.batches) if load.by or load.mode == "replace" else delivery.batches:
-            is_sure &= batch.failures is None or not (batch.failures["step"] == "query").any()
-            count_in(batch.rows)
-            census.add(fitting.fitting(self._table.fields_of_rejected(batch, load.key)))
-            if len(batch.rows):
-                each(fitting.placed(batch.rows))
-        if not is_sure:
-            delivery.note("A record could not be read, and it may be any row, so none was deleted.")
-        return census if is_sure else None
-
 
 class Append(IntoTable):
     may_repeat = False
@@ -276,7 +259,7 @@ class Replace(Append):
 
 
 class ReplaceGroups(Replace):
-    replaces_table, looks_ahead = False, True
+    replaces_table, removes_rows, looks_ahead = False, True, True
 
     def begin(self, delivery: Delivery) -> int:
         """All before any insert: a database that takes two spellings for one value would delete this run's rows."""

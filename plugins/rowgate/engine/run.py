@@ -17,6 +17,7 @@ from rowgate.data import Batch, Counts
 from rowgate.databases.ledger import Record
 from rowgate.engine import source_keys
 from rowgate.engine.chain import Progress, Step, Stream
+from rowgate.engine.checkpoint import resume, stage
 from rowgate.engine.desks import leave_setup, store_of, workbook_of
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.pipeline import Pipeline
@@ -27,12 +28,13 @@ from rowgate.engine.recovery import RunQuarantine
 from rowgate.engine.request import Request
 from rowgate.engine.snapshots import Snapshots
 from rowgate.engine.table import Table
-from rowgate.engine.threads import Threads
+from rowgate.engine.threads import FEW_ROWS, Threads
 from rowgate.errors import RowgateError, StaleReadError
 from rowgate.quarantine.journal import read_journal
 from rowgate.quarantine.store import DamagedError
 from rowgate.report.masking import HIDDEN, is_masked, scrub
 from rowgate.staging import RunFolder, Summary, prune
+from rowgate.staging.batches import BatchFiles
 
 _NAMED_TABLES = 4
 
@@ -122,8 +124,20 @@ class Run:
         self.progress(counts if len(self.pipeline.tables) == 1 else self._total)
 
     def ahead(self, stream: Stream, step: str) -> Stream:
-        """The same stream, made in a thread of its own."""
-        return replace(stream, batches=lambda: self.threads.ahead(stream.batches(), step))
+        """The same stream, made in a thread of its own from when its first batch is asked for."""
+
+        def batches() -> Iterator[Batch]:
+            yield from self.threads.ahead(stream.batches(), step)
+
+        is_small = stream.counts is not None and stream.counts.read < FEW_ROWS
+        return stream if is_small else replace(stream, batches=batches)
+
+    def staged(self, table: Table, stream: Stream) -> Stream:
+        """The same stream by way of staging, from where it can be taken again and again."""
+        files = BatchFiles(self.folder)
+        with table.naming():
+            checkpoint = stage(stream, files, partial(self.show, table))
+        return self.ahead(resume([checkpoint], files), "load")
 
     def validation(self, table: Table) -> Step:
         """The validate step. `unique` starts afresh with each delivery."""

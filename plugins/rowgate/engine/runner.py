@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from contextlib import closing, suppress
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rowgate import limits, storage
 from rowgate.config import Config
+from rowgate.engine import source_keys
 from rowgate.engine.chain import Progress, Stream
-from rowgate.engine.checkpoint import resume, stage
 from rowgate.engine.load import load
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.request import Request
@@ -19,7 +18,6 @@ from rowgate.engine.run import Run, open_folder, recording, report_on
 from rowgate.engine.table import Table
 from rowgate.errors import ConfigError, RowgateError, StaleReadError, TransientError
 from rowgate.staging import RunFolder, Summary
-from rowgate.staging.batches import BatchFiles
 
 _READS = 20  # each of several runs that start together may find that a later one has loaded first
 _UNASKED_WORKBOOK_ROWS = 1000
@@ -55,13 +53,8 @@ def run_pipeline(config: Config, request: Request, progress: Progress = lambda _
 
 
 def _stream_for_load(run: Run, table: Table) -> Stream:
-    """They go straight on to the load where it may take them as they come, and else through staging."""
-    stream, files = run.rows_to_load(table), BatchFiles(run.folder)
-    if _may_overlap(run, table):
-        return stream
-    with table.naming():
-        checkpoint = stage(stream, files, partial(run.show, table))
-    return run.ahead(resume([checkpoint], files), "load")
+    stream = run.rows_to_load(table)
+    return stream if _may_overlap(run, table) else run.staged(table, stream)
 
 
 def _read_and_load(pipeline: Pipeline, request: Request, progress: Progress) -> Ending:
@@ -88,12 +81,21 @@ def _read_and_load(pipeline: Pipeline, request: Request, progress: Progress) -> 
 
 
 def _may_overlap(run: Run, table: Table) -> bool:
-    """A server should not hold its locks while the source is read, and the first batch must tell all the columns."""
+    """Whether the load may take the batches as they come. Else they are all staged first."""
     plan = run.plan.tables[table.name]
     if run.pipeline.settings.has_many_tables:  # which share a connection to the source, and may refer to each other
         return False
-    if table.target_connection().type != "sqlite" or table.mode.looks_ahead or plan.kind == "resend":
+    if table.mode.looks_ahead or plan.kind == "resend" or source_keys.are_needed(table, plan):
         return False
-    return len(plan.files) <= 1 and all(
+    first_batch_has_all_columns = len(plan.files) <= 1 and all(
         table.has_header(mark.name) or not table.lineage.passes_source_columns for mark in plan.files
     )
+    return first_batch_has_all_columns and (table.target_connection().type == "sqlite" or _is_new(run, table))
+
+
+def _is_new(run: Run, table: Table) -> bool:
+    """A server should hold no lock while the source is read, but on a table that nobody can be using yet."""
+    if table.load.query or table.load.before or table.load.children:
+        return False
+    with run.pipeline.open_target() as target:
+        return target.shape(table.target_name) is None

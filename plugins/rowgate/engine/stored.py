@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rowgate.data import Column
+from rowgate.data.series import choose
 from rowgate.data.spool import Spool
 from rowgate.databases import Shape, Slot, Target, Writer
 from rowgate.lazy import pl
@@ -33,7 +33,7 @@ class StoredRows:
     def covering(self, slots: Sequence[Slot], values: Columns) -> Iterator[Columns]:
         """Those rows, and perhaps a few more."""
         (slot, column), *others = values.items()
-        if len(column) and not others and column.values.dtype == pl.Int64 and re.match(r"(?i)\w*int", slot.declared):
+        if len(column) and not others and column.values.dtype == pl.Int64 and slot.is_integer:
             low, high = (int(str(bound)) for bound in (column.values.min(), column.values.max()))
             if high - low < _SPARSEST_RANGE * len(column):
                 return self.select(slots, [f"{self._target.quote(slot.name)} BETWEEN {low} AND {high}"])
@@ -76,7 +76,19 @@ class Keys:
 
 def hashes_of(target: Target, columns: Columns) -> pl.Series:
     """Equal for rows that are surely stored alike."""
-    return pl.DataFrame({slot.name: target.identity(column, slot) for slot, column in columns.items()}).hash_rows()
+    hashes = {slot.name: _hashes_in(target, slot, column) for slot, column in columns.items()}
+    return next(iter(hashes.values())) if len(hashes) == 1 else pl.DataFrame(hashes).hash_rows()
+
+
+def _hashes_in(target: Target, slot: Slot, column: Column) -> pl.Series:
+    """Integers, which most keys are, need not be written out."""
+    if slot.is_integer and column.values.dtype == pl.Int64:
+        return column.values.hash()
+    text = target.identity(column, slot)
+    if not slot.is_integer:
+        return text.hash()
+    integers = text.cast(pl.Int64, strict=False)
+    return choose(integers.is_null() & text.is_not_null(), text.hash(), integers.hash())
 
 
 def plain_slots(shape: Shape) -> list[Slot]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -33,6 +33,7 @@ from rowgate.engine.recovery import TableQuarantine
 from rowgate.engine.run import Run
 from rowgate.engine.stored import height
 from rowgate.engine.table import Table
+from rowgate.engine.threads import behind
 from rowgate.engine.untyped import types_from_values
 from rowgate.engine.window import Window, text_of
 from rowgate.errors import RowgateError
@@ -50,7 +51,7 @@ class TableLoad:
     def __init__(self, run: Run, table: Table, stream: Stream) -> None:
         self._run, self.table, self.plan, self._stream = run, table, run.plan.tables[table.name], stream
         # Many tables are staged, and each holds its batches in memory only once its turn has come.
-        first = None if table.config.pipeline.has_many_tables else self._batches.next
+        first = None if table.config.pipeline.has_many_tables else self._batches.peek()
         self.columns = stream.columns or {name: one.type for name, one in (first.rows.columns if first else {}).items()}
         self.counts, self._changes = Counts(), table.mode.no_changes
         self.objection: RowgateError | None = None  # why the run must not commit
@@ -134,6 +135,9 @@ class TableLoad:
     def start(self, transaction: Transaction, memories: ExitStack, guard: Guard) -> None:
         """An append's hashes are kept at the end of `memories`, unless anything was raised."""
         self.mode.start(transaction)
+        if self.mode.looks_ahead and self._stream.counts is None:  # as only the table itself could tell
+            self._stream = self._run.staged(self.table, Stream(self._batches.up_to, self._stream.reached))
+            del self._batches
         self._guard, self._rows_before = guard, self.mode.stored_rows() if self._key_has_changed else 0
         memories.enter_context(self._remembering(is_kept=True))
 
@@ -142,7 +146,8 @@ class TableLoad:
         return map(self.mode.screen, map(self._with_all_columns, self._stream.batches()))
 
     def write(self, log: Log) -> None:
-        self.drain(self._guard(self.mode.write), log)
+        write = self._guard(self.mode.write)
+        self.drain(lambda batch: write(self.mode.see(batch)), log)
 
     def read_again(self, is_stale: Callable[[Rows], pl.Series], log: Log) -> None:
         """Those of the rows behind the cursor whose keys are stale."""
@@ -151,7 +156,7 @@ class TableLoad:
         for rows in behind_the_cursor(table, self.plan):
             if len(rows := rows.filter(is_stale(table.steps.fields_of(Batch.start(Chunk(rows)), table.load.key)))):
                 batch = table.steps.map(table.steps.validate(admit(Chunk(rows))))
-                self._account(self._guard(self.mode.write)(batch), log)
+                self._account(self._guard(self.mode.write)(batch), [log])
 
     def conclude(self) -> None:
         """Tries the rows in quarantine, and counts what has changed."""
@@ -205,10 +210,11 @@ class TableLoad:
                 self._begin(self._mode, pieces, self._as_complete(delivery, pieces))
             gate, repeats = Gate(table, plan, self._name_of(pieces)), self._appending and self._appending.repeats
             with RepeatedKeys(table.load, self._name_of(pieces)) as keys:
-                for batch in (batch for number in numbers for batch in self._piece(number, write)):
-                    self._account(batch, log)
-                    keys.note(batch)
-                    gate.add(batch)
+                with behind(partial(self._account, takers=(log, keys.note, gate.add))) as account:
+                    for batch in (batch for number in numbers for batch in self._piece(number, write)):
+                        account(batch)
+                    if self._mode:
+                        self._mode.end()
                 self._distinct_keys += gate.counts.loaded - keys.report(self._note)
             gate.present = self._appending.repeats - (repeats or 0) if self._appending else 0
             self.objection = self.objection or gate.objection()
@@ -260,10 +266,11 @@ class TableLoad:
             earlier.ledger.add(record)
         return record
 
-    def _account(self, batch: Batch, log: Log) -> None:
+    def _account(self, batch: Batch, takers: Sequence[Log]) -> None:
         assert self.quarantine
-        log(batch)
-        self.quarantine.note(batch, replaces_groups=bool(self.table.load.by and self._mode and self._mode.looks_ahead))
+        for take in takers:
+            take(batch)
+        self.quarantine.note(batch, replaces_groups=bool(self.table.load.by and self._mode and self._mode.removes_rows))
         self.counts += Counts.of(batch)
         self._run.show(self.table, self.counts)
 

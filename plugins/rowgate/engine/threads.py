@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Literal, TypeVar
 
+from rowgate.data import Batch
 from rowgate.data.spool import Spool
 from rowgate.errors import RowgateError
 from rowgate.waiting import SPELL_SECONDS, Stopped, stop_request
 
 T = TypeVar("T")
+
+FEW_ROWS = 1000  # handing fewer to another thread costs more than it saves
 
 _DEPTH = 2
 _STOP_SECONDS = 2.5
@@ -92,17 +96,21 @@ def _next(queue: SimpleQueue[T]) -> T:
 
 
 @contextmanager
-def behind(finish: Callable[[T], None]) -> Iterator[Callable[[T], None]]:
-    """A function that hands each item to `finish` in another thread. All are finished, in order, at the end."""
-    pending: list[Future[None]] = []
+def behind(finish: Callable[[Batch], None]) -> Iterator[Callable[[Batch], None]]:
+    """A function that hands each batch to `finish` in another thread. All are finished, in order, at the end."""
+    pending: deque[Future[None]] = deque()
 
-    def wait() -> None:
-        if pending:
-            pending.pop().result()
+    def wait(leaving: int = 0) -> None:
+        while len(pending) > leaving:
+            pending.popleft().result()
 
-    def hand_over(item: T) -> None:
-        wait()
-        pending.append(thread.submit(finish, item))
+    def hand_over(batch: Batch) -> None:
+        if batch.size < FEW_ROWS:
+            wait()
+            finish(batch)
+        else:
+            wait(leaving=_DEPTH - 1)
+            pending.append(thread.submit(finish, batch))
 
     with ThreadPoolExecutor(1) as thread:
         yield hand_over

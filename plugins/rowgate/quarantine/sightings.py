@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rowgate.data import Batch, Chunk, Failures, Reading, Rows, Type
 from rowgate.data.series import choose, join, repeat
-from rowgate.data.spool import KeyedHashes, Spool
+from rowgate.data.spool import Spool
 from rowgate.lazy import pl
 from rowgate.quarantine.amendments import Amendments, Recogniser, having, marked
 from rowgate.quarantine.entries import CORRECTED, EXTRA, end_to_end, entries_of, no_failures, records_at, verdicts
@@ -40,11 +40,31 @@ class _Rejected(NamedTuple):
     orders: pl.Series
 
 
+class _Passed(NamedTuple):
+    """Some of a batch's rows, in twelve bytes each."""
+
+    hashes: pl.Series
+    positions: pl.Series
+    versions: pl.Series | None
+    read_before: int
+    delivery: int
+    is_loaded: bool
+
+    def among(self, wanted: pl.Series) -> pl.DataFrame:
+        at = self.hashes.is_in(wanted).arg_true()
+        return pl.DataFrame({"key": self.hashes[at], "order": self.positions[at].cast(pl.Int64)}).with_columns(
+            pl.col("order") + self.read_before,
+            delivery=pl.lit(self.delivery, pl.Int64),
+            version=pl.lit(None if self.versions is None else self.versions[at], pl.Float64),
+            is_loaded=self.is_loaded,
+        )
+
+
 class Sightings:
     def __init__(self, identity: Identity, amendments: Amendments, exposure: Exposure, now: datetime) -> None:
         self._identity, self._amendments, self._exposure, self._now = identity, amendments, exposure, now
         self._recognise, self._twins = Recogniser(amendments, identity) if amendments else None, Twins()
-        self._entries, self._passed = Spool[tuple[pl.DataFrame, Rows]](), KeyedHashes()
+        self._entries, self._passed = Spool[tuple[pl.DataFrame, Rows]](), Spool[_Passed]()
         self._read = 0
         self._outlines: list[pl.DataFrame] = []
         self._gathered: list[_Rejected] = []
@@ -95,7 +115,7 @@ class Sightings:
         wanted = hashes.drop_nulls().implode()
         schema = {"key": pl.UInt64, "order": pl.Int64, "delivery": pl.Int64, "version": pl.Float64}
         none = pl.DataFrame(schema=schema | {"is_loaded": pl.Boolean})
-        return pl.concat([none, *(part.filter(part["key"].is_in(wanted)) for part in self._passed.parts())])
+        return pl.concat([none, *(some.among(wanted) for some in self._passed)])
 
     def _gather(self, chunk: Chunk, failures: pl.DataFrame, origin: Origin) -> None:
         """Making entries costs much the same for a few rows as for thousands, so those of several batches wait."""
@@ -187,13 +207,8 @@ class Sightings:
         identity = self._identity
 
         def add(texts: pl.Series, index: pl.Series, fields: Rows, *, is_loaded: bool = True) -> None:
-            self._passed.add(
-                key=texts.hash(),
-                order=index.cast(pl.Int64) + self._read,
-                delivery=repeat(origin.delivery, len(index), pl.Int64),
-                version=identity.versions(fields),
-                is_loaded=is_loaded,
-            )
+            versions = identity.versions(fields) if identity.version else None
+            self._passed.park(_Passed(texts.hash(), index, versions, self._read, origin.delivery, is_loaded))
 
         if len(rows := batch.rows):
             if identity.key:

@@ -30,8 +30,7 @@ class RejectLog:
         self._source: tuple[str, str | None] | None = None
         self._rows_before = self._rejected = 0
 
-    def add(self, item: tuple[ReportedTable, Batch]) -> None:
-        table, batch = item
+    def add(self, table: ReportedTable, batch: Batch) -> None:
         if (table.name, batch.reading.file) != self._source:
             self._source, self._rows_before = (table.name, batch.reading.file), 0
         if batch.failures is not None:

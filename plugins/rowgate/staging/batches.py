@@ -1,22 +1,27 @@
-"""Chunks and batches as Arrow files, each with a size and a checksum that its reader verifies."""
+"""Batches as Arrow files, each with a size and a checksum that its reader verifies.
+
+A column is written once. A later step's batch refers to the files that hold the columns which that step left alone.
+"""
 
 from __future__ import annotations
 
-import io
 import os
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import msgspec
 
 from rowgate import storage
 from rowgate.data import Batch, Chunk, Column, Reading, Rows, Type
+from rowgate.data.series import choose, repeat
 from rowgate.errors import StaleReadError
 from rowgate.lazy import pl
 from rowgate.staging.folder import RunFolder
+
+_VIEW_BYTES = 16  # what a text takes beside its letters
 
 
 class StagedFile(msgspec.Struct, frozen=True, array_like=True):
@@ -25,41 +30,36 @@ class StagedFile(msgspec.Struct, frozen=True, array_like=True):
     checksum: int
 
 
-class StagedRows(msgspec.Struct, frozen=True):
-    """A table, and beside it some Series of the same height."""
+# Which of a batch's files, and which series in it. Each is as long as the chunk, with nulls for the rows left behind.
+Address = tuple[int, int]
 
-    file: StagedFile
-    height: int
-    types: dict[str, Type]
+
+class StagedColumn(msgspec.Struct, frozen=True, array_like=True):
+    type: Type
+    values: Address
+    kinds: Address | None
 
 
 class StagedChunk(msgspec.Struct, frozen=True):
-    rows: StagedRows
+    columns: dict[str, StagedColumn]
+    height: int
     reading: Reading
+    lines: Address | None
     unparsed: StagedFile | None
 
 
 class StagedBatch(msgspec.Struct, frozen=True):
+    files: tuple[StagedFile, ...]
     chunk: StagedChunk
-    rows: StagedRows | None  # None while they are the chunk's own
+    columns: dict[str, StagedColumn]
+    remains: Address | None  # the mask of the remaining rows, unless they all do
     failures: StagedFile | None
     skipped: int
-    warnings: StagedFile | None = None
+    warnings: StagedFile | None
 
     @property
     def types(self) -> dict[str, Type]:
-        return (self.rows or self.chunk.rows).types
-
-
-@dataclass(frozen=True)
-class _ChunkInStaging:
-    """The `chunk` of a batch that came from staging, which need not be written again."""
-
-    read: Callable[[], Chunk]
-    staged: StagedChunk
-
-    def __call__(self) -> Chunk:
-        return self.read()
+        return {name: column.type for name, column in self.columns.items()}
 
 
 class BatchFiles:
@@ -69,31 +69,33 @@ class BatchFiles:
         self._path = folder.batches
         self._names = (f"{token}-{number:06}" for token in [os.urandom(4).hex()] for number in count())
 
-    def _put_chunk(self, chunk: Chunk) -> StagedChunk:
-        rows = self._put_table(chunk.table, lines=chunk.lines)
-        return StagedChunk(rows, chunk.reading, self._put_frame(chunk.unparsed))
-
-    def _get_chunk(self, staged: StagedChunk) -> Chunk:
-        table, beside = self._get_table(staged.rows)
-        return Chunk(table, staged.reading, beside("lines"), self._get_frame(staged.unparsed))
-
     def put_batch(self, batch: Batch) -> StagedBatch:
-        if isinstance(batch.chunk, _ChunkInStaging):
-            chunk, is_as_read = batch.chunk.staged, False
+        if isinstance(earlier := batch.chunk, _StagedSeries):
+            layer, chunk = _Layer(earlier.staged.files, earlier.in_memory()), earlier.staged.chunk
         else:
-            chunk, is_as_read = self._put_chunk(batch.chunk()), batch.rows is batch.chunk().table
-        rows = None if is_as_read else self._put_table(batch.rows, index=batch.index)
-        return StagedBatch(chunk, rows, self._put_frame(batch.failures), batch.skipped, self._put_frame(batch.warnings))
+            layer, read = _Layer((), ()), batch.chunk()
+            lines = None if read.lines is None else layer.add(read.lines)
+            unparsed = self.put_frame(read.unparsed)
+            chunk = StagedChunk(layer.place(read.table), batch.size, read.reading, lines, unparsed)
+        remains = None if len(batch.rows) == batch.size else repeat(False, batch.size).scatter(batch.index, True)
+        columns, mask = layer.place(batch.rows, remains), None if remains is None else layer.add(remains)
+        files = (*layer.earlier, *filter(None, [self.put_frame(layer.frame())]))
+        failures, warnings = self.put_frame(batch.failures), self.put_frame(batch.warnings)
+        return StagedBatch(files, chunk, columns, mask, failures, batch.skipped, warnings)
 
     def get_batch(self, staged: StagedBatch) -> Batch:
-        chunk = _ChunkInStaging(partial(self._get_chunk, staged.chunk), staged.chunk)
-        if staged.rows is None:
-            return replace(Batch.start(chunk()), chunk=chunk)
-        rows, beside = self._get_table(staged.rows)
-        index, failures = beside("index"), self._get_frame(staged.failures)
-        assert index is not None
-        batch = Batch(chunk, staged.chunk.reading, staged.chunk.rows.height, rows, index, failures, staged.skipped)
-        return replace(batch, warnings=self._get_frame(staged.warnings))
+        series, size = _StagedSeries(self, staged), staged.chunk.height
+        rows, index = series.rows(staged.columns), pl.int_range(size, dtype=pl.UInt32, eager=True)
+        if staged.remains:
+            rows, index = rows.filter(remains := series.at(staged.remains)), index.filter(remains)
+        batch = Batch(series, staged.chunk.reading, size, rows, index, self.get_frame(staged.failures), staged.skipped)
+        return replace(batch, warnings=self.get_frame(staged.warnings))
+
+    def put_frame(self, frame: pl.DataFrame | None) -> StagedFile | None:
+        return None if frame is None else self.put(_encoded(frame), "arrow")
+
+    def get_frame(self, file: StagedFile | None) -> pl.DataFrame | None:
+        return _decoded(self.get(file)) if file else None
 
     def put(self, content: bytes | memoryview, suffix: str) -> StagedFile:
         path = self._path / f"{next(self._names)}.{suffix}"
@@ -115,28 +117,99 @@ class BatchFiles:
             )
         return content
 
-    def _put_table(self, table: Rows, **beside: pl.Series | None) -> StagedRows:
-        series = dict(beside)
-        for number, column in enumerate(table.columns.values()):
-            series |= {f"values {number}": column.values, f"kinds {number}": column.kinds}
-        file = self._put_frame(pl.DataFrame({name: one for name, one in series.items() if one is not None}))
-        assert file is not None
-        return StagedRows(file, table.height, {name: column.type for name, column in table.columns.items()})
 
-    def _get_table(self, rows: StagedRows) -> tuple[Rows, Callable[[str], pl.Series | None]]:
-        series = pl.read_ipc(self.get(rows.file)).to_dict()
+class _StagedSeries:
+    """Those of one batch, each file read when it is first needed. Calling it gives the batch's chunk."""
+
+    def __init__(self, files: BatchFiles, staged: StagedBatch) -> None:
+        self._files, self.staged = files, staged
+        self._read: dict[int, list[pl.Series]] = {}
+
+    def __call__(self) -> Chunk:
+        chunk = self.staged.chunk
+        lines = self.at(chunk.lines) if chunk.lines else None
+        return Chunk(self.rows(chunk.columns), chunk.reading, lines, self._files.get_frame(chunk.unparsed))
+
+    def rows(self, staged: dict[str, StagedColumn]) -> Rows:
         columns = {
-            name: Column(series[f"values {number}"], series.get(f"kinds {number}"), type)
-            for number, (name, type) in enumerate(rows.types.items())
+            name: Column(self.at(one.values), self.at(one.kinds) if one.kinds else None, one.type)
+            for name, one in staged.items()
         }
-        return Rows(columns, rows.height), series.get
+        return Rows(columns, self.staged.chunk.height)
 
-    def _put_frame(self, frame: pl.DataFrame | None) -> StagedFile | None:
-        if frame is None:
-            return None
-        buffer = io.BytesIO()
-        frame.write_ipc(buffer, compression="lz4")
-        return self.put(buffer.getbuffer(), "arrow")
+    def at(self, address: Address) -> pl.Series:
+        file, position = address
+        if file not in self._read:
+            frame = self._files.get_frame(self.staged.files[file])
+            assert frame is not None
+            self._read[file] = frame.get_columns()
+        return self._read[file][position]
 
-    def _get_frame(self, file: StagedFile | None) -> pl.DataFrame | None:
-        return pl.read_ipc(self.get(file)) if file else None
+    def in_memory(self) -> list[tuple[Address, pl.Series]]:
+        return [((file, position), one) for file, some in self._read.items() for position, one in enumerate(some)]
+
+
+class _Layer:
+    """The file that one step adds to a batch: the series that the earlier files lack."""
+
+    def __init__(self, earlier: tuple[StagedFile, ...], known: Iterable[tuple[Address, pl.Series]]) -> None:
+        self.earlier, self._known = earlier, list(known)
+        self._own: list[pl.Series] = []
+
+    def add(self, series: pl.Series) -> Address:
+        address = len(self.earlier), len(self._own)
+        self._own.append(series.alias(str(len(self._own))))
+        self._known.append((address, series))
+        return address
+
+    def place(self, rows: Rows, remains: pl.Series | None = None) -> dict[str, StagedColumn]:
+        def remaining(series: pl.Series) -> pl.Series:
+            return series if remains is None else series.filter(remains)
+
+        alike = {_ends(some): (address, some) for address, whole in self._known for some in [remaining(whole)]}
+        spread = None if remains is None else choose(remains, remains.cum_sum() - 1)
+
+        def address_of(series: pl.Series) -> Address:
+            address, known = alike.get(ends := _ends(series), (None, series))
+            if address is None or not _are_same(known, series):
+                address = self.add(series if spread is None else series.gather(spread))
+                alike[ends] = address, series
+            return address
+
+        return {
+            name: StagedColumn(one.type, address_of(one.values), None if one.kinds is None else address_of(one.kinds))
+            for name, one in rows.columns.items()
+        }
+
+    def frame(self) -> pl.DataFrame | None:
+        return pl.DataFrame(self._own) if self._own else None
+
+
+def _ends(series: pl.Series) -> tuple[Any, ...]:
+    """Enough to tell most columns apart, so that each is compared in full with only one."""
+    return (series.dtype, series[0], series[len(series) // 2], series[-1]) if len(series) else (series.dtype,)
+
+
+def _are_same(one: pl.Series, other: pl.Series) -> bool:
+    if one.dtype == pl.Float64:  # by their bits, since 0.0 equals -0.0
+        one, other = one.reinterpret(dtype=pl.Int64), other.reinterpret(dtype=pl.Int64)
+    return one.equals(other)
+
+
+def _encoded(frame: pl.DataFrame) -> memoryview:
+    """By pyarrow, which with the reading takes half as long as polars."""
+    import pyarrow as pa
+
+    table, buffer = pa.table(frame), pa.BufferOutputStream()
+    if table.get_total_buffer_size() > 2 * frame.estimated_size() + _VIEW_BYTES * frame.height * frame.width:
+        table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())  # a slice would bring all of its whole's text
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(buffer, table.schema, options=options) as stream:
+        stream.write_table(table)
+    return memoryview(buffer.getvalue())
+
+
+def _decoded(content: bytes) -> pl.DataFrame:
+    import pyarrow as pa
+
+    return pl.DataFrame(pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)))

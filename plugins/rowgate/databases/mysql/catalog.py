@@ -50,7 +50,6 @@ WHERE event_object_schema = COALESCE(%s, DATABASE()) AND event_object_table = %s
 class MysqlShape(Shape):
     engine_without_rollback: str | None
     is_view: bool
-    has_triggers: bool  # that this user can see
 
 
 def shape(session: MysqlSession, table: str) -> MysqlShape | None:
@@ -76,7 +75,7 @@ def shape(session: MysqlSession, table: str) -> MysqlShape | None:
         foreign_keys=tuple(foreign_keys(session, "table", table)),
         engine_without_rollback=engines[0][0],
         is_view=bool(engines[0][1]),
-        has_triggers=bool(session.rows(_TRIGGERS, *place)),
+        watches_other_rows=bool(session.rows(_TRIGGERS, *place)),
     )
 
 

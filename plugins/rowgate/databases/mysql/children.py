@@ -73,5 +73,5 @@ def _is_referred(target: ServerTarget, shape: MysqlShape) -> bool | None:
     before, after = (dict(result.rows) for result in results if result.fields)
     has_deleted, has_updated = (before[name] != after[name] for name in ("Handler_delete", "Handler_update"))
     if has_deleted:
-        return None if shape.has_triggers else True
+        return None if shape.watches_other_rows else True
     return False if has_updated else None

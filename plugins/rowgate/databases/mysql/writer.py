@@ -51,7 +51,7 @@ class MysqlWriter(ServerWriter):
     def _may_load_data(self, slots: Sequence[Slot]) -> bool:
         """The warnings of a trigger's own statements would not show."""
         target, shape = self.target, self.shape
-        if shape.is_view or shape.has_triggers or shape.lacking([slot.name for slot in slots]):
+        if shape.is_view or shape.watches_other_rows or shape.lacking([slot.name for slot in slots]):
             return False
         if any(isinstance(target.capacity(slot), Bytes) or slot.declared.startswith("bit") for slot in slots):
             return False

@@ -65,7 +65,6 @@ class PostgresShape(Shape):
     oid: int
     settable: tuple[str, ...]  # the columns that the server does not generate
     takes_copy: bool  # whether COPY does to it what INSERT would
-    watches_other_rows: bool  # by a trigger or an exclusion constraint
     index_terms: Mapping[str, Sequence[str]]  # the SQL of each unique index's parts
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from rowgate.data import Column, Failures, Kind, Rows, Type, types
-from rowgate.data.series import choose, join, matches, repeat
+from rowgate.data.series import choose, is_constant, join, matches, repeat
 from rowgate.databases.server.capacity import Bytes, Capacity
 from rowgate.databases.server.refusals import Refusal, as_failures, send_in_parts
 from rowgate.databases.shape import Shape, Slot
@@ -147,9 +147,9 @@ class ServerTarget(Target):
         """A batch with no misfit is written from the very columns that were checked."""
         known, capacity = self._spellings.setdefault(column, {}), self.capacity(slot)
         if slot not in known:
-            is_constant = _is_constant(column.values) and (column.kinds is None or _is_constant(column.kinds))
-            spelled = capacity.spell(column.slice(0, 1) if is_constant else column)
-            known[slot] = spelled.new_from_index(0, len(column)) if is_constant else spelled
+            is_one_value = is_constant(column.values) and (column.kinds is None or is_constant(column.kinds))
+            spelled = capacity.spell(column.slice(0, 1) if is_one_value else column)
+            known[slot] = spelled.new_from_index(0, len(column)) if is_one_value else spelled
         return known[slot]
 
     def literals(self, column: Column, slot: Slot) -> pl.Series:
@@ -166,11 +166,6 @@ class ServerTarget(Target):
         bare = choose(matches(bare, "^-"), join("(", bare, ")"), bare)  # `1-:n` must not open a comment
         blobs = self._blobs(column.text_of(Kind.BYTES).str.decode("base64").bin.encode("hex"))
         return bare.fill_null(blobs).fill_null(self._quoted(column.text)).fill_null("NULL")
-
-
-def _is_constant(values: pl.Series) -> bool:
-    """As the time of the run is, in every row."""
-    return len(values) > 2 and values[0] == values[-1] and bool(values.eq_missing(values.head(1)).all())
 
 
 def _pieces(statement: Statement, start: int, end: int, bound: Callable[[Token], pl.Series]) -> Iterator[Any]:

@@ -24,6 +24,7 @@ FROM sqlite_master t, pragma_foreign_key_list(t.name) k
 LEFT JOIN sqlite_master parent ON parent.type = 'table' AND parent.name = k."table" COLLATE NOCASE
 WHERE t.type = 'table' AND {} = ? COLLATE NOCASE ORDER BY t.name, k.id, k.seq
 """
+_TRIGGERS = "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
 
 
 def shape(target: Target, table: str) -> Shape | None:
@@ -49,6 +50,7 @@ def shape(target: Target, table: str) -> Shape | None:
         indexes=indexes | ({"": primary} if primary and is_rowid else {}),
         unique_keys=tuple(filter(None, keys)),
         foreign_keys=tuple(_foreign_keys(target, "t.name", table)),
+        watches_other_rows=bool(target.rows(_TRIGGERS, table)),
     )
 
 

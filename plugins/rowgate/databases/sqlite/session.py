@@ -21,6 +21,7 @@ import apsw
 from rowgate import limits
 from rowgate.data import Failures, Rows, types
 from rowgate.data.times import instant
+from rowgate.databases.shape import Slot
 from rowgate.databases.sqlite.rowwise import run_each
 from rowgate.databases.sqlite.values import Bound, batches_of, from_tagged, tagged
 from rowgate.databases.target import CONFUSED_KEY
@@ -115,7 +116,7 @@ class Driver(ABC):
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
-    def select(self, columns: Mapping[str, str], rest: str) -> Iterator[Rows]:
+    def select(self, columns: Mapping[Slot, str], rest: str) -> Iterator[Rows]:
         """`columns` has the SQL of each, and `rest` begins with FROM."""
 
     @abstractmethod
@@ -152,10 +153,10 @@ class RowDriver(Driver):
         with explained(self._label):
             return self.connection.execute(sql, values).fetchall()
 
-    def select(self, columns: Mapping[str, str], rest: str) -> Iterator[Rows]:
+    def select(self, columns: Mapping[Slot, str], rest: str) -> Iterator[Rows]:
         with explained(self._label):
             cursor = self.connection.execute(f"SELECT {', '.join(columns.values())} {rest}")
-            yield from filter(len, batches_of(cursor, dict.fromkeys(columns, types.UNKNOWN)))
+            yield from filter(len, batches_of(cursor, {slot.name: types.UNKNOWN for slot in columns}))
 
     def write(self, sql: str, bound: Bound) -> Failures:
         with explained(self._label):
@@ -214,15 +215,16 @@ class BulkDriver(Driver):
                 return []
             return pl.DataFrame(statement.execute_query()[0]).rows()
 
-    def select(self, columns: Mapping[str, str], rest: str) -> Iterator[Rows]:
+    def select(self, columns: Mapping[Slot, str], rest: str) -> Iterator[Rows]:
         import pyarrow as pa
 
-        listed = ", ".join(f"{tagged(sql)} AS c{n}" for n, sql in enumerate(columns.values()))
+        names = [slot.name for slot in columns]
+        listed = ", ".join(f"{tagged(sql, slot)} AS c{n}" for n, (slot, sql) in enumerate(columns.items()))
         with self._statement(f"SELECT {listed} {rest}", []) as statement:
             statement.set_options(**{"adbc.sqlite.query.batch_rows": str(limits.batch_rows())})
             for batch in pa.RecordBatchReader.from_stream(statement.execute_query()[0]):
                 if (frame := pl.DataFrame(batch)).height:
-                    yield Rows(dict(zip(columns, map(from_tagged, frame), strict=True)), frame.height)
+                    yield Rows(dict(zip(names, map(from_tagged, frame), strict=True)), frame.height)
 
     def write(self, sql: str, bound: Bound) -> Failures:
         with self._statement(sql, bound.parts) as statement:

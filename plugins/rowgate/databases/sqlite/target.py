@@ -70,7 +70,7 @@ class SqliteTarget(Target):
         return self.driver.rows(sql, values)
 
     def select(self, shape: Shape, slots: Sequence[Slot], condition: str = EVERY_ROW) -> Iterator[Rows]:
-        columns = {slot.name: self.quote(slot.name) for slot in slots}
+        columns = {slot: self.quote(slot.name) for slot in slots}
         return self.driver.select(columns, f"FROM {self.quote(shape.name)} WHERE {condition}")
 
     def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import marshal
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from rowgate.data import Column, Kind, Rows, Type, types
 from rowgate.data.digits import PLAIN_NUMBER, survives_double
 from rowgate.data.numbers import exact_numbers
-from rowgate.data.series import choose, join, matches, repeat
+from rowgate.data.series import choose, is_constant, join, matches, repeat
 from rowgate.databases.shape import Slot
 from rowgate.lazy import pl
 from rowgate.limits import BATCH_BYTES, batch_rows
@@ -35,14 +37,26 @@ class Stored(NamedTuple):
     misfits: pl.Series
 
 
+_STORED: WeakKeyDictionary[Column, dict[str, Stored]] = WeakKeyDictionary()
+
+
 def store(column: Column, declared: str) -> Stored:
+    """A batch with no misfit is written from the very columns that were checked."""
+    known = _STORED.setdefault(column, {})
+    if declared not in known:
+        known[declared] = _stored(column, declared)
+    return known[declared]
+
+
+def _stored(column: Column, declared: str) -> Stored:
     pull = affinity(declared)
     nothing = repeat(False, len(column))
     if _binds_as_it_is(column, pull) and (declared != ROWID or column.values.dtype == pl.Int64):
         return Stored([column.values], nothing)
-    blobs = column.text_of(Kind.BYTES).str.decode("base64")
+    is_blob, is_flag = column.is_(Kind.BYTES), column.is_(Kind.BOOLEAN)
+    blobs = [column.text_of(Kind.BYTES).str.decode("base64")] if is_blob.any() else []
     if pull == "TEXT":
-        return Stored(_used(choose(blobs.is_null(), column.text), blobs), nothing)
+        return Stored(_used(choose(~is_blob, column.text), *blobs), nothing)
 
     digits, text, misfits = column.text_of(Kind.NUMBER), column.text_of(Kind.TEXT, Kind.OBJECT, Kind.ARRAY), nothing
     if pull != "NONE" and (converted := matches(text, _TEXT_TAKEN_FOR_A_NUMBER)).any():
@@ -50,7 +64,7 @@ def store(column: Column, declared: str) -> Stored:
         digits, text, misfits = choose(plain, text, digits), choose(~converted, text), converted & ~plain
 
     as_real = pull == "REAL" or column.type == types.FLOAT
-    integers = choose(nothing, 0).cast(pl.Int64) if as_real else digits.cast(pl.Int64, strict=False)
+    integers = repeat(None, len(column), pl.Int64) if as_real else digits.cast(pl.Int64, strict=False)
     fractions = choose(integers.is_null(), digits)
     exact = survives_double(fractions)
     reals = choose(exact, fractions).cast(pl.Float64)
@@ -61,23 +75,23 @@ def store(column: Column, declared: str) -> Stored:
     if declared == ROWID:
         misfits |= ~column.absent & integers.is_null() & (reals != reals.floor()).fill_null(True)
         misfits |= (reals.abs() >= 2.0**63).fill_null(False)
-    flags = (column.text_of(Kind.BOOLEAN) == "true").cast(pl.Int64)
-    return Stored(_used(integers.fill_null(flags), reals, text, blobs), misfits)
+    integers = choose(is_flag, (column.text == "true").cast(pl.Int64), integers) if is_flag.any() else integers
+    return Stored(_used(integers, reals, text, *blobs), misfits)
 
 
 class Bound:
     """The parameters of one statement. A column of mixed kinds takes one for each storage class."""
 
-    def __init__(self, *, is_numbered: bool = False) -> None:
-        """With numbers, the SQL of a value may stand in several places."""
-        self._is_numbered = is_numbered
+    def __init__(self, *, is_writers: bool = False) -> None:
+        """In a writer's statement, the SQL of a value may stand in several places, and need not be a parameter."""
+        self._is_writers = is_writers
         self.parts: list[pl.Series] = []
 
     def add(self, column: Column, declared: str) -> str:
         parts = store(column, declared).parts
-        marks = [
-            f"?{n + 1}" if self._is_numbered else "?" for n in range(len(self.parts), len(self.parts) + len(parts))
-        ]
+        if self._is_writers and self.parts and (literal := _shared_text(parts)):
+            return literal
+        marks = [f"?{n + 1}" if self._is_writers else "?" for n in range(len(self.parts), len(self.parts) + len(parts))]
         self.parts += [part.alias(str(n)) for n, part in enumerate(parts, len(self.parts))]
         return marks[0] if len(parts) == 1 else f"coalesce({', '.join(marks)})"
 
@@ -124,18 +138,30 @@ def rows_of(columns: dict[str, Type], rows: Sequence[tuple[Any, ...]]) -> Rows:
     return Rows({name: Column.from_python(list(column), type) for (name, type), column in pairs}, len(rows))
 
 
-def tagged(column: str) -> str:
+def tagged(column: str, slot: Slot) -> str:
     """SQL for a value as text, with its storage class in front: ADBC would guess one type for the whole column."""
+    if slot.declared == ROWID:  # which holds nothing but integers
+        return column
     return f"CASE typeof({column}) WHEN 'text' THEN 'T' || {column} ELSE quote({column}) END"
 
 
 def from_tagged(tagged: pl.Series) -> Column:
+    if tagged.dtype == pl.Int64:
+        return Column(tagged)
     is_text, is_null, is_blob = tagged.str.starts_with("T"), tagged == "NULL", tagged.str.starts_with("X")
     texts = Column(tagged.str.strip_prefix("T") if is_text.all() else choose(is_text, tagged.str.strip_prefix("T")))
     if not (is_other := ~(is_text | is_null)).any():
         return texts
     column = texts.replace(is_other, exact_numbers(choose(is_other & ~is_blob, tagged)))
     return column.replace(is_blob, Column(choose(is_blob, tagged).str.strip_chars("X'").str.decode("hex")))
+
+
+def _shared_text(parts: list[pl.Series]) -> str | None:
+    """The literal for a plain text that every row has, as the time of the run. Binding it would cost a tenth more."""
+    if len(parts) == 1 and parts[0].dtype == pl.String and is_constant(parts[0]):
+        text = parts[0][0]
+        return f"'{text}'" if text and re.fullmatch(r"[\w .:+-]{1,40}", text) else None
+    return None
 
 
 def _binds_as_it_is(column: Column, pull: str) -> bool:

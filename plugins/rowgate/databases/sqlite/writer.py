@@ -24,7 +24,7 @@ class SqliteWriter(Writer):
             self._refuse_twins(key)
 
     def write(self, columns: Mapping[Slot, Column]) -> Failures:
-        bound, names, quote = Bound(is_numbered=True), [slot.name for slot in columns], self.target.quote
+        bound, names, quote = Bound(is_writers=True), [slot.name for slot in columns], self.target.quote
         key = {slot: column for slot, column in columns.items() if self.merge and slot.name in self.merge.key}
         given = {slot: bound.add(column, slot.declared) for slot, column in columns.items()}
         for slot, classes in self._holds.items():
