@@ -50,8 +50,9 @@ class Failures:
 
     def add(self, rows: pl.Series, field: str | pl.Series, rule: str | pl.Series, message: str | pl.Series) -> None:
         """`rows` is a mask or positions. A Series beside it has one entry for each failing row."""
-        index = rows.arg_true() if rows.dtype == pl.Boolean else rows.cast(pl.UInt32)
-        if len(index):
+        is_mask = rows.dtype == pl.Boolean
+        if rows.any() if is_mask else len(rows):
+            index = rows.arg_true() if is_mask else rows.cast(pl.UInt32)
             texts = {"field": field, "rule": rule, "message": message}
             columns = {name: repeat(v, len(index)) if isinstance(v, str) else v for name, v in texts.items()}
             self._frames.append(pl.DataFrame({"index": index, **columns}))
@@ -64,7 +65,7 @@ class Failures:
 
     def frame(self) -> pl.DataFrame:
         """index, field, rule, message. Ask only when there are any."""
-        return pl.concat(self._frames)
+        return pl.concat(self._frames) if len(self._frames) > 1 else self._frames[0]
 
     def among(self, mask: pl.Series) -> Failures:
         """These failures of the rows that a mask chose, as failures of all the rows."""

@@ -88,7 +88,7 @@ class KeyedHashes(Spool["pl.DataFrame"]):
         self._size = 0.0
         self._parked: dict[object, list[Callable[[], pl.DataFrame]]] = defaultdict(list)
 
-    def add(self, **columns: pl.Series | bool) -> None:
+    def add(self, **columns: pl.Series) -> None:
         self._frames.append(pl.DataFrame(columns))
         self._size += self._frames[-1].estimated_size()
         if self._size > _HASHES_IN_MEMORY:

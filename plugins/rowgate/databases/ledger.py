@@ -128,13 +128,13 @@ class Ledger:
 
         spellings = sorted({table, self.name, f"{own_schema}.{self.name}"})
         of_format_1 = f"{_FORMAT_1} AND target IN ({', '.join('?' * len(spellings))})"
-        self._table, self.exists = TABLE, self._has(TABLE)
+        self._table, self.exists = TABLE, target.has_table(TABLE)
         is_readable = self.exists and (not schema or target.dialect != "postgres" or target.rows(_MAY_READ)[0][0])
         self._condition: tuple[str, list[str]] = (self.from_position(0), [])
         if is_readable and target.rows(f"SELECT 1 FROM {TABLE} WHERE {of_format_1} LIMIT 1", *spellings):
             self._condition = (f"({self.from_position(0)} OR {of_format_1})", spellings)
         elif schema:  # format 1 kept every record in the connection's own schema, and those stay there
-            self._table, self.exists = f"{schema}.{TABLE}", self._has(f"{schema}.{TABLE}")
+            self._table, self.exists = f"{schema}.{TABLE}", target.has_table(f"{schema}.{TABLE}")
 
     def find(self, condition: str = "1 = 1", *values: str | int, limit: int | None = None) -> list[Record]:
         """The newest records that are not void, oldest first."""
@@ -154,7 +154,7 @@ class Ledger:
         return next((last + 1 for (last,) in self._select("position", f"1 = 1 ORDER BY {order} DESC LIMIT 1")), 0)
 
     def ensure(self, transaction: Transaction) -> None:
-        if not (self.exists or self._has(self._table)):
+        if not (self.exists or self._target.has_table(self._table)):
             schema = self._table.rpartition(".")[0]
             if schema and not Catalogue(self._target).has_schema(schema):
                 transaction.define(f"CREATE SCHEMA {self._target.quote(schema)}")
@@ -173,9 +173,6 @@ class Ledger:
         values |= {"read_id": f"{self._prefix}{record.position:010}_{record.read_id}", "target": self.name}
         into, marks = f"{self._target.quote_table(self._table)} ({self._columns})", ", ".join("?" * len(values))
         self._target.rows(f"INSERT INTO {into} VALUES ({marks})", *values.values())
-
-    def _has(self, table: str) -> bool:
-        return self._target.shape(table) is not None
 
     def from_position(self, position: int) -> str:
         return f"read_id BETWEEN '{self._prefix}{position:010}' AND '{self._prefix}{'9' * 10}'"

@@ -31,6 +31,7 @@ class Target(ABC):
     def __init__(self, label: str) -> None:
         self.label = label
         self.notes: list[str] = []  # for the run's report, once a transaction has ended
+        self._seen_tables: set[str] = set()
 
     @abstractmethod
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
@@ -99,6 +100,12 @@ class Target(ABC):
                 "Give the field a `type:` in the mapping, or create the column yourself."
             )
         return f"{self.quote(name)} {declared}".rstrip()
+
+    def has_table(self, table: str) -> bool:
+        """For one that is never dropped, so that the database need say yes only once."""
+        if table not in self._seen_tables and self.shape(table):
+            self._seen_tables.add(table)
+        return table in self._seen_tables
 
     def has_rows(self, table: str) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.quote_table(table)} LIMIT 1"))

@@ -9,11 +9,12 @@ from itertools import chain
 
 from rowgate.config.amounts import Allowance
 from rowgate.config.load import LoadSection
+from rowgate.data.series import repeat
 from rowgate.data.spool import KeyedHashes
 from rowgate.databases import Shape, Slot
 from rowgate.databases.target import EVERY_ROW
 from rowgate.engine.changes import ChangedRows
-from rowgate.engine.stored import Columns, Keys, StoredRows, among, filtered
+from rowgate.engine.stored import Columns, Keys, StoredRows, among, filtered, height
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 
@@ -75,7 +76,7 @@ class Census:
         with KeyedHashes() as both:
             for has_come, keys in ((True, self.present), (False, candidates)) if candidates else ():
                 for part in keys:
-                    both.add(key=stored.hashes(part), has_come=has_come)
+                    both.add(key=stored.hashes(part), has_come=repeat(has_come, height(part)))
             for hashes, sides in both.parts():
                 came, held = hashes.filter(sides), hashes.filter(~sides)
                 gone.append(held.filter(~among(held, came)))

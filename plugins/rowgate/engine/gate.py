@@ -50,7 +50,7 @@ class Gate:
 
     def _objection(self) -> RowgateError | None:
         table, plan, counts = self._table, self._plan, self.counts
-        rejected, good = f"{counts.rejected:,} of {counts.read:,} rows were rejected", counts.loaded + self.present
+        good = counts.loaded + self.present
         if plan.kind == "resend":  # these rows were all bad once, so any share of them may still be
             return None
         if counts.read < plan.least_rows:
@@ -59,23 +59,26 @@ class Gate:
             return RowgateError(
                 f"the source gave {counts.read:,} rows, fewer than source.min_rows ({stated}). Nothing was loaded."
             )
-        allowance = table.section.validation.max_rejected
-        if table.found and not allowance:
-            pass  # one bad table must not hold up all the others
-        elif allowance := allowance or (_REPLACE_ALLOWANCE if table.load.mode == "replace" else None):
-            base = max(counts.read, _LEAST_CURSOR_BASE) if plan.kind == "cursor" else counts.read
-            if allowance.is_passed_by(counts.rejected, base):
-                return TooManyRejectedError(
-                    f"{rejected}, more than max_rejected ({allowance}) allows, so nothing was loaded."
-                )
-        elif plan.kind == "cursor":
-            if (self._new_rejected or 0) >= _LEAST_CURSOR_BASE:
-                return TooManyRejectedError(f"{rejected} and no new one was good, so nothing was loaded.")
-        elif counts.rejected and not good:
-            return TooManyRejectedError(f"{rejected} and none was good, so nothing was loaded.")
+        if excess := self._excess(good):
+            rejected = f"{counts.rejected:,} of {counts.read:,} rows were rejected"
+            return TooManyRejectedError(f"{rejected}{excess}, so nothing was loaded.")
         if table.mode.replaces_table and not good and not table.load.allow_empty:
             return RowgateError(
                 f"there is no good row, so `replace` would empty {table.target_name}. "
                 "Set load.allow_empty if that is meant."
             )
         return None
+
+    def _excess(self, good: int) -> str:
+        """In what way too many rows were rejected, if they were."""
+        table, counts, is_cursor = self._table, self.counts, self._plan.kind == "cursor"
+        allowance = table.section.validation.max_rejected
+        if table.found and not allowance:  # one bad table must not hold up all the others
+            return ""
+        if allowance := allowance or (_REPLACE_ALLOWANCE if table.load.mode == "replace" else None):
+            base = max(counts.read, _LEAST_CURSOR_BASE) if is_cursor else counts.read
+            is_passed = allowance.is_passed_by(counts.rejected, base)
+            return f", more than max_rejected ({allowance}) allows" if is_passed else ""
+        if is_cursor:
+            return " and no new one was good" if (self._new_rejected or 0) >= _LEAST_CURSOR_BASE else ""
+        return " and none was good" if counts.rejected and not good else ""

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any, Self
 
+import msgspec
 from msgspec.structs import asdict, astuple
 
 from rowgate import report
@@ -17,7 +18,7 @@ from rowgate.data import Batch, Counts
 from rowgate.databases.ledger import Record
 from rowgate.engine import source_keys
 from rowgate.engine.chain import Progress, Step, Stream
-from rowgate.engine.checkpoint import resume, stage
+from rowgate.engine.checkpoint import Checkpoint, resume, stage
 from rowgate.engine.desks import leave_setup, store_of, workbook_of
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.pipeline import Pipeline
@@ -34,7 +35,7 @@ from rowgate.quarantine.journal import read_journal
 from rowgate.quarantine.store import DamagedError
 from rowgate.report.masking import HIDDEN, is_masked, scrub
 from rowgate.staging import RunFolder, Summary, prune
-from rowgate.staging.batches import BatchFiles
+from rowgate.staging.batches import BatchFiles, StagedFile
 
 _NAMED_TABLES = 4
 
@@ -49,6 +50,7 @@ class Run:
     threads: Threads = field(default_factory=Threads)
     is_dry: bool = False
     _shown: dict[Table, Counts] = field(default_factory=dict)
+    _checkpoints: dict[StagedFile, dict[str, Checkpoint]] = field(default_factory=dict)
     _total: Counts = field(default_factory=Counts)
 
     @classmethod
@@ -138,6 +140,16 @@ class Run:
         with table.naming():
             checkpoint = stage(stream, files, partial(self.show, table))
         return self.ahead(resume([checkpoint], files), "load")
+
+    def checkpoints(self, output: StagedFile) -> dict[str, Checkpoint]:
+        """What an earlier task has staged, for each table."""
+        if output not in self._checkpoints:
+            try:
+                content = BatchFiles(self.folder).get(output)
+                self._checkpoints[output] = msgspec.json.decode(content, type=dict[str, Checkpoint])
+            except msgspec.ValidationError:
+                raise StaleReadError("another release of rowgate has staged these rows.") from None
+        return self._checkpoints[output]
 
     def validation(self, table: Table) -> Step:
         """The validate step. `unique` starts afresh with each delivery."""

@@ -17,7 +17,7 @@ from rowgate.config.loader import pipeline_name
 from rowgate.data import Counts
 from rowgate.engine import planning
 from rowgate.engine.chain import Progress, Step, Stream
-from rowgate.engine.checkpoint import Checkpoint, resume, stage
+from rowgate.engine.checkpoint import resume, stage
 from rowgate.engine.load import load as load_streams
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Plan
@@ -81,10 +81,8 @@ def validate(manifest: Json, parts: Sequence[Json] = ()) -> Json:
     """`parts` are the query step's manifests: `unique` must know the values of those before this one."""
 
     def check(run: Run, table: Table, given: Manifest) -> Stream:
-        step = run.validation(table)
-        for batch in (
-            _resume(run, table, _in_order(parts)[: given.part]).batches() if table.steps.needs_whole_run else ()
-        ):
+        step, earlier = run.validation(table), _in_order(parts)[: given.part]
+        for batch in _resume(run, table, earlier).batches() if table.steps.needs_whole_run else ():
             step(batch)
         return _resume(run, table, [given]).through(step)
 
@@ -185,9 +183,8 @@ def _open(manifest: Manifest) -> Run:
 
 
 def _resume(run: Run, table: Table, manifests: Sequence[Manifest]) -> Stream:
-    files = BatchFiles(run.folder)
-    outputs = (files.get(manifest.output) for manifest in manifests if manifest.output)
-    return resume([msgspec.json.decode(one, type=dict[str, Checkpoint])[table.name] for one in outputs], files)
+    outputs = (manifest.output for manifest in manifests if manifest.output)
+    return resume([run.checkpoints(output)[table.name] for output in outputs], BatchFiles(run.folder))
 
 
 def _in_order(manifests: Sequence[Json]) -> list[Manifest]:

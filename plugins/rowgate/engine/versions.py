@@ -200,7 +200,8 @@ class Versions:
 
     def _note(self, versions: pl.DataFrame, *, is_new: bool, is_closed: bool) -> None:
         if self._events is not None and len(versions):
-            self._events.add(key=versions.select(_PLACE).hash_rows(), is_new=is_new, is_closed=is_closed)
+            keys = versions.select(_PLACE).hash_rows()
+            self._events.add(key=keys, is_new=repeat(is_new, len(keys)), is_closed=repeat(is_closed, len(keys)))
 
     def _set_ends(self, versions: Columns) -> None:
         if refused := self._table.write(versions):

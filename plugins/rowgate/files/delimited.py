@@ -162,11 +162,7 @@ class _Body:
         if self._width > limits.COLUMNS:
             return None
         frame = self._dialect.read_lines(block, height, self._width)
-        if (
-            frame is None
-            or len(frame) != height
-            or any(spare.null_count() < height for spare in frame.get_columns()[self._named :])
-        ):
+        if frame is None or any(spare.null_count() < height for spare in frame.get_columns()[self._named :]):
             return None
         return frame
 

@@ -99,13 +99,15 @@ class Dialect:
             return None
         if has_quotes:
             lines = "^(?:" + self._regular(width, never_quoted=r"\n") + r"\n)*$"
-            is_regular = pl.Series([block]).cast(pl.String).str.contains(lines).item()
-        else:  # a short line could hide only behind a long one, which polars refuses
-            is_regular = block.count(separator) == (width - 1) * height
+            if not pl.Series([block]).cast(pl.String).str.contains(lines).item():
+                return None
         try:
-            return self.read(block, width, has_quotes=bool(self.quote)) if is_regular else None
+            frame = self.read(block, width, has_quotes=has_quotes)
         except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
             return None
+        # polars refuses a long line. A short one would leave fewer bytes than the cells and a separator for each.
+        is_whole = has_quotes or len(block) == width * height + sum(cells.str.len_bytes().sum() for cells in frame)
+        return frame if is_whole and len(frame) == height else None
 
     def read(self, regular_records: bytes, width: int, *, has_quotes: bool = True) -> pl.DataFrame:
         names = [str(position) for position in range(width)]

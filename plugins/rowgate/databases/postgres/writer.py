@@ -120,6 +120,10 @@ class PostgresWriter(ServerWriter):
         session.rows("RELEASE rowgate")
         return None
 
+    def _is_among(self, column: str, integers: str) -> str:
+        """For a long list, the planner would scan the table rather than use its index."""
+        return f"{column} IN (SELECT unnest('{{{integers}}}'::bigint[]))"
+
     def _refuse_cascades(self, condition: str) -> None:
         """Each DELETE is watched instead."""
 

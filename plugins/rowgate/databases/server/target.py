@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from rowgate.data import Column, Failures, Kind, Rows, Type, types
 from rowgate.data.series import choose, is_constant, join, matches, repeat
-from rowgate.databases.server.capacity import Bytes, Capacity
+from rowgate.databases.server.capacity import Bytes, Capacity, Texts
 from rowgate.databases.server.refusals import Refusal, as_failures, send_in_parts
 from rowgate.databases.shape import Shape, Slot
 from rowgate.databases.statement import Statement, Token
@@ -50,6 +50,8 @@ class ServerTarget(Target):
         return self.spelled(column, slot).is_null() & ~column.absent
 
     def identity(self, column: Column, slot: Slot) -> pl.Series:
+        if type(self.capacity(slot)) is Texts and column.kinds is None and column.values.dtype == pl.String:
+            return column.values
         spelled = self.spelled(column, slot)
         identity = self.capacity(slot).identity(spelled)
         # A stored value that rowgate would refuse to write, such as a zero date, is no null.

@@ -60,7 +60,12 @@ class ServerWriter(Writer):
 
     def conditions(self, matching: Mapping[Slot, Column]) -> Iterator[str]:
         """IN matches no null, so nulls are asked for apart."""
-        target = self.target
+        target, ((slot, column), *others) = self.target, matching.items()
+        if slot.is_integer and column.values.dtype == pl.Int64 and not (others or column.values.has_nulls()):
+            integers, size = column.values.unique().cast(pl.String), min(_MATCHED_AT_ONCE[True], target.room // 24)
+            for start in range(0, len(integers), size):
+                yield self._is_among(target.quote(slot.name), integers.slice(start, size).str.join(",").item())
+            return
         values = pl.DataFrame(
             {
                 target.quote(slot.name): choose(~target.misfits(column, slot), target.literals(column, slot))
@@ -75,6 +80,9 @@ class ServerWriter(Writer):
             for start in range(0, len(tuples), size):
                 known = [f"({', '.join(names)}) IN ({', '.join(tuples[start : start + size])})"] if names else []
                 yield " AND ".join(known + unknown)
+
+    def _is_among(self, column: str, integers: str) -> str:
+        return f"{column} IN ({integers})"
 
 
 def _nulls(row: tuple[str, ...]) -> list[bool]:
