@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _IN_MEMORY = 4 * MB
 _HASHES_IN_MEMORY = 20 * MB
-_PARTS = 64
+_PARTS, _PARTED_AT_ONCE = 64, 600_000
 
 
 class Spool(Generic[T]):
@@ -91,7 +91,7 @@ class KeyedHashes(Spool["pl.DataFrame"]):
     def add(self, **columns: pl.Series) -> None:
         self._frames.append(pl.DataFrame(columns))
         self._size += self._frames[-1].estimated_size()
-        if self._size > _HASHES_IN_MEMORY:
+        if self._size > (_IN_MEMORY if self._parked else _HASHES_IN_MEMORY):
             self._flush()
 
     def parts(self) -> Iterator[pl.DataFrame]:
@@ -105,5 +105,6 @@ class KeyedHashes(Spool["pl.DataFrame"]):
 
     def _flush(self) -> None:
         frames, self._frames, self._size = self._frames, [], 0
-        for part, rows in pl.concat(frames).group_by(pl.col("key").alias("part") % _PARTS) if frames else ():
-            self._parked[part].append(self.park(rows))
+        for some in pl.concat(frames).iter_slices(_PARTED_AT_ONCE) if frames else ():
+            for part, rows in some.group_by(pl.col("key").alias("part") % _PARTS):
+                self._parked[part].append(self.park(rows))

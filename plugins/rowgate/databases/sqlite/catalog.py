@@ -58,6 +58,10 @@ def referring(target: Target, table: str) -> list[ForeignKey]:
     return _foreign_keys(target, 'k."table"', table)
 
 
+def has_foreign_keys(target: Target) -> bool:
+    return bool(target.rows("SELECT 1 FROM sqlite_master t, pragma_foreign_key_list(t.name) LIMIT 1"))
+
+
 def is_strict(target: Target, table: str) -> bool:
     return bool(target.rows("SELECT 1 FROM pragma_table_list(?) WHERE strict", table.removeprefix(SCHEMA)))
 

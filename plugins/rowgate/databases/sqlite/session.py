@@ -196,12 +196,12 @@ class BulkDriver(Driver):
 
     finds_refused_rows = False
 
-    def __init__(self, path: Path, label: str) -> None:
+    def __init__(self, path: Path, label: str, *, checks_keys: bool) -> None:
         import adbc_driver_manager
         import adbc_driver_sqlite
 
         super().__init__(label)
-        self._adbc = adbc_driver_manager
+        self._adbc, self._checks_keys = adbc_driver_manager, checks_keys
         with self._explained():
             self._database = adbc_driver_sqlite.connect(path.as_uri())
             self._connection = adbc_driver_manager.AdbcConnection(self._database)
@@ -232,8 +232,8 @@ class BulkDriver(Driver):
         return Failures()
 
     def begin(self) -> None:
-        """Its tables' only foreign keys are those that this load makes and checks. SQLite would journal each row."""
-        self._when_unlocked(*_SETTINGS, "PRAGMA foreign_keys = OFF", "BEGIN IMMEDIATE")
+        """Keys that this very load makes need no second check, for which SQLite would journal each row."""
+        self._when_unlocked(*_SETTINGS, f"PRAGMA foreign_keys = {int(self._checks_keys)}", "BEGIN IMMEDIATE")
 
     def commit(self) -> None:
         self._when_unlocked("COMMIT")

@@ -35,7 +35,7 @@ _MODES = {
 }
 _IGNORES = re.compile(r"\bIGNORE\b", re.IGNORECASE)
 _MAY_REFUSE = re.compile(
-    r"\b(AS|CHECK|COLLATE|CONFLICT|NULL|REFERENCES|STRICT|TRIGGER|UNIQUE|VIEW|VIRTUAL)\b", re.IGNORECASE
+    r"\b(AS|CHECK|COLLATE|CONFLICT|NULL|STRICT|TRIGGER|UNIQUE|VIEW|VIRTUAL)\b", re.IGNORECASE
 )
 _SEES_EACH_ROW = re.compile(r"\b(REFERENCES|ROLLBACK|TRIGGER|VIRTUAL|last_insert_rowid|\w*changes)\b", re.IGNORECASE)
 # Two drivers cannot see each other's locks within one process, so its threads take turns at a file.
@@ -78,9 +78,9 @@ class SqliteTarget(Target):
             raise RowgateError(f"{self.label} is read-only. To write to it, remove its `mode=ro`.")
         if by_writers and not self.may_refuse(tables) and isinstance(driver := self.driver, RowDriver):
             # ADBC would not see a lock that this very process holds, and cannot wait for a reader in mid-write.
-            has_readers = driver.has_readers()
+            has_keys, has_readers = catalog.has_foreign_keys(self), driver.has_readers()
             driver.close()
-            self._driver = None if has_readers else BulkDriver(self._path, self.label)
+            self._driver = None if has_readers else BulkDriver(self._path, self.label, checks_keys=has_keys)
         return SqliteTransaction(self, tables)
 
     def tables(self) -> list[str]:
@@ -153,13 +153,18 @@ class SqliteTarget(Target):
             self._turn.release()
 
     def may_refuse(self, tables: Mapping[str, Merge | None]) -> bool:
-        """Whether a writer of one of these tables needs the driver that can say which row was refused."""
+        """Whether a writer of one of these tables needs the driver that can say which row was refused.
+
+        The load itself keeps out a row that lacks its parent in another of its tables.
+        """
+        loaded = {catalog.SCHEMA + table.removeprefix(catalog.SCHEMA).lower() for table in tables}
         for table, merge in tables.items():
             if merge and merge.version:  # its comparison is a Python function, which ADBC cannot call
                 return True
             own_key = {name.lower() for name in merge.key} if merge else set()
             if (shape := self.shape(table)) and (
                 any(set(map(str.lower, key)) != own_key for key in shape.unique_keys)
+                or any(key.is_own or key.parent.lower() not in loaded for key in shape.foreign_keys)
                 or any(map(_MAY_REFUSE.search, catalog.definitions(self, table)))
             ):
                 return True
