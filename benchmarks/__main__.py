@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import HOME, against_peers, commands, nights, related, scheduler, servers, wide
+from benchmarks import HOME, against_peers, commands, features, nights, related, scheduler, servers, wide
 from benchmarks.race import BenchmarkError
 from benchmarks.session import Session
 from dev.databases import Database
@@ -28,6 +28,7 @@ SUITES = {
     "servers": servers.servers,
     "airflow": scheduler.airflow,
     "wide": wide.wide,
+    "features": features.features,
 }
 
 

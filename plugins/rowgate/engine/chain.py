@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from rowgate.data import Batch, Counts, Failures, Reading, Rows, Type
 
@@ -41,9 +40,14 @@ class ByPiece:
         self._seen = self._seen or list(islice(self._batches, 1))
         return next(iter(self._seen), None)
 
-    def up_to(self, piece: float = math.inf) -> Iterator[Batch]:
-        while (batch := self.peek()) and batch.reading.piece <= piece:
-            yield self._seen.pop()
+    def of(self, pieces: Sequence[int]) -> Iterator[Batch]:
+        """It passes over what is left of earlier pieces."""
+        while pieces and (batch := self.peek()) and batch.reading.piece <= pieces[-1]:
+            if self._seen.pop().reading.piece >= pieces[0]:
+                yield batch
+
+    def rest(self) -> Iterator[Batch]:
+        return chain(self._seen, self._batches)
 
 
 def as_step(name: str, change: Callable[[Rows, Reading], tuple[Rows, Failures]] | None) -> Step:

@@ -136,7 +136,7 @@ class TableLoad:
         """An append's hashes are kept at the end of `memories`, unless anything was raised."""
         self.mode.start(transaction)
         if self.mode.looks_ahead and self._stream.counts is None:  # as only the table itself could tell
-            self._stream = self._run.staged(self.table, Stream(self._batches.up_to, self._stream.reached))
+            self._stream = self._run.staged(self.table, Stream(self._batches.rest, self._stream.reached))
             del self._batches
         self._guard, self._rows_before = guard, self.mode.stored_rows() if self._key_has_changed else 0
         memories.enter_context(self._remembering(is_kept=True))
@@ -205,7 +205,7 @@ class TableLoad:
         for numbers in deliveries or [[]] * bool(table.source.file and not plan.has_files):
             pieces = [plan.pieces[number] for number in numbers]
             if self._mode:
-                batches = map(self._with_all_columns, ahead.up_to(max(numbers, default=0)) if ahead else ())
+                batches = map(self._with_all_columns, ahead.of(numbers) if ahead else ())
                 delivery = Delivery(batches, later.protected(numbers) if later else None, self._note)
                 self._begin(self._mode, pieces, self._as_complete(delivery, pieces))
             gate, repeats = Gate(table, plan, self._name_of(pieces)), self._appending and self._appending.repeats
@@ -338,7 +338,7 @@ class TableLoad:
         return not (mark.order and self.plan.pieces[0].is_read_again and self.table.reads_one_path)
 
     def _piece(self, number: int, write: Step) -> Iterator[Batch]:
-        batches = map(self._with_all_columns, self._batches.up_to(number))
+        batches = map(self._with_all_columns, self._batches.of([number]))
         if self._appending and self.quarantine and not self.plan.references:
             return self._appending.piece(number, batches, write, self.quarantine.surely_out)
         return map(write, batches)
