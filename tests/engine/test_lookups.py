@@ -111,6 +111,22 @@ def test_a_mistake_loads_nothing(orders, override, exit, says):
     assert orders.rows("SELECT count(*) FROM sqlite_schema WHERE name = 't'") == [(0,)]
 
 
+@pytest.mark.parametrize("column", ["ssn", "key"])
+@pytest.mark.parametrize("command", [["run", "."], ["run", ".", "--dry-run"], ["check", "--connect"]])
+def test_a_key_that_is_there_twice_is_not_shown_under_a_mask(project, column, command):
+    project.write("people.csv", f"{column}\nSECRET\nSECRET\n")
+    project.write("in.csv", "id,ssn\n1,SECRET\n")
+    project.config(f"""
+        lookups: {{people: {{file: people.csv, key: {column}}}}}
+        source: {{file: in.csv}}
+        validate: {{rules: {{id: integer, ssn: "exists:people"}}}}
+        load: {{database: out.db, table: t, key: [id]}}
+        report: {{mask: [ssn]}}
+    """)
+    said = project.cli(*command).stderr
+    assert f"holds the {column} ••• more than once" in said
+
+
 @pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_BYTES"])
 def test_a_lookup_has_a_limit(orders, monkeypatch, limit):
     monkeypatch.setattr(lookups, limit, 2)

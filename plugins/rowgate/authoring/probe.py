@@ -17,6 +17,7 @@ from rowgate.engine.table import Table
 from rowgate.engine.window import ALL_TIME, WINDOW_NAMES, dated_paths
 from rowgate.errors import RowgateError
 from rowgate.files import format_of, has_header
+from rowgate.report.masking import scrubbing
 
 
 def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager[None]]) -> list[str]:
@@ -24,7 +25,7 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
     notes: list[str] = []
     values = pipeline.settings.params | dict(zip(WINDOW_NAMES, ALL_TIME, strict=True))
     for name, lookup in pipeline.lookups.items():
-        with noting_errors():
+        with noting_errors(), scrubbing(pipeline.exposure()):
             notes.append(f'The lookup "{name}" has {len(lookup.index.rows):,} keys.')
     with noting_errors():
         pipeline.discover()

@@ -81,12 +81,12 @@ class Lookup:
         return [note] if self._was_asked and not self._has_answered else []
 
     def _repeated(self, key: str) -> RowgateError:
-        said = f'the {self.section.key} "{key[:100]}"'
+        quoted = f'"{key[:100]}"'
         error = RowgateError(
-            f'{self.place}: the lookup "{self.name}" holds {said} more than once, so a match would be a guess. '
-            "Give each key one row, as with DISTINCT or GROUP BY."
+            f'{self.place}: the lookup "{self.name}" holds the {self.section.key} {quoted} more than once, '
+            "so a match would be a guess. Give each key one row, as with DISTINCT or GROUP BY."
         )
-        error.foreign = said
+        error.foreign = quoted
         return error
 
 
