@@ -111,3 +111,12 @@ def test_a_nested_name_that_no_record_has_gets_a_note(project, monkeypatch, sect
     project.write("in.json", json.dumps([first, {"id": 2, "home": {"late": None}}]))
     project.config(f"source: {{file: in.json}}\n{section}\n{LOAD}")
     assert [note.split('"')[1] for note in project.run().summary["notes"]] == [missing] * bool(missing)
+
+
+def test_no_key_that_verify_prints_can_steer_a_terminal(project):
+    key = "a\x9b2J\u202eb"
+    project.write("in.json", json.dumps([{"id": key}]))
+    project.config(f"source: {{file: in.json}}\n{LOAD}")
+    printed = project.cli("verify", ".", "--json").stdout
+    assert printed.isascii()
+    assert json.loads(printed)["tables"]["t"]["keys"]["missing"] == [{"id": key}]

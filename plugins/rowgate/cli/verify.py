@@ -9,7 +9,7 @@ from typer import Exit, Option
 from rowgate.cli.grid import one_line
 from rowgate.cli.run import PipelineName, pairs
 from rowgate.errors import RowgateError
-from rowgate.terminal import exiting_on_error, progress_bar, results_only, say
+from rowgate.terminal import exiting_on_error, inert_json, progress_bar, results_only, say
 
 if TYPE_CHECKING:
     from rowgate.engine.verify import Comparison
@@ -41,7 +41,7 @@ def verify(
         )
     totals = {kind: sum(getattr(table, kind) for table in tables) for kind in _MEANINGS}
     if as_json:
-        print(to_json({"pipeline": pipeline, **totals, "tables": {table.table: table for table in tables}}))
+        print(inert_json(to_json({"pipeline": pipeline, **totals, "tables": {one.table: one for one in tables}})))
     else:
         for table in tables:
             _print_table(table)
