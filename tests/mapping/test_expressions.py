@@ -218,3 +218,9 @@ for text, spared in [
     assert not spared & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_worker_process_starts_without_the_rest_of_rowgate():
+    code = "import sys, rowgate.mapping.interpreter.__main__; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"rowgate.config", "rowgate.data", "jsonpath_ng"}.isdisjoint(loaded)

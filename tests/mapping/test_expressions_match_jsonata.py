@@ -13,7 +13,8 @@ from rowgate.data import MISSING, Column, Reading, Rows
 from rowgate.data.values import to_json
 from rowgate.lazy import pl
 from rowgate.mapping import Expression
-from rowgate.mapping.interpreter import Formula, evaluator
+from rowgate.mapping.interpreter.expressions import evaluator
+from rowgate.mapping.interpreter.messages import Formula
 from rowgate.mapping.operators import truth
 
 TEXTS = ["", " ", "a", "b", "a-b-", " two \t words\n", "Straße", "İΣ", "😀é", "12", "-0", "1.50", "0x1F", "1e3", "$1"]

@@ -14,7 +14,8 @@ from rowgate.data import Column, Kind
 from rowgate.data.digits import FRACTION, INTEGER
 from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
-from rowgate.mapping import interpreter, operators
+from rowgate.mapping import operators
+from rowgate.mapping.interpreter.functions import UNSURE_POINT, uuids
 from rowgate.mapping.scope import Evaluation
 
 # A regex that means the same to Python and to polars: a row of characters and classes, none of them optional.
@@ -33,7 +34,7 @@ class Function(NamedTuple):
 def _uuid(scope: Evaluation) -> Column:
     """They sort in the order of the rows: no two batches share a millisecond."""
     time.sleep(0.001)
-    return Column(pl.Series([interpreter.uuids(len(scope))]).str.split(",").explode().head(len(scope)).sort())
+    return Column(pl.Series([uuids(len(scope))]).str.split(",").explode().head(len(scope)).sort())
 
 
 def _change_case(columnar: str, exact: Callable[[str], str], scope: Evaluation, column: Column) -> Column:
@@ -99,7 +100,7 @@ def _number(scope: Evaluation, column: Column) -> Column:
     usual = matches(text, f"^({INTEGER}|{FRACTION})$")
     scope.doubt(text.is_not_null() & ~usual)
     if scope.numbers in (",", "semicolon"):
-        scope.doubt(matches(text, interpreter.UNSURE_POINT))
+        scope.doubt(matches(text, UNSURE_POINT))
     return scope.result(column.number.fill_null(choose(usual, text).cast(pl.Float64)))
 
 

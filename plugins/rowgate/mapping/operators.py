@@ -12,7 +12,7 @@ from jsonata import Jsonata
 from rowgate.data import Column, Kind
 from rowgate.data.series import choose, matches, settle
 from rowgate.lazy import pl
-from rowgate.mapping import interpreter
+from rowgate.mapping.interpreter import functions
 from rowgate.mapping.scope import EXACT_BELOW, Evaluation
 
 Operation = Callable[["pl.Series", "pl.Series"], "pl.Series"]
@@ -45,7 +45,7 @@ def string(scope: Evaluation, column: Column) -> pl.Series:
     number = scope.exact(choose(fractions, column.number))
     shortest = Column(number).text
     usual = (shortest.str.len_bytes() <= 16) & (number.abs() >= 1e-4) & (number.abs() < 1e15)
-    return settle(choose(fractions, shortest, text), ~usual.fill_null(True), number, interpreter.string)
+    return settle(choose(fractions, shortest, text), ~usual.fill_null(True), number, functions.string)
 
 
 def _arithmetic(operation: Operation, scope: Evaluation, left: Column, right: Column) -> Column:

@@ -10,15 +10,15 @@ from typing import Any, Literal, NamedTuple
 from jsonata import JException, Jsonata
 
 from rowgate.errors import suggest
-from rowgate.mapping.interpreter import (
+from rowgate.mapping.interpreter.expressions import (
     BARE_FUNCTIONS,
     NO_VALUE,
     Engine,
-    Formula,
     children,
     descendants,
     uncalled_variables,
 )
+from rowgate.mapping.interpreter.messages import Formula
 
 _OURS = [f"{name}()" for name in BARE_FUNCTIONS]
 INEXACT = ("/", "average", "power", "sqrt")  # these give a double, even in a decimal field

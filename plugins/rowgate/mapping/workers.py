@@ -1,4 +1,4 @@
-"""The rows that do not run as columns, shared out among processes that run `interpreter.py`.
+"""The rows that do not run as columns, shared out among processes that run `interpreter`.
 
 These are plain subprocesses: a Celery worker may not use multiprocessing, and a fork of polars hangs.
 """
@@ -25,7 +25,7 @@ from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
 from rowgate.mapping import interpreter
 from rowgate.mapping.context import Use
-from rowgate.mapping.interpreter import Formula, Question, Reply
+from rowgate.mapping.interpreter.messages import TOO_SLOW, Formula, Question, Reply, receive, send
 
 _ROWS_PER_WORKER = 2000  # fewer do not pay for the start of another process
 _MOST_WORKERS = 8
@@ -53,7 +53,7 @@ class RowByRow:
         if self.repeatable:
             positions = rows.replace_strict(asked, pl.int_range(len(asked), dtype=pl.UInt32, eager=True))
             values, errors = values.take(positions), errors.gather(positions)
-        slow = errors == interpreter.TOO_SLOW
+        slow = errors == TOO_SLOW
         limit = f"the limit of {limits.EXPRESSION_SECONDS:g} s for a row"
         self._slow_rows += int(slow.sum())
         if self._slow_rows > _SLOW_ROWS:
@@ -93,8 +93,8 @@ class _Pool:
                 for n, worker in enumerate(self._workers[:count]):
                     part = rows.slice(n * share, share).to_list()
                     question = Question(formula, part, limits.EXPRESSION_SECONDS, limits.RECORD_BYTES, patience)
-                    interpreter.send(cast(IO[bytes], worker.stdin), question)
-                messages = (interpreter.receive(cast(IO[bytes], worker.stdout)) for worker in self._workers[:count])
+                    send(cast(IO[bytes], worker.stdin), question)
+                messages = (receive(cast(IO[bytes], worker.stdout)) for worker in self._workers[:count])
                 return [msgspec.msgpack.decode(message, type=Reply) for message in messages]
             except BaseException as error:
                 self.stop()  # an unread reply would answer the next question
@@ -113,7 +113,7 @@ class _Pool:
 
 def _start() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", interpreter.__file__],
+        [sys.executable, "-P", "-m", interpreter.__name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,  # it could quote a row
