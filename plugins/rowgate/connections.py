@@ -33,7 +33,7 @@ class Connection:
 
 
 def find_connection(connection_id: str) -> Connection:
-    label, variable = f'connection "{connection_id}"', f"AIRFLOW_CONN_{connection_id.upper()}"
+    label, variable = f'connection "{connection_id}"', variable_of(connection_id)
     # Inside Airflow a secrets backend outranks the environment, and asking costs nothing.
     if variable in os.environ and "airflow.sdk" not in sys.modules:
         try:
@@ -48,6 +48,15 @@ def find_connection(connection_id: str) -> Connection:
     return _specific(
         Connection(label, kind, found.host, found.port, found.login, found.password, found.schema, found.extra_dejson)
     )
+
+
+def variable_of(connection_id: str) -> str:
+    return f"AIRFLOW_CONN_{connection_id.upper()}"
+
+
+def sqlite_file(name: str, folder: Path) -> Connection:
+    """What `database:` names. A relative path starts at the folder."""
+    return Connection(name, "sqlite", host=str(folder / Path(name).expanduser()))
 
 
 def _specific(connection: Connection) -> Connection:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 from urllib.parse import urlsplit
 
-from rowgate.connections import ask_airflow, find_connection
+from rowgate.connections import ask_airflow, find_connection, variable_of
 from rowgate.errors import RowgateError, TransientError
 
 # Their errors are no OSErrors, and none of them need be installed.
@@ -51,7 +51,7 @@ def _lent(connection_id: str) -> Iterator[None]:
 
     So it must exist. Outside a task the provider cannot see one that was saved in the UI, and is lent it.
     """
-    connection, variable = find_connection(connection_id), f"AIRFLOW_CONN_{connection_id.upper()}"
+    connection, variable = find_connection(connection_id), variable_of(connection_id)
     if connection.type in ("mysql", "postgres", "sqlite", "smtp"):
         raise RowgateError(f"{connection.label} has the type {connection.type}. Name that of an object store.")
     with ExitStack() as undo:
@@ -106,6 +106,18 @@ def publishing(path: Path) -> Iterator[BinaryIO]:
             _sync_folder(folder)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def publish(path: Path, content: bytes) -> None:
+    with publishing(path) as file:
+        file.write(content)
+
+
+def read(path: Path) -> bytes | None:
+    """None if there is no such file."""
+    with explained(path), suppress(FileNotFoundError):
+        return path.read_bytes()
+    return None
 
 
 def make_private_folder(path: Path) -> None:

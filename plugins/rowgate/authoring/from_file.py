@@ -42,8 +42,7 @@ def file_options(settings: Sequence[str]) -> FileOptions:
 def draft_from_file(location: str, options: FileOptions, folder: Path, connection: str | None = None) -> Draft:
     """`folder` is where the config will be. Of a pattern's files, the newest is read."""
     inbox = Inbox(Path.cwd(), connection)
-    is_pattern = inbox.is_pattern(location)
-    if not (names := inbox.matching(location) if is_pattern else [location]):
+    if not (names := inbox.files(location)):
         raise RowgateError(f"no file matches {location}. Check the pattern.")
     inbox.version(names[-1])  # which names the nearest file if there is no such one
     survey = Survey.of(FileSample(inbox.path(names[-1]), names[-1], options, inbox.name(fixed_folder(location))))
@@ -53,7 +52,7 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
 
     draft = Draft({"file": stated_path(location, folder)} | ({"connection": connection} if connection else {}), [])
     unnameable = sample.unnameable(list(survey.columns))
-    draft.mode = "append" if is_pattern else "replace"
+    draft.mode = "append" if inbox.is_pattern(location) else "replace"
     draft.unruled = [
         name for name in unnameable if survey.columns[name].counts["filled"] or survey.columns[name].markers
     ]
@@ -154,11 +153,11 @@ def _field(name: str, steps: Steps, profile: Profile, found: Guess, rows: int, r
     return DraftField(
         name,
         steps,
-        tuple(filter(None, rules)),
-        remark,
-        found.needs_decision,
-        is_mixed,
-        profile.may_nest,
-        found.nulls,
-        found.warn,
+        rules=tuple(filter(None, rules)),
+        remark=remark,
+        needs_decision=found.needs_decision,
+        is_mixed=is_mixed,
+        may_be_list=profile.may_nest,
+        nulls=found.nulls,
+        warn=found.warn,
     )

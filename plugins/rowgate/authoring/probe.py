@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 
-from rowgate import storage
 from rowgate.data import Chunk, Column, Rows, Type
 from rowgate.databases import Query, open_source, open_target
 from rowgate.engine.chain import Stream
@@ -69,18 +68,16 @@ def _file(table: Table) -> tuple[Chunk | None, str]:
     """The start of the newest file."""
     inbox, source, lineage = table.inbox, table.source, table.lineage
     (location,) = dated_paths(str(source.file), None, table.config.pipeline)
-    if not (names := inbox.matching(location) if inbox.is_pattern(location) else [location]):
+    if not (names := inbox.files(location)):
         return None, f"No file matches {location} yet, so its columns were not checked."
-    name, wanted = names[-1], lineage.columns(optional=False)
-    inbox.version(name)
-    with storage.explained(name), inbox.path(name).open("rb") as stream:
+    name = names[-1]
+    with inbox.open(name) as stream:
         chunk = next(read_source_file(table, stream, name), None)
     if chunk is None:
         return None, f"{name} holds no record, so its fields were not checked."
     lineage.check_mask(chunk.table.columns)
-    if not has_header(format_of(name, source)) and (
-        absent := [one for one in wanted if one not in chunk.table.columns]
-    ):
+    absent = [one for one in lineage.columns(optional=False) if one not in chunk.table.columns]
+    if absent and not has_header(format_of(name, source)):
         return None, f"None of the first records of {name} has: {', '.join(absent)}."
     return Chunk(chunk.table.slice(0, 0), chunk.reading), f"{name} has every column that the config reads."
 

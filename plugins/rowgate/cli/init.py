@@ -66,11 +66,10 @@ def _from_database(table: str | None, connection: str | None, database: str | No
     from rowgate.authoring.from_database import draft_from_database
     from rowgate.authoring.from_file import stated_path
     from rowgate.authoring.from_table import draft_from_table
-    from rowgate.connections import Connection, find_connection
+    from rowgate.connections import find_connection, sqlite_file
 
     if database:
-        found = Connection(database, "sqlite", host=str(Path(database).expanduser()))
-        stated = {"database": stated_path(database, folder)}
+        found, stated = sqlite_file(database, Path()), {"database": stated_path(database, folder)}
     else:
         found, stated = find_connection(str(connection)), {"connection": str(connection)}
     return draft_from_table(found, table, stated) if table else draft_from_database(found, stated)

@@ -132,8 +132,7 @@ def export(
         if file.suffix.lower() != ".xlsx":
             raise ConfigError(f"{file}: a workbook's name ends in .xlsx. For other formats, use `list --json`.")
         workbook = write_workbook(desk, Selection("all" if everything else "open", find))
-        with storage.publishing(file) as stream:
-            stream.write(workbook.content)
+        storage.publish(file, workbook.content)
     say(f"{file}: {rows(workbook.rows)}.")
 
 

@@ -104,14 +104,13 @@ def exposures_of(pipeline: Pipeline) -> dict[str, Exposure]:
 def leave_setup(pipeline: Pipeline) -> None:
     """A run that was sent elsewhere with --set leaves the pages on the config's own target."""
     config, store = pipeline.config, store_of(pipeline)
-    if not any(override.startswith(("load", "tables", "source.tables")) for override in config.overrides):
-        content = msgspec.json.encode(
-            _Setup(str(config.path), config.text, store.target, exposures_of(pipeline), pipeline.found)
-        )
-        if content != _setup_bytes(pipeline.name):
-            storage.make_private_folder(store.path.parent)
-            with storage.publishing(_setup_path(pipeline.name)) as file:
-                file.write(content)
+    if any(override.startswith(("load", "tables", "source.tables")) for override in config.overrides):
+        return
+    setup = _Setup(str(config.path), config.text, store.target, exposures_of(pipeline), pipeline.found)
+    path, content = _setup_path(pipeline.name), msgspec.json.encode(setup)
+    if content != storage.read(path):
+        storage.make_private_folder(path.parent)
+        storage.publish(path, content)
 
 
 @contextmanager
@@ -121,14 +120,7 @@ def opening_desk(config: Config, user: str) -> Iterator[Desk]:
         if config.pipeline.source.tables:
             pipeline.discover(_setup(config.name).found or None)
         store = store_of(pipeline)
-        if unconfirmed := store.unconfirmed():
-            with suppress(RowgateError), pipeline.open_target() as target:
-                loads = (
-                    Ledger(target, table.target_name).find("pipeline = ?", table.loader, limit=1)
-                    for table in pipeline.tables
-                )
-                for read_id in {load.read_id for last in loads for load in last} & set(unconfirmed):
-                    store.confirm(read_id)
+        _confirm_committed(store, pipeline)
         yield Desk(store, exposures_of(pipeline), tables.check, user)
 
 
@@ -159,6 +151,19 @@ def workbook_of(summary: Summary) -> Attachment | None:
     return workbook if workbook.rows else None
 
 
+def _confirm_committed(store: Store, pipeline: Pipeline) -> None:
+    if not (unconfirmed := store.unconfirmed()):
+        return
+    with suppress(RowgateError), pipeline.open_target() as target:
+        last = {
+            load.read_id
+            for table in pipeline.tables
+            for load in Ledger(target, table.target_name).find("pipeline = ?", table.loader, limit=1)
+        }
+        for read_id in last.intersection(unconfirmed):
+            store.confirm(read_id)
+
+
 def _compiled(name: str, setup: _Setup) -> Pipeline | None:
     readers: list[Callable[[], Config]] = [
         lambda: Config.read(Path(setup.config_path)),
@@ -177,7 +182,7 @@ def _unchecked(*_: object) -> None:
 
 
 def _setup(name: str) -> _Setup:
-    content = _setup_bytes(name)
+    content = storage.read(_setup_path(name))
     try:
         return msgspec.json.decode(content, type=_Setup) if content else _Setup("", "", "none", {})
     except msgspec.DecodeError:
@@ -186,9 +191,3 @@ def _setup(name: str) -> _Setup:
 
 def _setup_path(name: str) -> Path:
     return pipeline_folder(name) / "quarantine" / "setup.json"
-
-
-def _setup_bytes(name: str) -> bytes | None:
-    with storage.explained(path := _setup_path(name)), suppress(FileNotFoundError):
-        return path.read_bytes()
-    return None

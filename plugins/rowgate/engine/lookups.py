@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
-from rowgate import limits, storage
+from rowgate import limits
 from rowgate.config import Config
-from rowgate.connections import Connection, find_connection
+from rowgate.connections import Connection, find_connection, sqlite_file
 from rowgate.data import Batch, Chunk, Column, Rows
 from rowgate.databases import Query, open_source
 from rowgate.errors import RowgateError, suggest
@@ -54,8 +53,7 @@ class Lookups(dict[str, Lookup]):
     def _query(self, lookup: Lookup) -> Iterator[Chunk]:
         section, config = lookup.section, self._config
         if section.database:
-            path = config.folder / Path(section.database).expanduser()
-            connection = Connection(section.database, "sqlite", host=str(path))
+            connection = sqlite_file(section.database, config.folder)
         else:
             connection = find_connection(section.connection) if section.connection else self._target()
         query = Query(str(section.query), self._params, config.pipeline.zone)
@@ -71,9 +69,8 @@ class Lookups(dict[str, Lookup]):
     def _file(self, lookup: Lookup) -> Iterator[Chunk]:
         section, name = lookup.section, str(lookup.section.file)
         inbox = Inbox(self._config.folder, section.connection)
-        inbox.version(name)  # which explains a file that is not there
-        with storage.explained(name), inbox.path(name).open("rb") as stream:
-            yield from read_file(stream, name, section, lookup.columns, [])
+        with inbox.open(name) as stream:
+            yield from read_file(stream, name, section, lookup.columns)
 
 
 def _whole(lookup: Lookup, chunks: Iterable[Chunk]) -> Chunk:

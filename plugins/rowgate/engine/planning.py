@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from rowgate import storage
 from rowgate.data.values import to_json
 from rowgate.databases import Shape, Target, open_source
 from rowgate.engine import appended, cursor
@@ -231,6 +230,5 @@ def _holds_corrections(inbox: Inbox, name: str) -> bool:
         return False
     from rowgate.quarantine.returned import is_corrections
 
-    inbox.version(name)
-    with storage.explained(name), inbox.path(name).open("rb") as stream:
+    with inbox.open(name) as stream:
         return is_corrections(stream)

@@ -4,12 +4,12 @@ import glob
 import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from rowgate import storage
 from rowgate.errors import RowgateError, suggest
@@ -54,6 +54,10 @@ class Inbox:
         names = [name for name in names if not name.rpartition("/")[2].startswith((".", "~$"))]
         return sorted(names, key=lambda name: (self.version(name)[1], name))
 
+    def files(self, location: str) -> list[str]:
+        """Those of a pattern, or else the one that it names."""
+        return self.matching(location) if self.is_pattern(location) else [location]
+
     def name(self, location: str) -> str:
         if "://" in location:
             return location
@@ -73,6 +77,13 @@ class Inbox:
                     f"{name}: there is no such file in {path.parent.absolute()}. {suggest(path.name, beside)}"
                 ) from None
         return (status.st_size, status.st_mtime) if storage.is_local(path) else _version_of(status)
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        """For a file that a person has named: if it is not there, the error names the nearest that is."""
+        self.version(name)
+        with storage.explained(name), self.path(name).open("rb") as stream:
+            yield stream
 
     def digest(self, name: str) -> str:
         digest = hashlib.sha256()

@@ -141,17 +141,12 @@ class Store:
         return [f"{folder}/{name}" for name in self._names(folder)]
 
     def read(self, name: str) -> bytes | None:
-        with storage.explained(self.path / name):
-            try:
-                return (self.path / name).read_bytes()
-            except FileNotFoundError:
-                return None
+        return storage.read(self.path / name)
 
     def write(self, name: str, content: bytes) -> None:
         storage.make_private_folder(self.path)
         storage.make_private_folder(self.path / name.partition("/")[0])
-        with storage.publishing(self.path / name) as file:
-            file.write(content)
+        storage.publish(self.path / name, content)
 
     def remove(self, name: str) -> None:
         with storage.explained(self.path / name):

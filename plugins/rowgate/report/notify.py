@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from rowgate.connections import Connection, find_connection
+from rowgate.connections import Connection, find_connection, variable_of
 from rowgate.errors import RowgateError, TransientError
 from rowgate.report.cells import clip, visible
 from rowgate.report.findings import Problem
@@ -55,7 +55,7 @@ def services_of(connection_id: str) -> Apprise:
 
 def _urls(connection_id: str, connection: Connection) -> list[str]:
     if connection.type != "apprise":  # the variable may hold the URL itself, which parsing it would bend
-        return os.environ.get(f"AIRFLOW_CONN_{connection_id.upper()}", "").split()[:1]
+        return os.environ.get(variable_of(connection_id), "").split()[:1]
     if not (config := connection.extra.get("config")):
         return [connection.password] if connection.password else []
     try:  # as Airflow's Apprise provider keeps them
