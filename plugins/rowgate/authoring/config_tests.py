@@ -21,6 +21,7 @@ from rowgate.data.values import to_json
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.request import Request
 from rowgate.engine.table import Table
+from rowgate.engine.tables import EVERY_OTHER
 from rowgate.errors import ConfigError, Problems, RowgateError, suggest
 from rowgate.files import format_of
 from rowgate.mapping.lookup import Lookup
@@ -100,7 +101,7 @@ def _run(config: Config, test: ConfigTest, place: Place) -> list[str]:
 
 
 def _table(pipeline: Pipeline, name: str | None, place: Place) -> Table:
-    named = [table for table in pipeline.tables if table.name != "*"]  # which stands for those that will be found
+    named = [table for table in pipeline.tables if table.name != EVERY_OTHER]
     if name is None and len(named) <= 1:
         return (named or pipeline.tables)[0]
     if (table := pipeline.table(name) if name else None) is None:

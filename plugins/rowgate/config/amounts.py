@@ -41,3 +41,4 @@ def allowance(value: Any) -> Allowance:
 
 
 Duration = Annotated[timedelta, PlainValidator(duration, str)]
+CountOrShare = Annotated[Allowance, PlainValidator(allowance, str | int)]

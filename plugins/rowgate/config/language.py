@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from rowgate.config.section import AnyValue, Names, Section
+from rowgate.config.section import AnyValue, Names, Section, shorthand
 
 
 class RuleField(Section):
@@ -21,11 +21,7 @@ class RuleField(Section):
     mapping: Rules | None = Field(None, description="Rules for the fields of a nested object.")
 
 
-def _rule_shorthand(value: Any) -> Any:
-    return value if isinstance(value, dict) else {"rule": value}
-
-
-Rules = dict[str, Annotated[RuleField, BeforeValidator(_rule_shorthand, RuleField | str | list[str] | None)]]
+Rules = dict[str, Annotated[RuleField, shorthand("rule", RuleField | str | list[str] | None)]]
 
 
 class MapField(Section):
@@ -46,11 +42,7 @@ class MapField(Section):
         return self
 
 
-def _path_shorthand(value: Any) -> Any:
-    return value if isinstance(value, dict) else {"path": value}
-
-
-Mapping = dict[str, Annotated[MapField, BeforeValidator(_path_shorthand, MapField | str)]]
+Mapping = dict[str, Annotated[MapField, shorthand("path", MapField | str)]]
 
 
 class Transformer(Section):

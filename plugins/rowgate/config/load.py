@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field
 
-from rowgate.config.amounts import Allowance, allowance
+from rowgate.config.amounts import CountOrShare
 from rowgate.config.section import Names, Section
 
 VALID_FROM, VALID_TO, POSITION = "valid_from", "valid_to", "_position"
@@ -37,7 +37,7 @@ class LoadSection(Section):
     deletes: Literal["follow", "mark"] | None = Field(
         None, description="Remove the rows that the source no longer has, or set their _deleted_at."
     )
-    max_deleted: Annotated[Allowance, PlainValidator(allowance, str | int)] | None = Field(
+    max_deleted: CountOrShare | None = Field(
         None, description="Fail a run that would delete more. With `deletes`: 20%, or 100 rows if that is more."
     )
     allow_empty: bool = Field(False, description="Allow `replace` or `deletes` to empty the table.")

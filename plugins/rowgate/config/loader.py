@@ -93,7 +93,7 @@ def locate(pipeline: str) -> Path:
     """The config that a name, a folder or a file stands for."""
     given = Path(pipeline)
     if path := given if given.is_file() else config_in(given) or config_in(configs_folder() / pipeline):
-        return Path(os.path.abspath(path))  # noqa: PTH100 - `.` has no name to give the pipeline
+        return _absolute(path)  # `.` has no name to give the pipeline
     if given.is_dir():
         raise ConfigError(f"{pipeline}: this folder has no config.yaml. `rowgate init` writes one.")
     names = [pipeline_name(path) for path in find_configs(configs_folder())]

@@ -18,9 +18,10 @@ class LookupSection(FileOptions):
     def _is_one_source(self) -> Self:
         if (self.file is None) == (self.query is None):
             raise ValueError("give either `query` or `file`")
-        foreign = {"database"} if self.file else set(FileOptions.model_fields)
-        if stray := sorted(foreign & self.model_fields_set):
-            raise ValueError(f"`{stray[0]}` does not apply to a {'file' if self.file else 'query'}. Remove it")
+        if self.file:
+            self._refuse_stated({"database"}, "does not apply to a file. Remove it")
+        else:
+            self._refuse_stated(set(FileOptions.model_fields), "does not apply to a query. Remove it")
         if self.connection and self.database:
             raise ValueError("give either `connection` or `database`, or neither for the target")
         return self

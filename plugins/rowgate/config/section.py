@@ -59,6 +59,15 @@ class Section(BaseModel):
             return value
         return list(map(_filled, value)) if isinstance(value, list) else _filled(value)
 
+    def _refuse_stated(self, keys: set[str], problem: str) -> None:
+        if stated := keys & self.model_fields_set:
+            raise ValueError(f"`{min(stated)}` {problem}")
+
+
+def shorthand(key: str, takes: Any) -> BeforeValidator:
+    """Lets a value stand for the section that has only this key. `takes` is for the JSON Schema."""
+    return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value}, takes)
+
 
 def _filled(text: Any) -> Any:
     if not isinstance(text, str) or "${" not in text:

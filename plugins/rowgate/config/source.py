@@ -3,11 +3,11 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import Field, PlainValidator
 
-from rowgate.config.amounts import Allowance, allowance, duration
+from rowgate.config.amounts import CountOrShare, allowance, duration
 from rowgate.config.files import FileOptions
-from rowgate.config.section import Names, Section
+from rowgate.config.section import Names, Section, shorthand
 
 
 def _lookback(value: Any) -> timedelta | int:
@@ -17,10 +17,6 @@ def _lookback(value: Any) -> timedelta | int:
 class Partitions(Section):
     column: str | None = Field(None, description="The integer column whose range is split. Not for files.")
     count: int = Field(ge=1, le=256, description="How many parts are read side by side.")
-
-
-def _count_shorthand(value: Any) -> Any:
-    return value if isinstance(value, dict) else {"count": value}
 
 
 class SourceSection(FileOptions):
@@ -39,10 +35,10 @@ class SourceSection(FileOptions):
         None, description="Whether each file of a pattern stands by itself, or the files make one delivery."
     )
     skip_if: str | None = Field(None, description="A JSONata test for rows to leave out on purpose.")
-    min_rows: Annotated[Allowance, PlainValidator(allowance, str | int)] = Field(
+    min_rows: CountOrShare = Field(
         allowance(0), description="Fail a delivery that has fewer rows: a count, or a share of the last one."
     )
-    partitions: Annotated[Partitions, BeforeValidator(_count_shorthand, Partitions | int)] | None = Field(
+    partitions: Annotated[Partitions, shorthand("count", Partitions | int)] | None = Field(
         None, description="Read, validate and map in several Airflow tasks."
     )
 
@@ -52,13 +48,14 @@ class SourceSection(FileOptions):
             raise ValueError("`except` needs `tables`, and both belong in the top level's `source`")
         if (self.file is None) == (self.query is None):
             raise ValueError("give either `file`, or `query` or `tables` with `connection` or `database`")
-        foreign = {"database", "cursor", "lookback", "start"} if self.file else {"files", *FileOptions.model_fields}
-        if stray := sorted(foreign & self.model_fields_set):
-            raise ValueError(f"`{stray[0]}` does not apply to a {'file' if self.file else 'query'}. Remove it")
+        if self.file:
+            self._refuse_stated({"database", "cursor", "lookback", "start"}, "does not apply to a file. Remove it")
+        else:
+            self._refuse_stated({"files", *FileOptions.model_fields}, "does not apply to a query. Remove it")
         if self.query and (self.connection is None) == (self.database is None):
             raise ValueError("give either `connection` or `database`")
-        if not self.cursor and (stray := sorted({"lookback", "start"} & self.model_fields_set)):
-            raise ValueError(f"`{stray[0]}` needs a `cursor`")
+        if not self.cursor:
+            self._refuse_stated({"lookback", "start"}, "needs a `cursor`")
         if self.partitions and bool(self.partitions.column) != bool(self.query):
             raise ValueError("`partitions` takes a `column` and a `count` for a query, and a `count` alone for files")
         return self

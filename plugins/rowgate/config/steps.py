@@ -1,10 +1,10 @@
 """The `validate` and `map` sections."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, PlainValidator
+from pydantic import Field
 
-from rowgate.config.amounts import Allowance, allowance
+from rowgate.config.amounts import CountOrShare
 from rowgate.config.language import Mapping, Rules, Transformer
 from rowgate.config.section import Section
 
@@ -13,7 +13,7 @@ class ValidateSection(Section):
     rules: Rules = Field({}, description="Each output field, with where it is read and its rules.")
     others: Literal["drop", "pass"] = Field("drop", description="What becomes of the columns that have no rule.")
     transformers: dict[str, Transformer] = Field({}, description="Transformers that the rules use, beside map's.")
-    max_rejected: Annotated[Allowance, PlainValidator(allowance, str | int)] | None = Field(
+    max_rejected: CountOrShare | None = Field(
         None, description="A count or a share, over all steps. 0 fails on any bad row."
     )
 

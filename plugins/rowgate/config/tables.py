@@ -3,45 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from rowgate.config.document import Place
 from rowgate.config.files import FileOptions
 from rowgate.config.pipeline import PipelineSection, TableSection
-from rowgate.config.section import Section
-
-S = TypeVar("S", bound=Section)
+from rowgate.config.section import S, Section
 
 # What an entry's key takes out of the defaults.
-_FOR_FILES = ("file", "files", *FileOptions.model_fields)
-_SOURCE_RIVALS = {
+_DATABASE_RIVALS: dict[str, tuple[str, ...]] = {"connection": ("database",), "database": ("connection",)}
+_SOURCE_RIVALS = _DATABASE_RIVALS | {
     "file": ("query", "database", "cursor", "lookback", "start"),
-    "query": _FOR_FILES,
-    "connection": ("database",),
-    "database": ("connection",),
+    "query": ("file", "files", *FileOptions.model_fields),
 }
-_LOAD_RIVALS = {
-    "query": (
-        "table",
-        "key",
-        "stated_mode",
-        "keep",
-        "touch",
-        "version",
-        "by",
-        "deletes",
-        "max_deleted",
-        "allow_empty",
-        "children",
-    ),
+_FOR_CHANGING_ROWS = ("deletes", "keep", "version", "touch", "by", "max_deleted", "allow_empty")
+_LOAD_RIVALS = _DATABASE_RIVALS | {
+    "query": ("table", "key", "stated_mode", "children", *_FOR_CHANGING_ROWS),
     "table": ("query",),
-    "connection": ("database",),
-    "database": ("connection",),
 }
 _NOT_FOR_MODE = {
     "replace": ("deletes", "keep", "version"),
     "history": ("children",),
-    "append": ("deletes", "keep", "version", "touch", "by", "max_deleted", "allow_empty"),
+    "append": _FOR_CHANGING_ROWS,
 }
 
 
@@ -65,7 +48,7 @@ def place_of(place: Place, name: str) -> Place:
     return replace(place, lines=place.lines | own)
 
 
-def finished(section: TableSection, place: Place, label: str = "") -> TableSection:
+def finished(section: TableSection, place: Place, label: str) -> TableSection:
     """Raises unless it is all that a table needs. The table's name gets its schema."""
     for key, part in (("source", section.source), ("load", section.load)):
         try:
