@@ -2,15 +2,14 @@
 
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
+from rowgate.cli.arguments import PipelineNames
 from rowgate.terminal import exiting_on_error, results_only, say
 
 
 def check(
-    pipelines: Annotated[
-        list[str] | None, Argument(metavar="[PIPELINE]...", help="Names, folders or files. By default, all.")
-    ] = None,
+    pipelines: PipelineNames = None,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="K=V", help="Override a config key, as `rowgate run` would.")
     ] = None,

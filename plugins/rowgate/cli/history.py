@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, echo
 
+from rowgate.cli.arguments import PipelineName
 from rowgate.cli.grid import Cell, grid, one_line
-from rowgate.cli.run import PipelineName
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.terminal import exiting_on_error, say
 

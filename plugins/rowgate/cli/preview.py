@@ -22,25 +22,25 @@ def print_preview(preview: Preview) -> None:
         _print_table(table.table.name if len(preview.tables) > 1 else preview.outcome.pipeline, table)
 
 
-def _print_table(name: str, preview: Rehearsal) -> None:
-    tally, width = preview.counts, shutil.get_terminal_size((120, 0)).columns
-    if fields := list(dict.fromkeys(field for row in preview.rows for field in row)):
-        say(f"{_heading('Good rows', len(preview.rows), tally.loaded)}\n", "green")
+def _print_table(name: str, table: Rehearsal) -> None:
+    counts, width = table.counts, shutil.get_terminal_size((120, 0)).columns
+    if fields := list(dict.fromkeys(field for row in table.rows for field in row)):
+        say(f"{_heading('Good rows', len(table.rows), counts.loaded)}\n", "green")
         header = [clip(field, _CELL_LENGTH) for field in fields]
-        rows = [[_cell(row.get(field)) for field in fields] for row in preview.rows]
+        rows = [[_cell(row.get(field)) for field in fields] for row in table.rows]
         typer.echo("\n".join(grid(header, rows, width)) + "\n")
-    if preview.rejects:
-        say(f"{_heading('Rejected rows', len(preview.rejects), tally.rejected)}\n", "yellow")
-        for reject in preview.rejects:
+    if table.rejects:
+        say(f"{_heading('Rejected rows', len(table.rejects), counts.rejected)}\n", "yellow")
+        for reject in table.rejects:
             _print_reject(reject, width)
         say("")
-    for note in preview.notes:
+    for note in table.notes:
         say(textwrap.fill(one_line(note), width, break_long_words=False))
-    counts = f"{tally.read:,} read, {tally.loaded:,} {'good' if preview.error else 'would load'}"
-    counts += f" ({tally.warned:,} with a warning)" * bool(tally.warned)
-    counts += f", {tally.rejected:,} rejected" + f", {tally.skipped:,} skipped" * bool(tally.skipped)
-    ending = "Nothing was changed." + " A real run would fail:" * bool(preview.error)
-    say(f"{name}: {counts}. {ending}", "red" if preview.error else "yellow" if tally.rejected else "green")
+    summary = f"{counts.read:,} read, {counts.loaded:,} {'good' if table.error else 'would load'}"
+    summary += f" ({counts.warned:,} with a warning)" * bool(counts.warned)
+    summary += f", {counts.rejected:,} rejected" + f", {counts.skipped:,} skipped" * bool(counts.skipped)
+    ending = "Nothing was changed." + " A real run would fail:" * bool(table.error)
+    say(f"{name}: {summary}. {ending}", "red" if table.error else "yellow" if counts.rejected else "green")
 
 
 def _heading(title: str, shown: int, count: int) -> str:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer, echo
 
+from rowgate.cli.arguments import PipelineName, pairs
 from rowgate.cli.grid import Cell, grid, one_line
-from rowgate.cli.run import PipelineName, pairs
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.terminal import exiting_on_error, inert_json, results_only, say
 

@@ -6,15 +6,14 @@ import json
 import time
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from rowgate.errors import ConfigError, RowgateError
+from rowgate.cli.arguments import Params, PipelineName, param_values, set_values
+from rowgate.errors import RowgateError
 from rowgate.terminal import exiting_on_error, progress_bar, results_only, say
 
 if TYPE_CHECKING:
     from rowgate.api import Options, Outcome
-
-PipelineName = Annotated[str, Argument(help="A name under include/config, a folder or a file.", show_default=False)]
 
 _SHOWN_ROWS = 10
 
@@ -23,7 +22,7 @@ def run(
     pipeline: PipelineName,
     as_json: Annotated[bool, Option("--json", help="Print the outcome as one JSON object.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the first rows and rejects, and change nothing.")] = False,
-    params: Annotated[list[str] | None, Option("--param", metavar="K=V", help="A value for one of `params`.")] = None,
+    params: Params = None,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="K=V", help="Override a config key, as in load.database=x.db.")
     ] = None,
@@ -43,8 +42,8 @@ def run(
     started, preview, error = time.monotonic(), None, None
     with exiting_on_error():
         try:
-            options["params"] = pairs(params, "--param {}: write name=value.")
-            options["set"] = pairs(overrides, "--set {}: write key=value, such as load.database=test.db.")
+            options["params"] = param_values(params)
+            options["set"] = set_values(overrides)
             with progress_bar(pipeline) as show, results_only():
                 options["progress"] = lambda counts: show(f"{counts.read:,} read, {counts.rejected:,} rejected")
                 preview = api.preview(pipeline, limit=_SHOWN_ROWS, **options) if dry_run else None
@@ -64,13 +63,6 @@ def run(
             raise error
 
 
-def pairs(given: list[str] | None, problem: str) -> dict[str, str]:
-    for pair in given or ():
-        if "=" not in pair[1:]:
-            raise ConfigError(problem.format(pair))
-    return dict(pair.split("=", 1) for pair in given or ())
-
-
 def _print_outcome(outcome: Outcome, seconds: float) -> None:
     if outcome.status == "success":
         color = "yellow" if outcome.rejected or outcome.open else "green"
@@ -79,15 +71,17 @@ def _print_outcome(outcome: Outcome, seconds: float) -> None:
         say(f"{outcome.pipeline}: failed with {outcome.in_words()}", "red")
     else:
         return  # the error says it all
-    lines = [("changed", outcome.changes_in_words() if outcome.status == "success" else "")]
-    lines += [("reason", reason) for reason in _reasons(outcome)]
-    lines += [("mended", f"{outcome.recovered:,} out of quarantine" if outcome.recovered else "")]
-    lines += [
-        ("open", f"{outcome.open:,} in quarantine: rowgate rejects list {outcome.pipeline}" if outcome.open else "")
+    lines = [
+        ("changed", outcome.status == "success" and outcome.changes_in_words()),
+        *(("reason", reason) for reason in _reasons(outcome)),
+        ("mended", outcome.recovered and f"{outcome.recovered:,} out of quarantine"),
+        ("open", outcome.open and f"{outcome.open:,} in quarantine: rowgate rejects list {outcome.pipeline}"),
+        *(("note", note) for note in outcome.notes),
+        ("report", outcome.report),
+        ("rejects", outcome.rejected and outcome.rejects),
+        ("mailed", ", ".join(outcome.mailed)),
     ]
-    lines += [("note", note) for note in outcome.notes]
-    lines += [("report", outcome.report or ""), ("rejects", outcome.rejects or "" if outcome.rejected else "")]
-    for label, text in [*lines, ("mailed", ", ".join(outcome.mailed))]:
+    for label, text in lines:
         if text:
             say(f"  {label:<8} {text}")
 

@@ -1,18 +1,13 @@
 """`rowgate test`."""
 
-from typing import Annotated
+from typer import Exit
 
-from typer import Argument, Exit
-
+from rowgate.cli.arguments import PipelineNames
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.terminal import exiting_on_error, say
 
 
-def test(
-    pipelines: Annotated[
-        list[str] | None, Argument(metavar="[PIPELINE]...", help="Names, folders or files. By default, all.")
-    ] = None,
-) -> None:
+def test(pipelines: PipelineNames = None) -> None:
     """Try the rules and the mapping on the rows in tests.yaml, with no connection."""
     from rowgate.authoring.check import every_pipeline
     from rowgate.authoring.config_tests import run_tests, tests_beside

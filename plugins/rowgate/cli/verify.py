@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from rowgate.cli.arguments import Params, PipelineName, param_values, set_values
 from rowgate.cli.grid import one_line
-from rowgate.cli.run import PipelineName, pairs
 from rowgate.errors import RowgateError
 from rowgate.terminal import exiting_on_error, inert_json, progress_bar, results_only, say
 
@@ -24,7 +24,7 @@ _MEANINGS = {
 def verify(
     pipeline: PipelineName,
     as_json: Annotated[bool, Option("--json", help="Print the differences as one JSON object.")] = False,
-    params: Annotated[list[str] | None, Option("--param", metavar="K=V", help="A value for one of `params`.")] = None,
+    params: Params = None,
     overrides: Annotated[list[str] | None, Option("--set", metavar="K=V", help="Override a config key.")] = None,
     limit: Annotated[int, Option(min=1, help="How many rows of each kind to list for a table.")] = 100,
 ) -> None:
@@ -33,12 +33,7 @@ def verify(
     from rowgate.data.values import to_json
 
     with exiting_on_error(), progress_bar(pipeline), results_only():
-        tables = api.verify(
-            pipeline,
-            limit=limit,
-            params=pairs(params, "--param {}: write name=value."),
-            set=pairs(overrides, "--set {}: write key=value, such as load.database=test.db."),
-        )
+        tables = api.verify(pipeline, limit=limit, params=param_values(params), set=set_values(overrides))
     totals = {kind: sum(getattr(table, kind) for table in tables) for kind in _MEANINGS}
     if as_json:
         print(inert_json(to_json({"pipeline": pipeline, **totals, "tables": {one.table: one for one in tables}})))
