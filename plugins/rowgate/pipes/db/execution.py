@@ -22,7 +22,8 @@ _NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}|-?(0|[1-9][0-9]{0,7})\.[0-9]{0,6}[1-
 _COUNTS = {"LIMIT", "OFFSET", "FIRST", "NEXT"}
 _COMPARISONS = {"=", "<", ">", "IS", "BETWEEN", "AND", "WHEN"}
 _CHANGES = {"INSERT", "UPDATE", "DELETE", "MERGE"}
-_ENDS_TRANSACTION = {"COMMIT", "ROLLBACK", "BEGIN", "START"}
+_DEFINITIONS = {"CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE"}
+_TRANSACTION_VERBS = {"COMMIT", "ROLLBACK", "BEGIN", "START"}
 _NEEDS_NO_TRANSACTION = {"VACUUM", "PRAGMA", "ATTACH"}
 
 
@@ -59,7 +60,7 @@ class Execution:
         self, chunks: Iterable[Chunk], *, atomic: bool, stop_reading: Callable[[], None] = lambda: None
     ) -> None:
         """In one transaction that any failure undoes if `atomic`, and else in one for each batch."""
-        if _verbs(self._statement) & _ENDS_TRANSACTION:
+        if _verbs(self._statement) & _TRANSACTION_VERBS:
             raise ConfigError("with --tx or --inputStream, rowgate commits. Remove the query's BEGIN and COMMIT.")
         with Spool[Any]() as spool, open_target(self._connection) as target:
             rest = iter(chunks)
@@ -142,6 +143,23 @@ class Execution:
                 target.rows(self._statement.text)
 
 
+def check_script(script: Statement, *, atomic: bool, repeats: bool) -> None:
+    """Refuses what a server would run without keeping the command's promise."""
+    parts = script.split()
+    if script.dialect == "mysql" and atomic:
+        defines = [part.tokens[0].keyword in _DEFINITIONS and not part.find("TEMPORARY") for part in parts]
+        if any(defines) and not all(defines) and (repeats or defines != sorted(defines, reverse=True)):
+            raise ConfigError(
+                "MySQL commits at CREATE, ALTER, DROP, RENAME and TRUNCATE, so --tx could not undo the changes "
+                "before one. Run it in a command of its own."
+            )
+    work = [part for part in parts if part.tokens[0].keyword not in _TRANSACTION_VERBS]
+    if script.dialect != "sqlite" and 0 < len(work) < len(parts):
+        ends_in_query = work[-1].is_select and not work[-1].find("INTO")
+        if ends_in_query or script.find("RETURNING"):
+            raise ConfigError("on a server, a script with its own BEGIN prints no rows. Remove BEGIN and COMMIT.")
+
+
 class _Undo(Exception):
     pass
 
@@ -154,7 +172,7 @@ def _verbs(statement: Statement) -> set[str]:
 def _stands_alone(statement: Statement) -> bool:
     """Whether it has a transaction of its own, or is refused inside one."""
     phrases = (["CONCURRENTLY"], ["CREATE", "DATABASE"], ["DROP", "DATABASE"])
-    return bool(_verbs(statement) & (_ENDS_TRANSACTION | _NEEDS_NO_TRANSACTION)) or (
+    return bool(_verbs(statement) & (_TRANSACTION_VERBS | _NEEDS_NO_TRANSACTION)) or (
         statement.dialect == "postgres" and any(statement.find(*phrase) for phrase in phrases)
     )
 

@@ -1,15 +1,25 @@
 """What `rowgate db … list tables` and `describe` print."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rowgate.connections import Connection
+from rowgate.data import Rows
 from rowgate.databases import Target, open_source, open_target
 from rowgate.databases.catalogue import Catalogue
 from rowgate.errors import RowgateError, suggest
+from rowgate.pipes.db.inputs import connection_of, with_section
+from rowgate.pipes.streams import piping, results
 
 _ROWID = " PRIMARY KEY"  # ends the type of SQLite's row id, which takes null only to number the row
+
+
+def print_records(dialect: str, flags: dict[str, Any], read: Callable[[Connection], list[dict[str, Any]]]) -> None:
+    with piping(), results("array") as out:
+        with connection_of(with_section(flags), dialect) as connection:
+            out.add(Rows.from_records(read(connection)).to_json())
+        out.close()
 
 
 def table_records(connection: Connection) -> list[dict[str, Any]]:
@@ -22,11 +32,9 @@ def table_records(connection: Connection) -> list[dict[str, Any]]:
 
 def column_records(connection: Connection, name: str) -> list[dict[str, Any]]:
     with _existing(connection) as database:
-        if (shape := database.shape(name)) is None:
-            raise RowgateError(
-                f'{connection.label} has no table "{name}". {suggest(name, Catalogue(database).tables())}'
-            )
         catalogue = Catalogue(database)
+        if (shape := database.shape(name)) is None:
+            raise RowgateError(f'{connection.label} has no table "{name}". {suggest(name, catalogue.tables())}')
         references = {
             column: f"{catalogue.name(key.parent)}.{parent_column}"
             for key in shape.foreign_keys
