@@ -75,9 +75,10 @@ def settled(reached: Sequence[Point], source: SourceSection, began: datetime) ->
         values = [value for value in values if value in past or not _unit(value)]
     values = values[-_LEADERS:]
     for position, (lower, upper) in enumerate(pairwise(values)):
-        if upper - lower > max(_ids_back(lower, source), _ID_LOOKBACK, _STRAY * (lower - values[0])) and (
-            position or not _unit(lower) or _unit(lower) != _unit(upper)
-        ):
+        is_far_above = upper - lower > max(_ids_back(lower, source), _ID_LOOKBACK, _STRAY * (lower - values[0]))
+        # The lowest value has no spread to judge by, and two times may lie any way apart.
+        are_first_times = position == 0 and _unit(lower) and _unit(lower) == _unit(upper)
+        if is_far_above and not are_first_times:
             return lower
     return values[-1] if values else None
 
@@ -118,10 +119,10 @@ def _unit(value: int) -> int | None:
 def _ids_back(saved: int, source: SourceSection) -> int:
     if isinstance(source.lookback, int):
         return source.lookback
-    ticks = int((source.lookback if source.lookback is not None else _TIME_LOOKBACK).total_seconds()) * (
-        _unit(saved) or 1
-    )
-    return ticks if source.lookback is not None else max(_ID_LOOKBACK, ticks)
+    unit = _unit(saved) or 1
+    if source.lookback is not None:
+        return int(source.lookback.total_seconds()) * unit
+    return max(_ID_LOOKBACK, int(_TIME_LOOKBACK.total_seconds()) * unit)
 
 
 def _is_of_times(part: Range) -> bool:

@@ -70,15 +70,11 @@ class Holders:
         table, plan = self._table, self._plan
         if table.mode.replaces_table and plan.kind != "resend":
             return self._last if plan.pieces or not plan.has_files else None
-        theirs, is_appended_file = decoder.decode(params), unit_in(place) and not table.mode.may_repeat
-        if not is_appended_file and any(
-            digest(theirs[name]) != mine for name, mine in self._used.items() if name in theirs
-        ):
+        is_appended_file = unit_in(place) and not table.mode.may_repeat
+        if not is_appended_file and self._has_other_values(params):
             return None
-        is_complete = (
-            table.load.deletes and table.source.file and plan.pieces and not (table.load.by or plan.is_partial)
-        )
-        if is_complete or (table.mode.may_repeat and reads_everything(table, plan)):
+        has_whole_files = table.load.deletes and table.source.file and not (table.load.by or plan.is_partial)
+        if (has_whole_files and plan.pieces) or (table.mode.may_repeat and reads_everything(table, plan)):
             return self._last
         if place in self._deliveries and not table.source.cursor:
             return self._deliveries[place]
@@ -86,6 +82,10 @@ class Holders:
             return None
         holding = (at for own, at in self._deliveries.items() if any(window_in(own)) and _holds(own, window))
         return max(holding, default=None)
+
+    def _has_other_values(self, params: str) -> bool:
+        theirs = decoder.decode(params)
+        return any(digest(theirs[name]) != mine for name, mine in self._used.items() if name in theirs)
 
 
 def _holds(place: str, window: tuple[str | None, str | None]) -> bool:

@@ -11,16 +11,18 @@ from msgspec.structs import replace
 
 from rowgate.data.values import to_json
 from rowgate.databases import Shape, Target, open_source
-from rowgate.engine import appended, cursor
-from rowgate.engine.deliveries import Deliveries
-from rowgate.engine.digests import digest, has_same_params, logic_of, mapping_of, scope_of
+from rowgate.engine import cursor
+from rowgate.engine.deliveries.appending import AppendingDeliveries
+from rowgate.engine.deliveries.overwriting import OverwritingDeliveries
+from rowgate.engine.digests import digest, logic_of, mapping_of, scope_of
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.following import gone_tables
+from rowgate.engine.memories import without_unchecked
 from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.plan import Piece, Plan, TablePlan
+from rowgate.engine.plan import Plan, TablePlan
 from rowgate.engine.request import Request
 from rowgate.engine.table import Table
-from rowgate.engine.window import WINDOW_NAMES, Window, in_intervals, point_of, resolve, text_of, whole_intervals
+from rowgate.engine.window import WINDOW_NAMES, Window, point_of, resolve, text_of, whole_intervals
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.files.listing import Inbox
 
@@ -75,11 +77,9 @@ def _readers_of(file: str | None, pipeline: Pipeline) -> list[Table]:
 
 def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
     settings, source = table.config.pipeline, table.source
-    window = (
-        None
-        if request.file or request.rejects
-        else resolve(request, settings, started, is_windowed=table.is_windowed, has_cursor=bool(source.cursor))
-    )
+    window = None
+    if not (request.file or request.rejects):
+        window = resolve(request, settings, started, is_windowed=table.is_windowed, has_cursor=bool(source.cursor))
     is_stated = bool(request.start or request.end) or request.trigger == "backfill"
     plan = TablePlan(
         params=to_json(table.params),
@@ -128,10 +128,11 @@ def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, targ
         plan, notes=plan.notes + _notes(table, plan, earlier, reason), least_rows=_least_rows(table, plan, earlier)
     )
     if table.source.file:
-        plan = Deliveries(table, request, plan, earlier, bool(reason)).plan()
+        deliveries = OverwritingDeliveries if table.mode.may_repeat else AppendingDeliveries
+        plan = deliveries(table, request, plan, earlier, bool(reason)).plan()
     elif table.source.cursor:
         return _from_cursor(table, plan, earlier, bool(reason))
-    return plan if table.mode.may_repeat else _not_appended(table, run, plan, earlier)
+    return plan if table.mode.may_repeat else without_unchecked(table, run, plan, earlier)
 
 
 def _conflict_key(table: Table, shape: Shape | None) -> tuple[str, ...]:
@@ -151,10 +152,8 @@ def _from_cursor(table: Table, plan: TablePlan, earlier: EarlierLoads, starts_ov
     if plan.kind != "cursor":
         return plan
     start = point_of(table.source.start, table.config.pipeline.zone)
-    return replace(
-        plan,
-        cursor_from=text_of(cursor.furthest(start, None if saved is None else cursor.look_back(saved, table.source))),
-    )
+    resumed = None if saved is None else cursor.look_back(saved, table.source)
+    return replace(plan, cursor_from=text_of(cursor.furthest(start, resumed)))
 
 
 def _least_rows(table: Table, plan: TablePlan, earlier: EarlierLoads) -> int:
@@ -176,39 +175,6 @@ def _notes(table: Table, plan: TablePlan, earlier: EarlierLoads, reason: str | N
     if earlier.last_in_scope and earlier.last_in_scope.logic != logic_of(table):
         return ("The rules changed. Rows that loaded before are as they were: a --full run checks them again.",)
     return ()
-
-
-def _not_appended(table: Table, run: Plan, plan: TablePlan, earlier: EarlierLoads) -> TablePlan:
-    """The plan without what an earlier run has appended and cannot be compared with row by row."""
-    settings, pieces = table.config.pipeline, list(plan.pieces)
-    if table.query and table.is_windowed:
-        window = Window.parse(*plan.window) if plan.kind == "window" else None
-        pieces = [
-            Piece(window=one.texts, delivery=n * bool(window))
-            for n, one in enumerate(in_intervals(window, settings, run.started))
-        ]
-    elif table.query and (done := earlier.own("run_id = ?", run.run_id)):
-        return replace(plan, pieces=(), notes=(*plan.notes, f"The run {done[0].run_id} has appended its rows already."))
-    kept, notes = [], list(plan.notes)
-    for piece, found in zip(pieces, appended.memories(table, earlier, plan, pieces), strict=True):
-        lost = [] if run.again else [memory for memory in found if not appended.is_usable(table, memory)]
-        if not lost or (
-            not table.is_windowed and table.query and (appended.empties_first(table) or table.steps.volatile)
-        ):
-            kept.append(piece)
-        elif piece.file and piece.file.order:
-            notes.append(appended.unchecked_note(piece.file.name, lost[0]))
-        elif piece.file or not table.is_windowed or not all(has_same_params(table, one.load) for one in lost):
-            what = f"{piece.file.name}, which has changed since" if piece.file else "rows that this run may read again"
-            raise RowgateError(
-                f"the run {lost[-1].load.run_id} has appended {what}, and rowgate has no record of which rows those "
-                "were, so some could double. Give load a `key`. If all that this run reads is new, give --again."
-            )
-        else:
-            notes += [appended.unchecked_note(f"the window {memory.window}", memory) for memory in lost]
-            rest = Window.parse(*piece.window).without([memory.window for memory in lost])
-            kept += [replace(piece, window=window.texts) for window in rest]
-    return replace(plan, pieces=tuple(kept), notes=tuple(dict.fromkeys(notes)))
 
 
 def _split(table: Table, plan: TablePlan) -> TablePlan:

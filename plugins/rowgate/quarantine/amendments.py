@@ -74,11 +74,17 @@ def amended(chunk: Chunk, edits: pl.DataFrame, admit: Callable[[Chunk], Batch]) 
         is_filled_in = having(edits, CORRECT, height) & raw_of(chunk).is_not_null()
         rows, unparsed = blanked(rows, is_filled_in), unparsed.filter(~is_filled_in.gather(unparsed["index"]))
     batch = admit(replace(chunk, table=corrected(rows, edits), unparsed=unparsed))
-    if (failures := batch.failures) is not None:
-        excused = is_dismissed.gather(failures["index"])
-        skipped = batch.skipped + failures.filter(excused)["index"].n_unique()
-        batch = replace(batch, failures=None if excused.all() else failures.filter(~excused), skipped=skipped)
-    return replace(batch.skip(is_dismissed.gather(batch.index)), chunk=lambda: chunk)
+    return replace(skipping(batch, is_dismissed), chunk=lambda: chunk)
+
+
+def skipping(batch: Batch, mask: pl.Series) -> Batch:
+    """The batch with these records of its chunk skipped, whether they had passed or been rejected."""
+    batch = batch.skip(mask.gather(batch.index))
+    if (failures := batch.failures) is None:
+        return batch
+    excused = mask.gather(failures["index"])
+    skipped = batch.skipped + failures["index"].filter(excused).n_unique()
+    return replace(batch, failures=None if excused.all() else failures.filter(~excused), skipped=skipped)
 
 
 class Recogniser:
