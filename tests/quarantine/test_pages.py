@@ -124,7 +124,7 @@ def test_an_editor_mends_rows_in_the_tab_and_loads_them(loaded, visit, tmp_path)
     for id in (5, 6):
         row(tab, id).get_by_role("button", name="Dismiss").click()
         expect(row(tab, id)).to_have_count(0)
-    tab.locator("#deeds p", has_text="dismissed 5").get_by_role("button", name="Undo").click()
+    tab.locator("#edits p", has_text="dismissed 5").get_by_role("button", name="Undo").click()
     expect(tab.locator("h1")).to_have_text("4 rows are in quarantine.")
 
     tab.get_by_label("Search the rows").fill("DI")

@@ -18,6 +18,7 @@ from rowgate.data.values import to_json
 from rowgate.engine.desks import staged_desk
 from rowgate.errors import ConfigError
 from rowgate.lazy import pl
+from rowgate.quarantine.corrections import judge
 from rowgate.quarantine.desk import VIEWS, Desk, Selection
 from rowgate.quarantine.listing import Listing
 from rowgate.quarantine.returned import is_corrections, read_returned
@@ -31,7 +32,7 @@ from rowgate.report.page import STYLE, TEMPLATES, fill, source_hash
 UPLOAD_BYTES = 25 * limits.MB
 
 _PAGE_ROWS = 50
-_DEEDS = 10
+_RECENT_EDITS = 10
 _CHART_RUNS = 40
 _STYLE = STYLE + (TEMPLATES / "quarantine.css").read_text(encoding="utf-8")
 _SCRIPT = (TEMPLATES / "quarantine.js").read_text(encoding="utf-8")
@@ -97,7 +98,7 @@ def show(dag_id: DagId, request: Request, user: Viewer, selection: Chosen, start
             step=_PAGE_ROWS,
             shown=shown,
             columns=sorted(columns, key=lambda name: name not in marked),
-            deeds=desk.recent_edits(_DEEDS),
+            recent_edits=desk.recent_edits(_RECENT_EDITS),
             upload_bytes=UPLOAD_BYTES,
             script=_SCRIPT,
         )
@@ -117,13 +118,13 @@ def check(dag_id: DagId, user: Editor, cell: Cell) -> dict[str, Any]:
     with _editing(dag_id, user) as desk:
         listing, index = desk.find(cell.id)
         at = index[0]
-        edits, refusals = desk.judge(listing, {at: {cell.column: cell.value}})
+        edits, refusals = judge(listing, {at: {cell.column: cell.value}})
         left = listing.reasons(index.head(1), listing.edits_with(edits)).get(at)
         return {
             "refusals": list(dict.fromkeys(refusal.message for refusal in refusals)),
             "others": left and [reason.message for reason in left],
             "is_checked": left is not None,
-            "alike": len(desk.alike(listing, at, cell.column)),
+            "alike": len(listing.alike(at, cell.column)),
         }
 
 
@@ -134,15 +135,12 @@ def fix(dag_id: DagId, user: Editor, cell: Cell) -> dict[str, str]:
         if not cell.everywhere:
             desk.fix(listing, index, {cell.column: cell.value})
             return {"message": f"Corrected {cell.column} in row {cell.id}."}
-        edits, refusals = desk.judge(
-            listing, {at: {cell.column: cell.value} for at in desk.alike(listing, index[0], cell.column)}
-        )
-        rest = (
-            f" In {rows(len({one.at for one in refusals}))} the value does not pass: {refusals[0].message}"
-            if refusals
-            else ""
-        )
-        return {"message": f"Corrected {cell.column} in {rows(desk.save(edits))}.{rest}"}
+        alike = listing.alike(index[0], cell.column)
+        edits, refusals = judge(listing, {at: {cell.column: cell.value} for at in alike})
+        message = f"Corrected {cell.column} in {rows(desk.save(edits))}."
+        if refusals:
+            message += f" In {rows(len({one.at for one in refusals}))} the value does not pass: {refusals[0].message}"
+        return {"message": message}
 
 
 @router.post("/undo")

@@ -70,8 +70,8 @@ def adopt(desk: Desk, table: str, identity: Identity, workbook: Returned, params
 
 
 def _record(desk: Desk, listing: Listing, rows: dict[int, ReturnedRow], upload: Upload) -> list[int]:
-    edits, refusals = desk.judge(listing, {at: row.changed for at, row in rows.items()})
-    upload.refused += [f"Row {rows[one.at].line}, {one.column}, was not taken: {one.message}" for one in refusals]
+    typed, lines = {at: row.changed for at, row in rows.items()}, {at: row.line for at, row in rows.items()}
+    edits = upload.judge(listing, typed, lines)
     upload.recorded += desk.save(edits)
     return edits["index"].unique().sort().to_list()
 

@@ -10,11 +10,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from rowgate.data import MISSING, Chunk, Column, Rows
+from rowgate.data.digits import canonical
 from rowgate.data.series import choose, join, repeat
 from rowgate.data.values import decoder
 from rowgate.lazy import pl
 from rowgate.quarantine.amendments import Amendments, corrected, having
-from rowgate.quarantine.entries import CORRECTED, OPEN_STATES, chunks_of, column_of, rows_of
+from rowgate.quarantine.entries import CORRECTED, FAILED, OPEN_STATES, chunks_of, column_of, rows_of
 from rowgate.quarantine.identity import BY_CONTENT, KEY_SEPARATOR
 from rowgate.quarantine.journal import CORRECT, DISMISS
 from rowgate.quarantine.store import TableList
@@ -118,6 +119,11 @@ class Listing:
         return self.states.is_in(OPEN_STATES)
 
     @cached_property
+    def is_out(self) -> pl.Series:
+        """Open, or rejected by the last failed run."""
+        return self.is_open | (self.states == FAILED)
+
+    @cached_property
     def is_waiting(self) -> pl.Series:
         return (self.amendments.counts(self.entries["ident"]) > self.entries["edits"]) & (self.states != DISMISSED)
 
@@ -162,6 +168,21 @@ class Listing:
     def among(self, index: pl.Series) -> pl.Series:
         return pl.int_range(self.entries.height, dtype=pl.UInt32, eager=True).is_in(index.implode())
 
+    def alike(self, at: int, column: str) -> pl.Series:
+        """The rows that are out and have the same source value as this one. Of a secret, that is not told."""
+        index = pl.Series([at], dtype=pl.UInt32)
+        if self.is_secret(column, index):
+            return index
+        values = canonical(self.source.field(column))
+        is_same = values.eq_missing(values.gather(index)) & self.entries["raw"].is_null()
+        # A row in which someone has put another value keeps it.
+        is_corrected = self.among(self.edits.filter("holds", column=column)["index"])
+        return ((is_same & self.is_out & ~is_corrected) | self.among(index)).arg_true()
+
+    def subjects(self, index: pl.Series) -> pl.DataFrame:
+        """What an edit must say of these rows, to be known as theirs."""
+        return self.entries.select("ident", "key", "serial")[index].with_columns(index=index, table=pl.lit(self.name))
+
     def edits_with(self, corrections: pl.DataFrame) -> pl.DataFrame:
         """The edits that would hold once these were recorded."""
         kept = self.edits.join(corrections.select("index", "column"), on=["index", "column"], how="anti")
@@ -182,9 +203,7 @@ class Listing:
             mended = defaultdict[int, set[str]](set)
             for row, column in own.filter("holds").select("index", "column").rows():
                 mended[row].add(column)
-            for row, *failure in (
-                failures.filter(pl.col("rule") != "unique").select("index", *Reason._fields[:4]).rows()
-            ):
+            for row, *failure in failures.remove(rule="unique").select("index", *Reason._fields[:4]).rows():
                 reasons[at[row]].append(self._reason(*failure))
             for row in (is_for_table & (part["state"] != CORRECTED)).arg_true():
                 # Only a run can ask the table, so its objections stand until one of their columns is corrected.
@@ -201,16 +220,7 @@ class Listing:
             at=index, id=self.ids.gather(index), state=self.states.gather(index), waits=self.is_waiting.gather(index)
         )
         checked = self.reasons(known.filter("waits")["at"], self.edits)
-        was: dict[int, dict[str, Any]] = {}
-        for (name,), part in self.edits.filter(
-            "holds", pl.col("index").is_in(index.implode()), action=CORRECT
-        ).group_by("column"):
-            for at, value in zip(part["index"], self.source.field(name).take(part["index"]).to_python(), strict=True):
-                was.setdefault(at, {})[name] = None if value is MISSING else mask_value(name, value, self.exposure)
-        history: dict[str, list[Edit]] = {}
-        made = self.amendments.history.filter(pl.col("ident").is_in(known["ident"].implode()))
-        for ident, edit in zip(made["ident"], self.described(made), strict=True):
-            history.setdefault(ident, []).append(edit)
+        was, history = self._source_values(index), self._histories(known["ident"])
         items = self.rows.select(self.columns).take(index).to_python()
         for row, item in zip(known.iter_rows(named=True), items, strict=True):
             is_in = row["state"] == CORRECTED and not row["waits"]
@@ -230,18 +240,32 @@ class Listing:
         """Edits from the journal, as people may see them."""
         ids = self._ids(self._shown_keys(edits["key"]), edits["serial"])
         news = column_of(edits["new"], edits["kind"]).to_python()
-        described = []
-        for id, new, (action, column, old, by, at) in zip(
-            ids, news, edits.select("action", "column", "old", "by", "at").rows(), strict=True
-        ):
-            is_visible = column is not None and is_shown(column, self.exposure)
+        facts, described = edits.select("action", "column", "old", "by", "at").rows(), []
+        for id, new, (action, column, old, by, at) in zip(ids, news, facts, strict=True):
+            if column is None or not is_shown(column, self.exposure):
+                old = new = None
             old = HIDDEN if self.exposure.masked and "{" in (old or "") else old
-            values = [
-                mask_value(column, None if one is MISSING else one, self.exposure) if is_visible else None
-                for one in (old, new)
-            ]
-            described.append(Edit(id, action, column, values[0], values[1], by, at))
+            described.append(Edit(id, action, column, self._shown(column, old), self._shown(column, new), by, at))
         return described
+
+    def _source_values(self, index: pl.Series) -> dict[int, dict[str, Any]]:
+        """Of the corrected columns of these rows."""
+        corrections = self.edits.filter("holds", pl.col("index").is_in(index.implode()), action=CORRECT)
+        was: dict[int, dict[str, Any]] = {}
+        for (name,), part in corrections.group_by("column"):
+            for at, value in zip(part["index"], self.source.field(name).take(part["index"]).to_python(), strict=True):
+                was.setdefault(at, {})[name] = self._shown(name, value)
+        return was
+
+    def _histories(self, idents: pl.Series) -> dict[str, list[Edit]]:
+        made = self.amendments.history.filter(pl.col("ident").is_in(idents.implode()))
+        histories: dict[str, list[Edit]] = {}
+        for ident, edit in zip(made["ident"], self.described(made), strict=True):
+            histories.setdefault(ident, []).append(edit)
+        return histories
+
+    def _shown(self, column: str, value: Any) -> Any:
+        return None if value is MISSING else mask_value(column, value, self.exposure)
 
     def _shown_keys(self, keys: pl.Series) -> pl.Series:
         columns = [column for name in self.listed.key for column in origins("load", name, self.exposure)]

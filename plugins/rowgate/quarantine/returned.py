@@ -57,12 +57,13 @@ def read_returned(stream: BinaryIO, name: str, pipeline: str) -> Returned:
         sheets = Sheets(file, seekable)
         originals, seen = _originals(file, sheets, pipeline), dict[str, int]()
         rows = [row for table in _tables(file, sheets) for row in _rows(file, originals, seen, *table)]
-        advice = (
-            "\n".join(str(cell) for row in sheets.rows("Read me") for cell in row.values)
-            if "Read me" in sheets.names
-            else ""
-        )
-    return Returned(name, originals, rows, advice.partition("\nRun: ")[2].partition("\n")[0] or None)
+        return Returned(name, originals, rows, _run_id(sheets))
+
+
+def _run_id(sheets: Sheets) -> str | None:
+    rows = sheets.rows("Read me") if "Read me" in sheets.names else ()
+    advice = "\n".join(str(cell) for row in rows for cell in row.values)
+    return advice.partition("\nRun: ")[2].partition("\n")[0] or None
 
 
 def _originals(file: File, sheets: Sheets, pipeline: str) -> Originals:

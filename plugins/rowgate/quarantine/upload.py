@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from rowgate.data.values import to_json
 from rowgate.errors import ConfigError
 from rowgate.lazy import pl
+from rowgate.quarantine.corrections import Cells, judge
 from rowgate.quarantine.desk import Desk
 from rowgate.quarantine.journal import LAPSE
 from rowgate.quarantine.listing import Listing
 from rowgate.quarantine.originals import shown_text
 from rowgate.quarantine.returned import Returned, ReturnedRow
+from rowgate.report import narrative
 from rowgate.report.masking import mask_value
 
 _TOLD = 10
@@ -31,8 +33,13 @@ class Upload:
     def notes(self) -> list[str]:
         left_out = [*self.refused, *self.outdated]
         more = [f"{len(left_out) - _TOLD:,} more changes were not taken."] if len(left_out) > _TOLD else []
-        rows = f"{self.recorded:,} {'row' if self.recorded == 1 else 'rows'}"
-        return [f"{self.name}: corrections to {rows} were recorded.", *left_out[:_TOLD], *more]
+        return [f"{self.name}: corrections to {narrative.rows(self.recorded)} were recorded.", *left_out[:_TOLD], *more]
+
+    def judge(self, listing: Listing, typed: Mapping[int, Cells], lines: Mapping[int, int]) -> pl.DataFrame:
+        """The corrections that can be taken. It notes the others, by their lines in the workbook."""
+        edits, refusals = judge(listing, typed)
+        self.refused += [f"Row {lines[one.at]}, {one.column}, was not taken: {one.message}" for one in refusals]
+        return edits
 
 
 def take(desk: Desk, workbook: Returned) -> Upload:
@@ -49,9 +56,8 @@ def take(desk: Desk, workbook: Returned) -> Upload:
     for table, rows in by_table.items():
         listing = desk.listing(table)
         current = list(_still_current(listing, workbook, rows, desk.via, upload))
-        edits, refusals = desk.judge(listing, {at: cells for at, _, cells in current})
-        lines = {at: line for at, line, _ in current}
-        upload.refused += [f"Row {lines[one.at]}, {one.column}, was not taken: {one.message}" for one in refusals]
+        typed, lines = {at: cells for at, _, cells in current}, {at: line for at, line, _ in current}
+        edits = upload.judge(listing, typed, lines)
         # Sending the same workbook twice is one edit.
         same = ["index", "column", "new", "kind"]
         desk.save(edits.join(listing.edits.filter("holds"), on=same, how="anti", nulls_equal=True))
