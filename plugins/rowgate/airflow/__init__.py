@@ -6,6 +6,10 @@ Airflow loads `provider_info` while its own configuration is still loading, so t
 from importlib.metadata import distributions
 from typing import Any
 
+# How the pages and the tabs know the factory's DAGs, and those of them whose config is broken.
+TAG, BROKEN_TAG = "rowgate", "broken config"
+BROKEN_HEADING = "Broken config:"  # the first line of the description, above the mistakes
+
 _DATABASE = {"hidden-fields": [], "relabeling": {"schema": "Database"}}
 # Each type's name in the connection form, and its fields there. Its provider has the type's name too.
 CONNECTION_TYPES: dict[str, tuple[str, dict[str, Any]]] = {

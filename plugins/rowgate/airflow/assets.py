@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from airflow.sdk import Asset, AssetAlias
 
+from rowgate.data import Counts
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.plan import Plan
 from rowgate.engine.table import Table
@@ -40,6 +41,11 @@ def _table_uri(table: Table) -> str:
     return f"rowgate://{'' if load.connection else 'sqlite/'}{quote(database)}/{quote(table.target_name, safe='')}"
 
 
+def _has_changed(counts: Counts) -> bool:
+    """What a user's own statement did is not known, so there any loaded row counts."""
+    return bool(counts.loaded if counts.inserted is None else counts.inserted or counts.updated or counts.deleted)
+
+
 class Announcement:
     """A committed load is announced once, though its task may be killed after the commit, or cleared much later."""
 
@@ -53,19 +59,12 @@ class Announcement:
     def make(self, outlets: Collection[Any], events: Any) -> None:
         summary = self._folder.own_summary()
         counts = {name: value for name, value in self._result.items() if name not in ("pipeline", "folder", "is_new")}
+        read = {"window": list(summary.window), "files": list(islice(summary.files, _NAMED_FILES))}
         for outlet in outlets:
-            events[outlet].extra = counts | {
-                "window": list(summary.window),
-                "files": list(islice(summary.files, _NAMED_FILES)),
-            }
+            events[outlet].extra = counts | read
         if (alias := _alias(summary.pipeline)) in outlets and (plan := self._folder.load("plan.json", Plan)):
             for table in plan.pipeline().tables:
-                own = summary.tables[table.name]
-                if (
-                    table.found
-                    and table.target_name
-                    and (own.loaded if own.inserted is None else own.inserted or own.updated or own.deleted)
-                ):
+                if table.found and table.target_name and _has_changed(summary.tables[table.name]):
                     events[alias].add(Asset(_table_uri(table)), counts["tables"].get(table.name))
 
     def note_as_made(self, _: Any) -> None:

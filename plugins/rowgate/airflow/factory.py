@@ -9,7 +9,7 @@ from typing import Any
 import pendulum
 from airflow.sdk import DAG, AssetAll, get_parsing_context
 
-from rowgate.airflow import operators
+from rowgate.airflow import BROKEN_HEADING, BROKEN_TAG, TAG, operators
 from rowgate.airflow.assets import assets_of, pipeline_asset
 from rowgate.airflow.docs import all_problems, describe, describe_problems
 from rowgate.airflow.form import form
@@ -26,8 +26,6 @@ try:
 except ImportError:  # before Airflow 3.2
     from airflow.timetables.assets import AssetOrTimeSchedule  # type: ignore[assignment]
     from airflow.timetables.interval import CronDataIntervalTimetable  # type: ignore[assignment]
-
-TAG = "rowgate"
 
 
 def build_dags(folder: str | Path) -> dict[str, DAG]:
@@ -64,8 +62,10 @@ def _pipeline_dag(compiled: Pipeline) -> DAG:
         "retries": settings.retries,
         "retry_delay": settings.retry_delay,
         "execution_timeout": settings.timeout,
+        "owner": settings.owner,
+        "pool": settings.pool,
+        "queue": settings.queue,
     }
-    arguments |= {"owner": settings.owner, "pool": settings.pool, "queue": settings.queue}
     dag = DAG(
         dag_id=compiled.name,
         description=pipeline.description,
@@ -81,8 +81,7 @@ def _pipeline_dag(compiled: Pipeline) -> DAG:
     )
     with dag:
         steps = _partitioned_steps(path) if pipeline.partitions else _steps(path)
-        steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output, outlets=assets_of(compiled)))
-        _finish(steps, path)
+        _load_and_report(steps, path, assets_of(compiled))
     return dag
 
 
@@ -110,10 +109,11 @@ def _partitioned_steps(path: Path) -> list[Any]:
     return [plan, query, validate, operators.MapOperator.partial(task_id="map").expand(manifest=validate.output)]
 
 
-def _finish(steps: list[Any], path: Path) -> None:
+def _load_and_report(steps: list[Any], path: Path, outlets: list[Any]) -> None:
+    load = operators.LoadOperator(task_id="load", manifest=steps[-1].output, outlets=outlets)
     report = operators.ReportOperator(task_id="report", config=path)
-    report.set_upstream(steps)
-    operators.CleanupOperator(task_id="cleanup", config=path).set_upstream([steps[-1], report])
+    report.set_upstream([*steps, load])
+    operators.CleanupOperator(task_id="cleanup", config=path).set_upstream([load, report])
 
 
 def _broken_dag(dag_id: str, path: Path, problems: list[str]) -> DAG:
@@ -121,13 +121,11 @@ def _broken_dag(dag_id: str, path: Path, problems: list[str]) -> DAG:
     with DAG(
         dag_id=dag_id,
         dag_display_name=f"{dag_id} (broken config: see the Mistakes tab)",
-        description="\n".join(["Broken config:", *problems])[:4000],
+        description="\n".join([BROKEN_HEADING, *problems])[:4000],
         doc_md=describe_problems(problems),
         schedule=None,
-        tags={TAG, "broken config"},
+        tags={TAG, BROKEN_TAG},
         auto_register=False,
     ) as dag:
-        steps = _steps(path)
-        steps.append(operators.LoadOperator(task_id="load", manifest=steps[-1].output))
-        _finish(steps, path)
+        _load_and_report(_steps(path), path, outlets=[])
     return dag

@@ -210,18 +210,13 @@ class ReportOperator(_FromConfig):
     def execute(self, context: Context) -> None:
         run_id = context["run_id"]
         link = _address("/rowgate/report/{}/{}", self.dag_id, run_id)  # the page by itself, which fits a phone
+        link = link if link.startswith("http") else f"http://localhost:{conf.get('api', 'port')}{link}"
         states = context["ti"].get_task_states(dag_id=self.dag_id, run_ids=[run_id]).get(run_id, {})
         # A mapped task's states are listed as `<task id>_<index>`.
         failed = {name for key, state in states.items() if state == "failed" for name in (key, key.rpartition("_")[0])}
         failed_step = min(failed & self.get_flat_relative_ids(upstream=True), default=None)
         with _retrying():
-            request = Request(run_id, trigger_of(context))
-            tasks.report(
-                locate(self.config),
-                request,
-                failed_step,
-                link if link.startswith("http") else f"http://localhost:{conf.get('api', 'port')}{link}",
-            )
+            tasks.report(locate(self.config), Request(run_id, trigger_of(context)), failed_step, link)
 
 
 class CleanupOperator(_FromConfig):

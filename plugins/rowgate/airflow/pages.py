@@ -1,8 +1,9 @@
 """The pages that the API server shows: here a run's report and the overview. They need staging, and not the target."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from airflow.api_fastapi.core_api.security import GetUserDep
@@ -13,7 +14,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from rowgate.airflow import quarantine_page
+from rowgate.airflow import BROKEN_HEADING, TAG, quarantine_page
 from rowgate.airflow.access import COMMON_HEADERS, DagId, Viewer, may_view
 from rowgate.airflow.form import in_form_words
 from rowgate.engine.desks import staged_desk
@@ -40,6 +41,19 @@ class _AirflowRun(NamedTuple):
         return self.state in ("queued", "running")
 
 
+@dataclass
+class _Glance:
+    """A pipeline's line in the overview."""
+
+    id: str
+    description: str | None
+    load: Summary | None = None  # the last that succeeded
+    has_failed: bool = False  # since then
+    open: int | None = None
+    trend: tuple[tuple[datetime, int], ...] = ()
+    problem: str | None = None  # why the rest cannot be read
+
+
 @app.get("/report/{dag_id}/{run_id:path}")
 def report(dag_id: DagId, run_id: str, request: Request, _: Viewer) -> Response:
     run, folders = _airflow_run(dag_id, run_id), RunFolder.find(dag_id, run_id)
@@ -50,7 +64,7 @@ def report(dag_id: DagId, run_id: str, request: Request, _: Viewer) -> Response:
         return _under_way(run, None if is_earlier else summary)
     if summary is None or finished is None:
         return _without_report(dag_id, run, has_begun=summary is not None)
-    address = f"{request.scope['root_path']}/quarantine/{quote(dag_id, safe='')}"
+    address = _quarantine_address(request, dag_id)
     links = Links(f"{address}/workbook?view=out", address + "?view=failed" * (summary.status == "failed"))
     warning = "This run was cleared, and has loaded nothing since. This is its earlier attempt." if is_earlier else None
     page = render_page(_as_shown(folders[0], summary), links, warning)
@@ -73,7 +87,7 @@ def workbook(dag_id: DagId, run_id: str, request: Request, _: Viewer) -> Respons
     """The address that 0.1 gave a run's workbook."""
     if not RunFolder.find(dag_id, run_id):
         raise HTTPException(404, "There is no such run.")
-    return RedirectResponse(f"{request.scope['root_path']}/quarantine/{quote(dag_id, safe='')}/workbook")
+    return RedirectResponse(f"{_quarantine_address(request, dag_id)}/workbook")
 
 
 @app.get("/mistakes/{dag_id}")
@@ -87,14 +101,10 @@ def mistakes(dag_id: DagId, _: Viewer) -> Response:
 @app.get("/overview")
 def overview(request: Request, user: GetUserDep) -> Response:
     with create_session() as session:
-        tagged = (
-            select(DagModel.dag_id, DagModel.description)
-            .join(DagTag)
-            .where(DagTag.name == "rowgate", ~DagModel.is_stale)
-        )
-        dags = session.execute(tagged.order_by(DagModel.dag_id)).all()
+        current = select(DagModel.dag_id, DagModel.description).where(~DagModel.is_stale).order_by(DagModel.dag_id)
+        dags = session.execute(current.join(DagTag).where(DagTag.name == TAG)).all()
     pipelines = [_glance(dag_id, description) for dag_id, description in dags if may_view(user, dag_id)]
-    pipelines.sort(key=lambda one: (not (one["problem"] or one["has_failed"]), -(one["open"] or 0)))
+    pipelines.sort(key=lambda one: (not (one.problem or one.has_failed), -(one.open or 0)))
     return quarantine_page.page(request, "overview.html", pipelines=pipelines)
 
 
@@ -116,6 +126,10 @@ def not_allowed(request: Request, error: HTTPException) -> Response:
         here = request.scope["raw_path"].decode() + f"?{request.url.query}" * bool(request.url.query)
         return RedirectResponse(f"{airflow}/api/v2/auth/login?{urlencode({'next': here})}")
     return _notice(error.status_code, "This page cannot be shown.", error.detail)
+
+
+def _quarantine_address(request: Request, dag_id: str) -> str:
+    return f"{request.scope['root_path']}/quarantine/{quote(dag_id, safe='')}"
 
 
 def _as_shown(folder: RunFolder, summary: Summary) -> Report:
@@ -169,24 +183,24 @@ def _mistakes(dag_id: str) -> str | None:
     """The factory puts those of a broken config in its DAG's description."""
     dag = DagModel.get_dagmodel(dag_id)
     kind, _, listed = ((dag and dag.description) or "").partition("\n")
-    return listed if kind == "Broken config:" else None
+    return listed if kind == BROKEN_HEADING else None
 
 
-def _glance(dag_id: str, description: str | None) -> dict[str, Any]:
-    """A pipeline's line in the overview. One that cannot be read must not spoil the others."""
-    line: dict[str, Any] = {"id": dag_id, "description": description, "has_failed": False}
-    line |= dict.fromkeys(("load", "open", "trend", "problem"))
+def _glance(dag_id: str, description: str | None) -> _Glance:
+    """A pipeline that cannot be read must not spoil the others."""
+    line = _Glance(dag_id, description)
     try:
         with staged_desk(dag_id, compiles=False) as desk:
             is_known = desk.current.read_id and desk.is_complete
-            line |= {"open": desk.open if is_known else None, "trend": quarantine_page.chart(desk)}
+            line.open, line.trend = desk.open if is_known else None, quarantine_page.chart(desk)
         for folder in RunFolder.find(dag_id)[:_RECENT_RUNS]:
             with suppress(RowgateError):
                 if (run := folder.summary()) and run.status == "success":
-                    return line | {"load": run}
-                line["has_failed"] |= bool(run and run.status == "failed")
+                    line.load = run
+                    break
+                line.has_failed |= bool(run and run.status == "failed")
     except RowgateError as error:
-        line["problem"] = str(error)
+        line.problem = str(error)
     return line
 
 
