@@ -69,10 +69,9 @@ def well_formed(config: Config) -> Config:
     }
     if mapped:
         sound = {n: one for n, one in mapped.transformers.items() if _compiles(Mapper, {}, {n: one}, place, clock)}
+        stand_in = MapField.model_validate(_ANY_FIELD)
         mapping = {
-            name: field
-            if _compiles(Mapper, {name: field}, sound, place, clock)
-            else MapField.model_validate(_ANY_FIELD)
+            name: field if _compiles(Mapper, {name: field}, sound, place, clock) else stand_in
             for name, field in mapped.mapping.items()
         }
         mapped = mapped.model_copy(update={"mapping": mapping, "transformers": sound})

@@ -42,8 +42,8 @@ def with_aliases(rows: Rows, file: File) -> Rows:
 
 
 def _with_nulls(column: Column, markers: Collection[str]) -> Column:
+    is_marker = column.text_of(Kind.TEXT, Kind.NUMBER).is_in(markers).fill_null(False)
     if column.kinds is None:
-        is_marker = column.text_of(Kind.TEXT, Kind.NUMBER).is_in(markers).fill_null(False)
         return Column(choose(~is_marker, column.values), type=column.type) if is_marker.any() else column
 
     def cleared(value: Any) -> Any:
@@ -56,5 +56,4 @@ def _with_nulls(column: Column, markers: Collection[str]) -> Column:
     nested = column.text_of(Kind.OBJECT, Kind.ARRAY)
     may_hold = nested.str.contains_any([to_json(marker)[1:-1] for marker in markers]).fill_null(False)
     text = settle(column.values, may_hold, nested, lambda json: to_json(cleared(decoder.decode(json))))
-    is_marker = column.text_of(Kind.TEXT, Kind.NUMBER).is_in(markers).fill_null(False)
     return Column(text, column.kinds, column.type).replace(is_marker, Column.constant(None, len(column)))

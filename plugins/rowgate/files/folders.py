@@ -7,19 +7,19 @@ from urllib.parse import unquote
 
 from rowgate.files.header import fold
 
-PATH_FIELD = "_path"
+_PATH_FIELD = "_path"
 
 _PARTITION = re.compile(r"([^\W\d][\w -]*)=(.*)")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"  # how Hive, Spark and Arrow name the folder of null
 
 
-def partition_columns(path: str) -> dict[str, str]:
+def _partition_columns(path: str) -> dict[str, str]:
     """The columns that the folders of this path supply. The folder of null gives the empty text."""
     found = filter(None, map(_PARTITION.fullmatch, path.split("/")[:-1]))
     return {match[1]: "" if match[2] == _NO_VALUE else unquote(match[2]) for match in found}
 
 
-def path_from(start: str, name: str) -> str:
+def _path_from(start: str, name: str) -> str:
     """A file's path below a folder. A file that lies elsewhere keeps only the partition folders just above it."""
     prefix = "" if start in ("", ".") else start.rstrip("/") + "/"
     if name.startswith(prefix) and (prefix or not name.startswith("/")):
@@ -30,9 +30,9 @@ def path_from(start: str, name: str) -> str:
 
 def supplied_columns(start: str, name: str, read: Collection[str], member: str = "") -> dict[str, str]:
     """`_path`, and the folders in the start that every file shares, are columns only if the config reads them."""
-    path, spellings = path_from(start, name) + member, {fold(column): column for column in read}
-    shared = {column: value for column, value in partition_columns(name).items() if fold(column) in spellings}
+    path, spellings = _path_from(start, name) + member, {fold(column): column for column in read}
+    shared = {column: value for column, value in _partition_columns(name).items() if fold(column) in spellings}
     columns = {
-        spellings.get(fold(column), column): value for column, value in (shared | partition_columns(path)).items()
+        spellings.get(fold(column), column): value for column, value in (shared | _partition_columns(path)).items()
     }
-    return columns | ({PATH_FIELD: path} if PATH_FIELD in read else {})
+    return columns | ({_PATH_FIELD: path} if _PATH_FIELD in read else {})

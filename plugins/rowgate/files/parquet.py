@@ -153,9 +153,9 @@ def _out_of_range(array: pa.Array) -> list[int]:
         elements, rows = _elements(array)
         return rows.gather(_out_of_range(elements)).to_list()
     day = 1 if is_.is_date32(type) else _DAY_SECONDS * 10 ** _DIGITS[getattr(type, "unit", "ms")]
-    first, last = (
-        (0, 0) if is_.is_time(type) else (-_LAST_DAY, _LAST_DAY) if is_.is_duration(type) else (_FIRST_DAY, _LAST_DAY)
-    )
+    first, last = (-_LAST_DAY if is_.is_duration(type) else _FIRST_DAY), _LAST_DAY
+    if is_.is_time(type):
+        first = last = 0
     return (~(_ticks(array) // day).is_between(first, last)).arg_true().to_list()
 
 

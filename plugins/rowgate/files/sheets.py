@@ -48,13 +48,10 @@ class Sheets:
             settings = {key: value in _TRUE for section in sections.values() for key, value in section.items()}
             self._was_never_calculated = settings.get("fullCalcOnLoad")  # so a formula's stored 0 is a placeholder
             shared = dict(relations.values())
-            self._texts = (
-                list(map(_text, archive.children(shared["sharedStrings"]))) if "sharedStrings" in shared else []
-            )
-            self._general = CellFormat("General", from_1904=settings.get("date1904", False))
-            self._formats = (
-                self._read_formats(shared["styles"], settings.get("date1904", False)) if "styles" in shared else {}
-            )
+            texts = archive.children(shared["sharedStrings"]) if "sharedStrings" in shared else ()
+            self._texts, from_1904 = list(map(_text, texts)), settings.get("date1904", False)
+            self._general = CellFormat("General", from_1904=from_1904)
+            self._formats = self._read_formats(shared["styles"], from_1904) if "styles" in shared else {}
         self.names = list(self._parts)
 
     def rows(self, name: str) -> Iterator[SheetRow]:

@@ -49,11 +49,7 @@ def _chunks(file: File, archive: ZipFile, read_member: Callable[[File], Iterator
                     columns = set(chunk.table.columns)
                     first_columns = first_columns or columns
                     # With names to look for, each header was checked already.
-                    if (
-                        not file.wanted
-                        and columns
-                        and 2 * len(columns & first_columns) <= min(map(len, (columns, first_columns)))
-                    ):
+                    if columns and not file.wanted and not _are_mostly_alike(columns, first_columns):
                         raise part.error(f"its columns are not those of {members[0].filename}.")
                     yield chunk
             except RowgateError as error:
@@ -62,6 +58,10 @@ def _chunks(file: File, archive: ZipFile, read_member: Callable[[File], Iterator
                         f"{error} If this file is no part of the table, set `members` to a pattern for those that are.",
                     )
                 raise
+
+
+def _are_mostly_alike(columns: set[str], others: set[str]) -> bool:
+    return 2 * len(columns & others) > min(len(columns), len(others))
 
 
 def _data_files(file: File, archive: ZipFile) -> list[ZipInfo]:

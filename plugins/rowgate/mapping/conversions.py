@@ -121,10 +121,9 @@ def _round(numbers: Column, type: Type, computed: bool) -> pl.Series:
         units = choose(clear, scaled).round().cast(pl.Int64)
         fraction = (".", (units % 10**type.scale).cast(pl.String).str.zfill(type.scale)) if type.scale else ()
         digits = join(choose((number < 0) & (units > 0), "-", ""), units // 10**type.scale, *fraction)
-    unclear = ~clear & ~numbers.absent
-    return (
-        settle(digits, unclear, numbers.text, lambda one: _round_one(one, type, computed)) if unclear.any() else digits
-    )
+    if not (unclear := ~clear & ~numbers.absent).any():
+        return digits
+    return settle(digits, unclear, numbers.text, lambda one: _round_one(one, type, computed))
 
 
 def _round_one(digits: str, type: Type, computed: bool) -> str | None:

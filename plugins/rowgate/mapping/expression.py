@@ -63,16 +63,15 @@ class Expression:
 
         record = self._with_element_texts(record) if reading.xml else record
         declared, scope = result_type(self._tree, record), Evaluation(record, reading.numbers)
-        values = self._compiled(scope) if self._compiled else None
-        if values is None:
+        if self._compiled is None:
             values, errors = self._library(record, numbers=reading.numbers)
-        elif scope.doubts:
+        else:
+            values, errors = self._compiled(scope), None
+        if scope.doubts:
             unsure = pl.select(pl.any_horizontal(scope.doubts)).to_series()
             answers, errors = self._library(record.filter(unsure), numbers=reading.numbers)
             values = values.replace(unsure, answers.spread(unsure))
             errors = None if errors is None else Column(errors).spread(unsure).text
-        else:
-            errors = None
         return values.typed(declared), errors
 
     def _with_element_texts(self, record: Record) -> Record:

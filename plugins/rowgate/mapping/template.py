@@ -29,9 +29,11 @@ class Template:
         texts: list[pl.Series | str] = []
         errors = None
         for part in self._parts[1:]:
-            if isinstance(part, Path):
-                values, failed = part.evaluate(record, reading)
-                values = element_texts(values) if reading.xml else values
-                errors = failed if errors is None else errors if failed is None else errors.fill_null(failed)
-            texts.append(join_lists(values).text if isinstance(part, Path) else part)
+            if isinstance(part, str):
+                texts.append(part)
+                continue
+            values, failed = part.evaluate(record, reading)
+            texts.append(join_lists(element_texts(values) if reading.xml else values).text)
+            if failed is not None:
+                errors = failed if errors is None else errors.fill_null(failed)
         return Column(join(repeat(self._parts[0], len(record)), *texts, skip_nulls=True), type=types.TEXT), errors

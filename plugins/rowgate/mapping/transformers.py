@@ -52,7 +52,7 @@ class Transformers:
         return self
 
     def chain(self, text: str, place: Place) -> list[Transform]:
-        names, problems = [name.strip() for name in text.split("|")], Problems()
+        names, problems = _names_in(text), Problems()
         for name in names:
             if name in _KEYS and name not in self._named:
                 advice = f"Name one with `type: {name}` under `transformers`, and use that name here."
@@ -65,7 +65,7 @@ class Transformers:
     def recipe(self, text: str | None) -> list[object]:
         """What a chain does, whatever its transformers are called."""
         steps: list[object] = []
-        for name in (name.strip() for name in text.split("|")) if text else ():
+        for name in _names_in(text) if text else ():
             transform, config = self._named[name], self._configs.get(name)
             if isinstance(transform, Hash):
                 steps.append({"type": "hash", "key": transform.key_digest()})
@@ -84,6 +84,10 @@ def apply(transform: Transform, column: Column, refuse: Refuse) -> Column:
     changed = transform(elements, lambda mask, *reason: refuse(rows.filter(mask).unique().sort(), *reason))
     plain = transform(column.replace(lists, Column.constant(None, len(column))), refuse)
     return plain.replace(lists, changed.gather_arrays(rows, len(column)))
+
+
+def _names_in(chain: str) -> list[str]:
+    return [name.strip() for name in chain.split("|")]
 
 
 def _build(name: str, config: Transformer, place: Place, zone: ZoneInfo) -> Transform | None:

@@ -19,6 +19,7 @@ from rowgate.staging import RunFolder, Summary
 _TREND_RUNS = 20
 _SEARCHED_RUNS = 100
 _NOTES = 12
+_REASONS = 5
 _DOINGS = {
     "query": "reading the source",
     "validate": "checking the rows",
@@ -189,16 +190,16 @@ class Report:
         return {"resend": "The rows in quarantine", "plain": ""}.get(self.summary.kind, "Everything")
 
 
-def reasons_in_words(folder: RunFolder, *, names_tables: bool, most: int = 5) -> list[str]:
+def reasons_in_words(folder: RunFolder, *, names_tables: bool) -> list[str]:
     """The commonest reasons for which a run rejected rows, each on one line with an example."""
     problems, lines = (load_findings(folder) or Findings()).problems, []
-    for problem in problems[:most]:
+    for problem in problems[:_REASONS]:
         sample, table = problem.samples[0], f" of {problem.table}" * names_tables
         where = ", ".join(f"{name} {value}" for name, value in sample.key.items()) or f"row {sample.row}"
         values = ", ".join(f"{name}={clip(sample.cells.get(name) or '', 40)!r}" for name in sample.bad[:2])
         example = f"{'such as ' * (problem.rows > 1)}{where}{': ' * bool(values)}{values}"
         lines.append(" ".join(f"{rows(problem.rows)}{table}: {clip(sample.message, 200)} ({example})".split()))
-    return lines + [f"and {len(problems) - most:,} more in the report"] * (len(problems) > most)
+    return lines + [f"and {len(problems) - _REASONS:,} more in the report"] * (len(problems) > _REASONS)
 
 
 def rows(count: int) -> str:

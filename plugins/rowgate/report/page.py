@@ -56,13 +56,9 @@ def render_notice(headline: str, text: str, error: str | None = None) -> str:
 
 
 def render(template: str, report: Report, **values: Any) -> str:
-    topics, warnings = (
-        [
-            _topic(report, problem, problems[0].rows, is_new=may_be_new and report.is_new(problem))
-            for problem in problems
-        ]
-        for problems, may_be_new in ((report.findings.problems, True), (report.findings.warnings, False))
-    )
+    problems, warned = report.findings.problems, report.findings.warnings
+    topics = [_topic(report, one, problems[0].rows, is_new=report.is_new(one)) for one in problems]
+    warnings = [_topic(report, one, warned[0].rows, is_new=False) for one in warned]
     return fill(template, report=report, run=report.summary, topics=topics, warnings=warnings, **values)
 
 
