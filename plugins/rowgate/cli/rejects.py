@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer, echo
 
+from rowgate.cli.arguments import PipelineName, pairs
 from rowgate.cli.grid import Cell, grid, one_line
-from rowgate.cli.run import PipelineName, pairs
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.terminal import exiting_on_error, inert_json, results_only, say
 
@@ -132,8 +132,7 @@ def export(
         if file.suffix.lower() != ".xlsx":
             raise ConfigError(f"{file}: a workbook's name ends in .xlsx. For other formats, use `list --json`.")
         workbook = write_workbook(desk, Selection("all" if everything else "open", find))
-        with storage.publishing(file) as stream:
-            stream.write(workbook.content)
+        storage.publish(file, workbook.content)
     say(f"{file}: {rows(workbook.rows)}.")
 
 
