@@ -12,9 +12,10 @@ import psutil
 import yaml
 
 from benchmarks import HOME, PEERS, reference
-from benchmarks.contenders import Source, job_folder, source_of
+from benchmarks.contenders import Source, job_folder, source_of, write_config
 from benchmarks.peers.job import CLOCK, EMAIL
 from benchmarks.race import BenchmarkError, Contender, Timing, race, timed
+from benchmarks.related import small_tables
 from benchmarks.session import Session
 from benchmarks.tables import Goal, print_race, verdict
 from benchmarks.targets import FileTarget
@@ -41,7 +42,7 @@ if [dag.tags for dag in dags] != [{"rowgate"}] * int(sys.argv[1]):
 def airflow(session: Session) -> None:
     if session.wants("parsing"):
         _parsing(session.repeat)
-    if session.wants("transfer") or session.wants("empty"):
+    if any(map(session.wants, ("transfer", "empty", "tables"))):
         _runs(session)
 
 
@@ -78,11 +79,14 @@ def _runs(session: Session) -> None:
     few = source_of(session, "MySQL", _FEW)
     many = source_of(session, "MySQL", 10 * session.rows) if session.wants("transfer") else few
     project = _project("airflow", {"many": many, "few": few})
+    tables, connection = small_tables(session)
+    (project / "include/config/tables").mkdir()
+    write_config(project / "include/config/tables", tables)
     shutil.copy(PEERS / "dags.py", project / "dags/peers.py")
     job = {"table": many.table, "rows": many.rows, "email": EMAIL, "create": reference.SQLITE_TABLE}
     (project / "dags/job.json").write_text(json.dumps(job | {"now": time.strftime(CLOCK, time.gmtime())}))
     target = json.dumps({"conn_type": "sqlite", "host": str(project / "out.db")})
-    settings = many.environment | {"AIRFLOW_CONN_TRANSFER_TARGET": target}
+    settings = many.environment | connection | {"AIRFLOW_CONN_TRANSFER_TARGET": target}
     with airflow_server(project / "home", project, settings, programs=_PROGRAMS) as server:
 
         def loading(dag_id: str, source: Source, folder: Path) -> Contender:
@@ -96,6 +100,11 @@ def _runs(session: Session) -> None:
                 {"rowgate": loading("few", few, server.configs / "few"), "empty tasks": empty}, session.repeat
             )
             print_race(f"The DAG, {_FEW} rows", timings, {"rowgate": Goal("empty tasks", "≤", 1.5)})
+        if session.wants("tables"):
+            run, copy = partial(_run, server.dag("tables")), FileTarget(server.configs / "tables/out.db")
+            nights = {"first night": Contender(lambda: copy.reset() or run()), "second night": Contender(run)}
+            print_race("The DAG, 200 tables from MySQL", timings := race(nights, session.repeat), {})
+            print(f"\nSeconds {verdict(max(timing.seconds for timing in timings.values()), '<', 15)}.")
         if session.wants("transfer"):
             ours, theirs = loading("many", many, server.configs / "many"), loading("transfer", many, project)
             timings = race({"rowgate": ours, "GenericTransfer": theirs}, session.repeat)

@@ -7,6 +7,8 @@ from typing import Any
 
 from rowgate.lazy import pl
 
+_SAMPLE = 1000
+
 
 def repeat(value: Any, length: int, dtype: Any = None) -> pl.Series:
     return pl.Series([value], dtype=dtype).new_from_index(0, length)
@@ -46,6 +48,15 @@ def json_string(text: pl.Series) -> pl.Series:
         return join('"', text, '"')
     encoded = text.to_frame("v").to_struct().struct.json_encode()
     return choose(text.is_not_null(), encoded.str.strip_prefix('{"v":').str.strip_suffix("}"))
+
+
+def for_distinct(values: pl.Series, work: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """What `work` gives for each value. Where the first ones repeat, it sees each only once."""
+    if len(values) < _SAMPLE or values.head(_SAMPLE).n_unique() > _SAMPLE // 10:
+        return work(values)
+    distinct = values.unique()
+    positions = values.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    return work(distinct).gather(positions)
 
 
 def settle(result: pl.Series, unsure: pl.Series, values: pl.Series, decide: Callable[[Any], Any]) -> pl.Series:

@@ -33,7 +33,7 @@ from rowgate.engine.threads import FEW_ROWS, Threads
 from rowgate.errors import RowgateError, StaleReadError
 from rowgate.quarantine.journal import read_journal
 from rowgate.quarantine.store import DamagedError
-from rowgate.report.masking import HIDDEN, is_masked, scrub
+from rowgate.report.masking import HIDDEN, is_masked, scrub, scrubbing
 from rowgate.staging import RunFolder, Summary, prune
 from rowgate.staging.batches import BatchFiles, StagedFile
 
@@ -255,11 +255,11 @@ def recording(folder: RunFolder, step: str, *, stale_advice: str = "") -> Iterat
     """Notes a step's failure in the summary, with masked values taken out of its text, and raises it on."""
     exposure = folder.own_summary().exposure
     try:
-        yield
+        with scrubbing(exposure):
+            yield
     except BaseException as error:
         if isinstance(error, RowgateError):
-            text = str(error).replace(error.foreign, scrub(error.foreign, exposure))
-            text = f"{text} {stale_advice}".rstrip() if isinstance(error, StaleReadError) else text
+            text = f"{error} {stale_advice}".rstrip() if isinstance(error, StaleReadError) else str(error)
             error.args, step = (text,), error.step or step
         elif not isinstance(error, Exception):  # Ctrl-C, or Airflow's timeout
             text = f"the run was stopped ({type(error).__name__})."

@@ -32,12 +32,15 @@ class StoredRows:
 
     def covering(self, slots: Sequence[Slot], values: Columns) -> Iterator[Columns]:
         """Those rows, and perhaps a few more."""
+        return self.select(slots, self.conditions_covering(values))
+
+    def conditions_covering(self, values: Columns) -> Iterable[str]:
         (slot, column), *others = values.items()
         if len(column) and not others and column.values.dtype == pl.Int64 and slot.is_integer:
             low, high = (int(str(bound)) for bound in (column.values.min(), column.values.max()))
             if high - low < _SPARSEST_RANGE * len(column):
-                return self.select(slots, [f"{self._target.quote(slot.name)} BETWEEN {low} AND {high}"])
-        return self.matching(slots, values)
+                return [f"{self._target.quote(slot.name)} BETWEEN {low} AND {high}"]
+        return self.writer.conditions(values) if len(column) else ()
 
     def look_up(self, keys: Columns, slot: Slot | None) -> tuple[pl.Series, Column | None]:
         """Whether the table has each of these keys, and its value in that column."""

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from rowgate.config import Config, Place
@@ -14,7 +13,7 @@ from rowgate.config.load import LoadSection
 from rowgate.config.pipeline import TableSection
 from rowgate.config.source import SourceSection
 from rowgate.config.tables import finished, place_of
-from rowgate.connections import Connection, find_connection
+from rowgate.connections import Connection, find_connection, sqlite_file
 from rowgate.data import Batch, Chunk, Rows
 from rowgate.data.series import repeat
 from rowgate.databases import Statement
@@ -180,8 +179,7 @@ def mode_of(load: LoadSection, statement: Statement | None) -> type[Mode]:
 def connection_of(config: Config, section: SourceSection | LoadSection) -> Connection:
     if section.connection:
         return find_connection(section.connection)
-    file = str(section.database)
-    return Connection(file, "sqlite", host=str(config.folder / Path(file).expanduser()))
+    return sqlite_file(str(section.database), config.folder)
 
 
 def _check_names(names: Collection[str], valid: Collection[str], place: Place, spelling: str) -> None:

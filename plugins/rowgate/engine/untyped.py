@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rowgate.data import Batch, Column, Kind, Type, types
 from rowgate.data.series import matches
+from rowgate.data.times import DAY
 from rowgate.lazy import pl
 
-_DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = r"[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?"
 # The narrowest first. Text holds whatever the others do not.
 _HOLDS: dict[Type, Callable[[Column], pl.Series]] = {
     types.INTEGER: lambda column: column.text_of(Kind.NUMBER).cast(pl.Int64, strict=False).is_not_null(),
     types.NUMBER: lambda column: column.is_(Kind.NUMBER),
-    types.DATE: lambda column: matches(column.text_of(Kind.TEXT), f"^{_DAY}$"),
-    types.DATETIME: lambda column: matches(column.text_of(Kind.TEXT), f"^{_DAY}{_TIME}$"),
+    types.DATE: lambda column: matches(column.text_of(Kind.TEXT), f"^{DAY}$"),
+    types.DATETIME: lambda column: matches(column.text_of(Kind.TEXT), f"^{DAY}{_TIME}$"),
     types.BYTES: lambda column: column.is_(Kind.BYTES),
 }
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 
 from rowgate.config.load import VALID_FROM, VALID_TO, LoadSection
 from rowgate.data import Column, Failures, types
 from rowgate.data.digits import EXACT, PLAIN_NUMBER, canonical_digits
-from rowgate.data.series import choose, matches, repeat
+from rowgate.data.series import choose, for_distinct, matches, repeat
 from rowgate.data.spool import KeyedHashes
 from rowgate.data.times import instants
 from rowgate.databases import Slot
@@ -107,13 +108,15 @@ class Versions:
         is_unmatched, has_strangers = places["key"].is_first_distinct(), False
         # A row that has no version of its own needs the closed ones only if its key has no current one.
         for condition in [EVERY_ROW] if self._version else [self.is_current, EVERY_ROW]:
-            for part in self._select(self._slots, filtered(keys, is_unmatched), condition):
+            scopes = self._stored.conditions_covering(filtered(keys, is_unmatched))
+            for part in self._stored.select(self._slots, (f"{scope} AND {condition}" for scope in scopes)):
                 is_own = among(self._keys(part), places["key"])
                 has_strangers |= not is_own.all()
                 known = _stacked(known, filtered(part, is_own))
                 known = known if condition == self.is_current else self._beside(known, places)
             is_unmatched &= ~among(places["key"], self._keys(known))
-        confused = self._matched(filtered(keys, is_unmatched)) if has_strangers else []
+        may_be_confused = has_strangers and not all(slot.is_integer for slot in self._key)
+        confused = self._matched(filtered(keys, is_unmatched)) if may_be_confused else []
         return known, among(places["key"], pl.Series(confused, dtype=pl.UInt64))
 
     def _beside(self, known: Columns, places: pl.DataFrame) -> Columns:
@@ -214,15 +217,18 @@ class Versions:
             raise error
 
     def _time_after(self, earlier: Column, slot: Slot) -> Column:
+        return Column(for_distinct(earlier.text, partial(self._later_times, slot)), type=types.TIMESTAMP)
+
+    def _later_times(self, slot: Slot, earlier: pl.Series) -> pl.Series:
         """The time of the reading, or else the first that the column can tell from an earlier time and is later."""
-        times = instants(earlier.text, self._target.zone)
+        times = instants(earlier, self._target.zone)
         for tick, spelling in _TICKS.items():
             finest = Column(pl.Series([datetime(2000, 1, 1)]).dt.offset_by(tick).dt.strftime(spelling))
             if not self._target.misfits(finest, slot).any():
                 later = pl.max_horizontal(pl.lit(times).dt.offset_by(tick), pl.lit(self.now)).dt.truncate(tick)
                 column = Column(pl.select(later.dt.strftime(spelling)).to_series(), type=types.TIMESTAMP)
-                if times.null_count() == earlier.absent.sum() and not self._target.misfits(column, slot).any():
-                    return column
+                if times.null_count() == earlier.null_count() and not self._target.misfits(column, slot).any():
+                    return column.values
         raise RowgateError(
             f"{self._target.label}: {self._shape.name}.{slot.name} ({slot.declared}) does not hold times, or cannot "
             "hold the time of this run. Make it a column of timestamps, or state the `version` that fills it."
@@ -236,10 +242,13 @@ class Versions:
         return pl.DataFrame(dict(zip(_PLACE, (self._keys(rows), *self._order(rows[self._from])), strict=True)))
 
     def _order(self, versions: Column) -> tuple[pl.Series, pl.Series]:
-        numbers = choose(matches(versions.text, PLAIN_NUMBER), versions.text)
-        times = instants(choose(numbers.is_null(), versions.text), self._target.zone).dt.epoch().cast(pl.String)
-        digits = canonical_digits(numbers).fill_null(times)
+        digits = for_distinct(versions.text, self._digits)
         return digits.cast(pl.Float64), digits
+
+    def _digits(self, versions: pl.Series) -> pl.Series:
+        numbers = choose(matches(versions, PLAIN_NUMBER), versions)
+        times = instants(choose(numbers.is_null(), versions), self._target.zone).dt.epoch().cast(pl.String)
+        return canonical_digits(numbers).fill_null(times)
 
     def _keys(self, rows: Columns) -> pl.Series:
         return self._stored.hashes({slot: rows[slot] for slot in self._key})

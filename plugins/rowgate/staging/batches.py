@@ -106,11 +106,7 @@ class BatchFiles:
 
     def get(self, file: StagedFile) -> bytes:
         path = self._path / file.name
-        with storage.explained(path):
-            try:
-                content = path.read_bytes()
-            except FileNotFoundError:
-                content = b""
+        content = storage.read(path) or b""
         if (len(content), zlib.crc32(content)) != (file.size, file.checksum):
             raise StaleReadError(
                 f"{path}: this staged batch is missing or damaged, or this worker does not share ROWGATE_STAGING."
@@ -200,7 +196,7 @@ def _encoded(frame: pl.DataFrame) -> memoryview:
     """By pyarrow, which with the reading takes half as long as polars."""
     import pyarrow as pa
 
-    table, buffer = pa.table(frame), pa.BufferOutputStream()
+    table, buffer = pa.table(frame), pa.BufferOutputStream(pa.system_memory_pool())
     if table.get_total_buffer_size() > 2 * frame.estimated_size() + _VIEW_BYTES * frame.height * frame.width:
         table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())  # a slice would bring all of its whole's text
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
@@ -212,4 +208,5 @@ def _encoded(frame: pl.DataFrame) -> memoryview:
 def _decoded(content: bytes) -> pl.DataFrame:
     import pyarrow as pa
 
-    return pl.DataFrame(pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)))
+    options, pool = pa.ipc.IpcReadOptions(use_threads=False), pa.system_memory_pool()  # its own keeps 50 MB
+    return pl.DataFrame(pa.ipc.open_stream(content, options=options, memory_pool=pool))

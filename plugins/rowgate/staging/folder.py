@@ -44,10 +44,6 @@ class RunFolder:
         folders = [cls(pipeline, name) for name in names if _NAME.fullmatch(name)]
         return [folder for folder in folders if run_id is None or folder.name.partition("_")[2] == _slug(run_id)]
 
-    @classmethod
-    def of(cls, pipeline: str, run_id: str, read_id: str) -> Self:
-        return cls(pipeline, f"{read_id}_{_slug(run_id)}")
-
     @property
     def read_id(self) -> str:
         return self.name.partition("_")[0]
@@ -72,19 +68,15 @@ class RunFolder:
         storage.make_private_folder(self.path)
 
     def save(self, name: str, content: object) -> None:
-        with storage.publishing(self.path / name) as file:
-            file.write(content if isinstance(content, bytes) else msgspec.json.encode(content))
+        storage.publish(self.path / name, content if isinstance(content, bytes) else msgspec.json.encode(content))
 
     def load(self, name: str, type: type[T]) -> T | None:
         """The JSON that `save` wrote, or None if there is no such file."""
-        path = self.path / name
-        with storage.explained(path):
-            try:
-                return msgspec.json.decode(path.read_bytes(), type=type)
-            except FileNotFoundError:
-                return None
-            except msgspec.DecodeError:
-                raise RowgateError(f"{path} is damaged, or was written by a newer rowgate.") from None
+        content = storage.read(path := self.path / name)
+        try:
+            return None if content is None else msgspec.json.decode(content, type=type)
+        except msgspec.DecodeError:
+            raise RowgateError(f"{path} is damaged, or was written by a newer rowgate.") from None
 
     def summary(self) -> Summary | None:
         summary = self.load("summary.json", Summary)

@@ -34,9 +34,7 @@ _MODES = {
     "rwc": apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE,
 }
 _IGNORES = re.compile(r"\bIGNORE\b", re.IGNORECASE)
-_MAY_REFUSE = re.compile(
-    r"\b(AS|CHECK|COLLATE|CONFLICT|NULL|STRICT|TRIGGER|UNIQUE|VIEW|VIRTUAL)\b", re.IGNORECASE
-)
+_MAY_REFUSE = re.compile(r"\b(AS|CHECK|COLLATE|CONFLICT|NULL|STRICT|TRIGGER|UNIQUE|VIEW|VIRTUAL)\b", re.IGNORECASE)
 _SEES_EACH_ROW = re.compile(r"\b(REFERENCES|ROLLBACK|TRIGGER|VIRTUAL|last_insert_rowid|\w*changes)\b", re.IGNORECASE)
 # Two drivers cannot see each other's locks within one process, so its threads take turns at a file.
 _TURNS: WeakValueDictionary[Path, threading.RLock] = WeakValueDictionary()

@@ -60,10 +60,14 @@ class SqliteWriter(Writer):
             entry = f"INSERT INTO {log} VALUES ('{event[0]}', {', '.join(f'{row}.{name}' for name in names)})"
             target.rows(f"CREATE TEMP TRIGGER {log}_{event} AFTER {event} ON {table} BEGIN {entry}; END")
 
+        def counted(events: str) -> Counts:
+            totals = f"SELECT total(_event = 'I'), total(_event = 'U'), total(_event = 'D') FROM {events}"
+            inserted, updated, deleted = map(int, target.rows(totals)[0])
+            return Counts(inserted=inserted, updated=updated, deleted=deleted)
+
         def net_changes() -> Counts:
-            counted = "SELECT total(_event = 'I'), total(_event = 'U'), total(_event = 'D') FROM "
             if not target.rows(f"SELECT 1 FROM {log} GROUP BY {', '.join(key)} HAVING count(*) > 1 LIMIT 1"):
-                return Counts(0, 0, 0, 0, *map(int, target.rows(counted + log)[0]))
+                return counted(log)
             differs = " OR ".join(f"now.{name} IS NOT was.{name} COLLATE BINARY" for name in names)
             net = f"""(
                 SELECT CASE WHEN now.{key[0]} IS NULL THEN iif(_event = 'I', '', 'D') WHEN _event = 'I' THEN 'I'
@@ -71,7 +75,7 @@ class SqliteWriter(Writer):
                 FROM (SELECT *, min(rowid) FROM {log} GROUP BY {", ".join(key)}) was
                 LEFT JOIN {table} now ON {" AND ".join(f"now.{name} = was.{name}" for name in key)}
             )"""
-            return Counts(0, 0, 0, 0, *map(int, target.rows(counted + net)[0]))
+            return counted(net)
 
         return net_changes
 
