@@ -1,6 +1,7 @@
 """Loads that take their rows while the source is still being read."""
 
 import os
+from random import Random
 
 import pytest
 
@@ -50,3 +51,14 @@ def test_a_source_that_breaks_off_leaves_no_new_table(site: Site):
 def test_a_text_that_every_row_has_stays_that_text(site: Site, text):
     site.load([{"id": n, "same": text} for n in range(5)], key=["id"])
     assert site.rows("SELECT DISTINCT same FROM t") == [(text,)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_deletes_are_the_same_whether_the_keys_are_dense_or_sparse(site: Site, seed):
+    random = Random(seed)
+    first, kept = random.choice([1, -40, 2**63 - 100]), random.choice([0.97, 0.5])
+    site.load([{"id": first + n} for n in range(100)], **FOLLOW)
+    ids = [first + n for n in range(2, 97) if random.random() < kept]
+    run = site.load([{"id": n} for n in random.sample(ids, len(ids))], **FOLLOW)
+    assert run.summary["deleted"] == 100 - len(ids)
+    assert site.rows("SELECT id FROM t ORDER BY id") == [(n,) for n in ids]

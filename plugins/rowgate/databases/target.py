@@ -101,6 +101,9 @@ class Target(ABC):
             )
         return f"{self.quote(name)} {declared}".rstrip()
 
+    def holds_only_integers(self, slot: Slot) -> bool:
+        return slot.is_integer
+
     def has_table(self, table: str) -> bool:
         """For one that is never dropped, so that the database need say yes only once."""
         if table not in self._seen_tables and self.shape(table):

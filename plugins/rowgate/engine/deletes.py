@@ -14,6 +14,7 @@ from rowgate.data.spool import KeyedHashes
 from rowgate.databases import Shape, Slot
 from rowgate.databases.target import EVERY_ROW
 from rowgate.engine.changes import ChangedRows
+from rowgate.engine.gaps import conditions_for_gaps
 from rowgate.engine.stored import Columns, Keys, StoredRows, among, filtered, height
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
@@ -50,6 +51,8 @@ class Census:
 
     def vanished(self, condition: str = EVERY_ROW, also: Iterable[Columns] = ()) -> Keys:
         """The keys that it lacks, among the stored rows that meet the condition and among `also`."""
+        if self.groups is None and (gaps := conditions_for_gaps(self._stored, self._key, self.present)) is not None:
+            return Keys(self._stored.select(self._key, (f"{gap} AND {condition}" for gap in gaps)))
         candidates = Keys(chain(self._candidates(condition), also if self.groups is not None else ()))
         gone, lacking = self._lacked(candidates), Keys()
         for keys in candidates if len(gone) else ():
@@ -72,7 +75,7 @@ class Census:
     def _lacked(self, candidates: Keys) -> pl.Series:
         stored = self._stored
         gone, new = pl.Series(dtype=pl.UInt64), pl.Series(dtype=pl.UInt64)
-        has_one_spelling = all(slot.is_integer for slot in self._key)
+        has_one_spelling = all(map(stored.writer.target.holds_only_integers, self._key))
         with KeyedHashes() as both:
             for has_come, keys in ((True, self.present), (False, candidates)) if candidates else ():
                 for part in keys:

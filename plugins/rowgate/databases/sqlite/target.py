@@ -19,7 +19,7 @@ from rowgate.databases.source import distinct_names
 from rowgate.databases.sqlite import catalog
 from rowgate.databases.sqlite.rowwise import Executed, run_each, run_ignoring, run_joined
 from rowgate.databases.sqlite.session import BulkDriver, Driver, RowDriver, explained
-from rowgate.databases.sqlite.values import Bound, identity, rows_of, store
+from rowgate.databases.sqlite.values import ROWID, Bound, identity, rows_of, store
 from rowgate.databases.sqlite.writer import SqliteWriter
 from rowgate.databases.statement import Statement
 from rowgate.databases.target import EVERY_ROW, Target, Transaction, Writer, passes_over_repeats
@@ -100,6 +100,9 @@ class SqliteTarget(Target):
         if self.column_type(type) in ("", "NUMERIC") and self._path.exists() and catalog.is_strict(self, table):
             return f"{self.quote(name)} ANY"
         return super().definition(table, name, type, merge)
+
+    def holds_only_integers(self, slot: Slot) -> bool:
+        return slot.declared == ROWID
 
     def misfits(self, column: Column, slot: Slot) -> pl.Series:
         return store(column, slot.declared).misfits
