@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from rowgate.connections import find_connection
+from rowgate.databases import open_target
 from tests.databases.pipelines import Site
 
 SHOP = (
@@ -42,12 +44,22 @@ class Copy:
     def ids(self, table):
         return [id for (id,) in self.site.rows(f"SELECT id FROM {table} ORDER BY id")]
 
+    def quarantine(self):
+        listed = json.loads(self.site.project.cli("rejects", "list", ".", "--json").stdout)
+        return {row["id"]: row["state"] for row in listed}
+
     def verify(self):
         result = self.site.project.cli("verify", ".", "--json")
         tables = json.loads(result.stdout)["tables"]
         found = {(name, kind): keys for name, one in tables.items() for kind, keys in one["keys"].items() if keys}
         assert result.exit == bool(found)
         return found
+
+
+def foreign_keys(table):
+    with open_target(find_connection("db")) as target:
+        keys = target.shape(table).foreign_keys
+    return [(key.columns, key.parent.rpartition(".")[2], key.parent_columns) for key in keys]
 
 
 @contextmanager

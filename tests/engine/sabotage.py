@@ -1,10 +1,11 @@
-"""Runs a pipeline's tasks in forked children and breaks one of them, again and again. Prints what it saw as JSON.
+"""Runs a pipeline, or its tasks, in forked children and breaks them, again and again. Prints what it saw as JSON.
 
 It is a program of its own because a process that has computed with polars cannot fork.
 """
 
 import json
 import os
+import pkgutil
 import resource
 import shutil
 import signal
@@ -13,12 +14,14 @@ import sys
 import time
 from contextlib import closing
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import adbc_driver_sqlite  # noqa: F401 - each child would spend most of its short life importing these
 import polars  # noqa: F401
 
-from rowgate.engine import tasks
+import rowgate
+from rowgate.engine import runner, tasks  # noqa: F401
 from rowgate.errors import TransientError
 from tests.engine import by_task
 
@@ -84,8 +87,8 @@ def main(fault):
         shutil.copytree(os.environ["ROWGATE_STAGING"], "staged")
         shutil.copy(MANIFEST, "before.json")
         if fault == "kill":
-            seconds, count = trial(step)["seconds"], 12 if step == "load" else 3
-            faults = [partial(trial, kill_after=seconds * (n + 1) / (count + 1)) for n in range(count)]
+            seconds, kills = trial(step)["seconds"], 12 if step == "load" else 3
+            faults = [partial(trial, kill_after=seconds * (n + 1) / (kills + 1)) for n in range(kills)]
         else:
             faults = [partial(trial, file_limit=100_000 if step == "load" else 5000)]
         trials += [broken(step) for broken in faults]
@@ -97,5 +100,32 @@ def main(fault):
     print(json.dumps(trials))
 
 
+def die_after(method, nth):
+    """Has the process killed as soon as a method, named as `module:Class.method`, has returned so many times."""
+    owner, _, name = method.rpartition(".")
+    original, calls = pkgutil.resolve_name(method), count(1)
+
+    def fatal(*args, **kwargs):
+        result = original(*args, **kwargs)
+        if next(calls) == nth:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    setattr(pkgutil.resolve_name(owner), name, fatal)
+
+
+def serve():
+    """For each line `method nth`, makes a whole run that dies there, and prints its exit code."""
+    for method, nth in map(str.split, sys.stdin):
+        if not (child := os.fork()):
+            try:
+                die_after(method, int(nth))
+                rowgate.run(".")
+            except BaseException:
+                sys.excepthook(*sys.exc_info())
+            os._exit(1)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+
+
 if __name__ == "__main__":
-    main(sys.argv[1])
+    serve() if sys.argv[1] == "serve" else main(sys.argv[1])

@@ -12,6 +12,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.databases.pipelines import Site, on, on_servers
+from tests.engine.related import CHECKS_MAIL
+
 ROWS = 10_000
 NUMBERS = f"WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS}) SELECT i, hex(i) FROM n"
 GOOD = ROWS - ROWS // 100
@@ -19,6 +22,16 @@ LOADS = {
     "cursor": ("cursor: id", "key: id", [1, 1, "1"], [GOOD, GOOD, "1", str(ROWS)]),
     "append": ("", "mode: append", [1, 1, None], [GOOD, GOOD, None, None]),
 }
+SABOTAGE = [sys.executable, "-m", "tests.engine.sabotage"]
+ROOT = {"PYTHONPATH": str(Path(__file__).parents[2])}
+BEFORE_THE_COMMIT = [
+    "rowgate.engine.table_load:TableLoad.write 2",
+    "rowgate.engine.changes:ChangedRows.delete 1",
+    "rowgate.engine.departures:Departures.delete 1",
+    "rowgate.engine.recovery:RunQuarantine.draft 1",
+    "rowgate.databases.ledger:Ledger.add 2",
+]
+AFTER_THE_COMMIT = "rowgate.databases.target:Transaction.__exit__ 1"
 
 
 def sabotage(project, fault, source, load):
@@ -31,10 +44,8 @@ def sabotage(project, fault, source, load):
     """)
     project.run()
     project.sql(f"INSERT INTO s {NUMBERS}", "in.db")
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "ROWGATE_BATCH_ROWS": "2500"}
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.engine.sabotage", fault], env=environment, stdout=subprocess.PIPE, check=True
-    )
+    environment = os.environ | ROOT | {"ROWGATE_BATCH_ROWS": "2500"}
+    done = subprocess.run([*SABOTAGE, fault], env=environment, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)
 
 
@@ -47,6 +58,62 @@ def test_kill_9_in_each_step_at_many_moments(project, mode):
     for trial in trials:
         assert trial["broken"] in (before, complete)
         assert trial["retried"] == complete
+
+
+@contextmanager
+def killing():
+    """Gives the function that makes a run and kills it at a moment."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*SABOTAGE, "serve"], env=os.environ | ROOT, **pipes) as saboteur:
+
+        def kill(moment):
+            print(moment, file=saboteur.stdin, flush=True)
+            assert saboteur.stdout.readline() == "-9\n", moment
+
+        yield kill
+
+
+def state_of(shop):
+    tables = {name: shop.ids(name) for name in ("staff", "buyer", "bill")}
+    return tables, shop.site.rows("SELECT count(*) FROM _rowgate_runs")[0][0], shop.quarantine()
+
+
+@pytest.mark.slow
+@on("sqlite", "mysql", "postgres")
+def test_kill_9_leaves_related_tables_and_their_quarantine_as_before_or_complete(shop):
+    shop.configure({"cursor": "seen", "lookback": 0}, tables={"buyer": CHECKS_MAIL})
+    with killing() as kill:
+        shop.run()
+        shop.change(
+            "UPDATE buyer SET mail = 'b@example.com', seen = 5 WHERE id = 2",
+            "INSERT INTO buyer VALUES (4, 'd@', 6)",
+            "INSERT INTO bill VALUES (40, 4, 7), (31, 3, 8)",
+            "DELETE FROM bill WHERE buyer = 1",
+            "DELETE FROM buyer WHERE id = 1",
+            "DELETE FROM staff WHERE id = 1",
+        )
+        before = {"staff": [1, 5, 9], "buyer": [1, 3], "bill": [10, 11, 30]}
+        for moment in BEFORE_THE_COMMIT:
+            kill(moment)
+            assert state_of(shop) == (before, 3, {"buyer:2": "missing", "bill:20": "missing"}), moment
+        kill(AFTER_THE_COMMIT)
+    complete = {"staff": [5, 9], "buyer": [2, 3], "bill": [20, 30, 31]}
+    waiting = {"buyer:4": "missing", "bill:40": "missing"}
+    assert state_of(shop) == (complete, 6, waiting)
+    assert (shop.run().summary["open"], state_of(shop), shop.verify()) == (2, (complete, 9, waiting), {})
+
+
+@on_servers
+def test_a_table_that_cannot_be_read_fails_the_run_by_name(shop):
+    shop.configure()
+    shop.run()
+    shop.change("DELETE FROM bill")
+    source, uri = Site(shop.site.project, shop.server), shop.site.server.uri
+    with source.as_user("SELECT ON bill", "SELECT ON staff", "INSERT ON buyer"):
+        shop.site.project.connect("src", os.environ["AIRFLOW_CONN_DB"])
+        shop.site.project.connect("db", uri)
+        run = shop.run()
+    assert (run.exit, "buyer" in run.error, shop.ids("bill")) == (1, True, [10, 11, 20, 30]), run.error
 
 
 @pytest.mark.slow

@@ -5,19 +5,11 @@ from datetime import date, datetime
 import pytest
 
 import rowgate
-from rowgate.connections import find_connection
-from rowgate.databases import open_target
 from tests.databases.pipelines import on, on_servers
 from tests.engine import by_task
-from tests.engine.related import CHECKS_MAIL, SHOP, Copy
+from tests.engine.related import CHECKS_MAIL, SHOP, Copy, foreign_keys
 
 on_sqlite = on("sqlite")
-
-
-def foreign_keys(table):
-    with open_target(find_connection("db")) as target:
-        keys = target.shape(table).foreign_keys
-    return [(key.columns, key.parent.rpartition(".")[2], key.parent_columns) for key in keys]
 
 
 def test_a_child_waits_for_its_rejected_parent(shop):
