@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from enum import IntEnum
 from functools import reduce
 from operator import or_
@@ -17,6 +17,8 @@ from rowgate.data import Batch, Chunk, Column, Rows
 from rowgate.data.series import repeat
 from rowgate.data.spool import KeyedHashes, Spool
 from rowgate.databases import Shape, Slot, Target
+from rowgate.databases.target import EVERY_ROW
+from rowgate.engine.child_rows import ChildRows
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.fitting import Fitting
 from rowgate.engine.pipeline import Pipeline
@@ -31,6 +33,8 @@ from rowgate.report.masking import mask_record, scrubbing
 from rowgate.staging import RunFolder
 
 KINDS = ("missing", "extra", "different")
+
+_Keys = Spool[tuple["pl.Series", Rows]]  # with their hashes, so that those which differ can be shown
 
 
 class _Side(IntEnum):
@@ -67,16 +71,17 @@ def verify(config: Config, request: Request, limit: int) -> list[Comparison]:
             # What came before `start` was never meant to be copied.
             run.plan.tables[table.name] = replace(run.plan.tables[table.name], cursor_from=table.source.start)
         with run.snapshots, run.threads, pipeline.open_target() as target:
-            return [_compare(run, target, tables, limit) for tables in sharing.values()]
+            return [result for tables in sharing.values() for result in _compare(run, target, tables, limit)]
 
 
-def _compare(run: Run, target: Target, tables: Sequence[Table], limit: int) -> Comparison:
+def _compare(run: Run, target: Target, tables: Sequence[Table], limit: int) -> list[Comparison]:
+    """Of the table that these load, and of its child tables."""
     result = Comparison(table=tables[0].target_name or tables[0].name)
     if any(table.statement for table in tables):
         result.notes.append("load.query decides what the table holds, so it was not compared.")
-        return result
-    with KeyedHashes() as hashes, Spool[tuple[pl.Series, Rows]]() as keys:
-        tally = _Tally(target, tables[0], hashes, keys)
+        return [result]
+    with ExitStack() as files:
+        tally = _Tally(target, tables, files)
         for table in tables:
             for batch in run.rows_to_load(table).batches():
                 result.rows += batch.size - batch.skipped
@@ -84,27 +89,34 @@ def _compare(run: Run, target: Target, tables: Sequence[Table], limit: int) -> C
             tally.add_quarantine(table, run)
         if others := EarlierLoads(target, tables[0], run.plan).other_loader({table.loader for table in tables}):
             result.notes.append(f"{others} loads this table too, so rows that this source lacks were not looked for.")
-        if children := [name for table in tables for name in table.load.children]:
-            result.notes.append(f"Its child tables were not compared: {', '.join(children)}.")
         tally.add_stored()
         tally.judge(result, limit, with_extra=not others)
-    return result
+        return [result, *(child.judge(limit, with_extra=not others) for child in tally.children.values())]
 
 
 class _Tally:
     """A hash of each row's key and of its values, from the source, the table and the quarantine."""
 
-    def __init__(self, target: Target, table: Table, hashes: KeyedHashes, keys: Spool[tuple[pl.Series, Rows]]) -> None:
-        self._target, self._table, self._hashes, self._keys = target, table, hashes, keys
+    def __init__(self, target: Target, tables: Sequence[Table], files: ExitStack) -> None:
+        self._target, self._table = target, (table := tables[0])
+        self._hashes, self._keys = files.enter_context(KeyedHashes()), files.enter_context(_Keys())
         self._fitting = Fitting(target, table.load)
         self._shape: Shape | None = self._fitting.shape
         self._key = table.load.key if table.mode.may_repeat else ()
         self._compared: list[str] | None = None
         self._held: list[str] = []  # the keys whose delete waits, as the quarantine spells them
         self._last_delivery: dict[int, int] = {}  # of each group that a later delivery replaces
+        self.children = {
+            name: _ChildTally(ChildRows(target, one, name), one, self._hashed, self._standing, files)
+            for one in tables
+            for name in one.load.children
+        }
 
     def add_source(self, table: Table, batch: Batch, delivery: int) -> None:
         batch, load = self._fitting.screen(batch), table.load
+        children = [self.children[name] for name in load.children]
+        for child in children:
+            batch = child.rows.screen(batch)
         if self._compared is None and len(batch.rows):
             unsteady = {*load.keep, *load.touch, *table.steps.volatile, *load.child_fields}
             self._compared = [name for name in batch.rows.columns if name not in unsteady]
@@ -113,7 +125,7 @@ class _Tally:
                 self._compared += [
                     one.name for one in self._shape.slots if one.name.lower() not in own and not one.default
                 ]
-        self._add(batch.rows, _Side.GOOD, delivery)
+        self._add(batch.rows, _Side.GOOD, delivery, children)
         if self._key and len(batch.rows) < batch.size:
             rejected = table.fields_of_rejected(batch, [*self._key, *load.by])
             has_key = ~reduce(or_, (rejected.field(name).absent for name in self._key))
@@ -141,27 +153,31 @@ class _Tally:
                 if self._held:
                     is_held = identity_of(self._table, self._key).keys(rows).is_in(self._held)
                     self._add(rows.filter(is_held), _Side.QUARANTINED)
+        for child in self.children.values():
+            child.add_stored(self._marked())
 
     def judge(self, result: Comparison, limit: int, *, with_extra: bool) -> None:
-        shown = {kind: pl.Series(dtype=pl.UInt64) for kind in KINDS}
-        for part in self._hashes.parts():
-            verdicts = self._verdicts(part)
-            for kind in KINDS if with_extra else ("missing", "different"):
-                setattr(result, kind, getattr(result, kind) + int(verdicts[kind].sum()))
-                shown[kind] = shown[kind].append(verdicts.filter(pl.col(kind) > 0)["key"]).head(limit)
-        exposure = self._table.lineage.exposure()
-        for hashes, keys in self._keys if result.differences else ():
-            for kind in KINDS:
-                is_shown = among(hashes, shown[kind]) & hashes.is_first_distinct()
-                result.keys[kind] += [mask_record(row, exposure, "load") for row in keys.filter(is_shown).to_python()]
-                shown[kind] = shown[kind].filter(~among(shown[kind], hashes))
+        shown = _count(result, map(self._verdicts, self._hashes.parts()), limit, with_extra=with_extra)
+        for kind, key, _ in _listed(shown, self._keys, self._table):
+            result.keys[kind].append(key)
+
+    def _marked(self) -> Iterator[Rows]:
+        """The keys of the rows that are marked as deleted."""
+        key, is_current = self._table.load.key, self._table.mode.current_rows(self._target)
+        if self._shape and self.children and is_current != EVERY_ROW:
+            for stored in self._target.select(self._shape, list(map(self._slot, key)), f"NOT ({is_current})"):
+                yield Rows(dict(zip(key, stored.columns.values(), strict=True)), len(stored))
+
+    def _standing(self, part: pl.DataFrame) -> pl.DataFrame:
+        """Without the rows that a later delivery has replaced."""
+        if not self._last_delivery:
+            return part
+        newest = pl.col("group").replace_strict(self._last_delivery, default=0, return_dtype=pl.Int32)
+        return part.filter((pl.col("delivery") < 0) | (pl.col("delivery") >= newest))
 
     def _verdicts(self, part: pl.DataFrame) -> pl.DataFrame:
         """For each key, how many rows are of each kind."""
-        side, row = pl.col("side"), pl.col("row")
-        if last := self._last_delivery:
-            newest = pl.col("group").replace_strict(last, default=0, return_dtype=pl.Int32)
-            part = part.filter((pl.col("delivery") < 0) | (pl.col("delivery") >= newest))
+        part, side, row = self._standing(part), pl.col("side"), pl.col("row")
         counts = {one.name: (side == one).sum().cast(pl.Int64) for one in _Side}
         stored, good, rejected, quarantined = map(pl.col, counts)
         if not self._key:
@@ -183,7 +199,8 @@ class _Tally:
             )
         )
 
-    def _add(self, rows: Rows, side: _Side, delivery: int = -1) -> None:
+    def _add(self, rows: Rows, side: _Side, delivery: int = -1, lists: Sequence[_ChildTally] = ()) -> None:
+        """`lists` are the child tables whose lists these rows have."""
         if not len(rows):
             return
         keys = rows.select(self._key or self._compared or rows.columns)
@@ -200,6 +217,10 @@ class _Tally:
             group=group,
         )
         self._keys.park((key, keys))
+        for child in self.children.values():
+            child.add_parents(
+                rows, side, pl.DataFrame({"group": group}).with_columns(delivery=delivery), child in lists
+            )
 
     def _hashed(self, rows: Rows) -> pl.Series:
         if self._shape is None:
@@ -212,3 +233,108 @@ class _Tally:
 
     def _slot(self, name: str) -> Slot:
         return (self._shape and self._shape.slot(name)) or Slot(name, "text")
+
+
+class _ChildTally:
+    """Children and their parents, under the hash of the parent's key. A parent's own entry has no `position`."""
+
+    def __init__(
+        self,
+        rows: ChildRows,
+        table: Table,
+        hashed: Callable[[Rows], pl.Series],
+        standing: Callable[[pl.DataFrame], pl.DataFrame],
+        files: ExitStack,
+    ) -> None:
+        self.rows, self._table, self._hashed, self._standing = rows, table, hashed, standing
+        self._hashes, self._keys = files.enter_context(KeyedHashes()), files.enter_context(_Keys())
+        self._result, self._readings = Comparison(table=rows.target_name), 0
+
+    def add_parents(self, parents: Rows, side: _Side, origins: pl.DataFrame, has_lists: bool) -> None:
+        """`origins` has the delivery and the group of each. A parent's `row` is a hash of its version."""
+        version, first = self._table.load.version, self._readings
+        self._readings += len(parents)
+        own = origins.with_columns(
+            key=self._key_hashes(parents),
+            reading=pl.int_range(first, self._readings),
+            row=self._hashed(parents.select([version])) if version else pl.lit(0),
+        )
+        self._add(own, side)
+        if has_lists:
+            owners, children = self.rows.of_source(parents)
+            self._add(own[owners].with_columns(children), side)
+            self._result.rows += len(owners)
+
+    def add_stored(self, marked: Iterator[Rows]) -> None:
+        """The children of a marked parent stay as they were, like those of one in quarantine."""
+        for parents in filter(len, marked):
+            self._add(self._key_hashes(parents).to_frame("key"), _Side.QUARANTINED)
+        for parents, children in self.rows.stored():
+            if len(parents):
+                self._add(children.with_columns(key=self._key_hashes(parents)), _Side.STORED)
+
+    def judge(self, limit: int, *, with_extra: bool) -> Comparison:
+        verdicts = (self._verdicts(self._standing(part), with_extra=with_extra) for part in self._hashes.parts())
+        shown = _count(self._result, verdicts, limit, with_extra=True)
+        for kind, parent, verdict in _listed(shown, self._keys, self._table):
+            self._result.keys[kind].append(self.rows.key_of(parent, verdict["position"]))
+        return self._result
+
+    def _verdicts(self, part: pl.DataFrame, *, with_extra: bool) -> pl.DataFrame:
+        """Of a parent that comes twice, the children are those of the last with the stored version."""
+        side, row, is_parent = pl.col("side"), pl.col("row"), pl.col("position").is_null()
+        part = part.remove(side.is_in([_Side.REJECTED, _Side.QUARANTINED]).any().over("key"))
+        parents, children = part.filter(is_parent), part.remove(is_parent)
+        has_stored_version = (row == row.filter(side == _Side.STORED).first()).over("key").fill_null(False)
+        read = parents.with_columns(wins=has_stored_version).filter(side=_Side.GOOD)
+        winners = read.sort("wins", "reading").unique("key", keep="last")
+        wanted, held = children.join(winners, on="reading", how="semi"), children.filter(side=_Side.STORED)
+        held = held if with_extra else held.join(winners, on="key", how="semi")
+        both = wanted.join(held, on=["key", "position"], how="full", coalesce=True, suffix="_held")
+        is_wanted, is_held = side.is_not_null(), pl.col("side_held").is_not_null()
+        return both.select(
+            "key",
+            "position",
+            missing=~is_held,
+            extra=~is_wanted,
+            different=is_wanted & is_held & row.ne_missing(pl.col("row_held")),
+        )
+
+    def _key_hashes(self, parents: Rows) -> pl.Series:
+        hashes = self._hashed(keys := parents.select(self._table.load.key))
+        self._keys.park((hashes, keys))
+        return hashes
+
+    def _add(self, entries: pl.DataFrame, side: _Side) -> None:
+        hashes = dict.fromkeys(("key", "row", "group"), pl.UInt64)
+        schema = hashes | {"position": pl.Int64, "reading": pl.Int64, "delivery": pl.Int32, "side": pl.UInt8}
+        given = {"delivery": -1, "side": int(side)} | entries.to_dict()
+        columns = entries.with_columns(pl.lit(given.get(name)).cast(type).alias(name) for name, type in schema.items())
+        self._hashes.add(**columns.select(list(schema)).to_dict())
+
+
+def _count(
+    result: Comparison, verdicts: Iterator[pl.DataFrame], limit: int, *, with_extra: bool
+) -> dict[str, pl.DataFrame]:
+    """Adds the verdicts to the result. Gives those of each kind that are to be listed."""
+    shown: dict[str, pl.DataFrame] = {}
+    for part in verdicts:
+        for kind in KINDS if with_extra else ("missing", "different"):
+            setattr(result, kind, getattr(result, kind) + int(part[kind].sum()))
+            if (found := part.filter(pl.col(kind) > 0)).height:
+                shown[kind] = pl.concat([shown.get(kind, found.clear()), found.head(limit)]).head(limit)
+    return shown
+
+
+def _listed(
+    shown: dict[str, pl.DataFrame], keys: _Keys, table: Table
+) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
+    """The kind of each of these verdicts, its key with the masks applied, and the verdict."""
+    exposure = table.lineage.exposure()
+    for hashes, rows in keys if shown else ():
+        firsts = hashes.to_frame("key").with_row_index().filter(hashes.is_first_distinct())
+        for kind, verdicts in shown.items():
+            found = firsts.join(verdicts, on="key").sort(pl.all())
+            for key, verdict in zip(rows.take(found["index"]).to_python(), found.to_dicts(), strict=True):
+                yield kind, mask_record(key, exposure, "load"), verdict
+            shown[kind] = verdicts.filter(~among(verdicts["key"], hashes))
