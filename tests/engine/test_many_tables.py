@@ -83,6 +83,23 @@ def test_keys_follow_a_rename_and_may_be_text_of_several_parts(copy):
     assert (copy.run().counts, copy.verify()) == ((3, 3, 0), {})
 
 
+@on_sqlite
+def test_a_reference_that_is_spelled_differently_says_so_and_loads_once_it_is_mended(copy):
+    copy.change(
+        "CREATE TABLE land (code TEXT COLLATE NOCASE PRIMARY KEY)",
+        "CREATE TABLE town (id INT PRIMARY KEY, land TEXT REFERENCES land)",
+        "INSERT INTO land VALUES ('US'), ('AX')",
+        "INSERT INTO town VALUES (1, 'US'), (2, 'us'), (3, 'US '), (4, 'ÅX'), (5, 'SE')",
+    )
+    copy.configure()
+    reasons = {row["item"]["id"]: row["errors"]["land"][0] for row in copy.run().rejects}
+    assert [id for id, reason in reasons.items() if "whose code is spelled differently" in reason] == [2, 3, 4]
+    assert "is not there" in reasons[5]
+    copy.configure(tables={"town": {"map": {"mapping": {"land": {"path": "$.land", "transformer": "uppercase"}}}}})
+    assert copy.site.project.cli("rejects", "fix", ".", "town:3", "land=US").exit == 0
+    assert (copy.run().summary["open"], copy.ids("town")) == (2, [1, 2, 3])
+
+
 def test_a_child_that_changed_behind_its_cursor_is_read_again_before_its_parent_goes(shop):
     shop.configure({"cursor": "seen", "lookback": 0})
     shop.run()

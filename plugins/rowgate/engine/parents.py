@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from rowgate.data import Batch, Column, Failures, Rows
+from rowgate.data import Batch, Column, Failures, Kind, Rows
 from rowgate.data.series import choose, repeat
 from rowgate.databases import Shape, Slot, Target, Transaction
 from rowgate.databases.references import has_orphans, set_checks
+from rowgate.databases.target import EVERY_ROW
 from rowgate.engine.chain import Step
 from rowgate.engine.links import Links
 from rowgate.engine.stored import Columns, StoredRows, among, filtered
@@ -16,6 +17,11 @@ from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 
 RULE = "parent"
+
+_SPELLED_DIFFERENTLY = (
+    "is spelled differently, in letter case, accents or trailing spaces. Spell it as the parent does: at the source, "
+    "with a `transformer` in the mapping, or with `rowgate rejects fix`."
+)
 
 
 class Parents:
@@ -39,6 +45,7 @@ class Parents:
             n: pl.Series(dtype=pl.UInt64) for n, link in enumerate(self._links) if links.name(link.parent) in names
         }
         self._has_refused = False
+        self._loose_keys: dict[int, pl.Series] = {}  # of each link's parents, read once a text finds none
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -92,10 +99,24 @@ class Parents:
         failures = Failures()
         for n, link in enumerate(self._links):
             if self._name(link.child) == self._name(shape) and (fields := _fields(rows, link.columns)):
-                columns, theirs = " and ".join(fields), " and ".join(slot.name for slot in link.parent_columns)
-                message = f"The {columns} refers to a row of {link.parent.name} that is not there (by {theirs})."
-                failures.add(self._needs(n, fields).is_not_null(), next(iter(fields)), RULE, message)
+                is_orphan, field = self._needs(n, fields).is_not_null(), next(iter(fields))
+                if not is_orphan.any():
+                    continue
+                is_misspelled = is_orphan & self._has_lookalike(n, fields)
+                row = f"The {' and '.join(fields)} refers to a row of {link.parent.name}"
+                theirs = " and ".join(slot.name for slot in link.parent_columns)
+                failures.add(is_orphan & ~is_misspelled, field, RULE, f"{row} that is not there (by {theirs}).")
+                failures.add(is_misspelled, field, RULE, f"{row} whose {theirs} {_SPELLED_DIFFERENTLY}")
         return failures
+
+    def _has_lookalike(self, n: int, fields: Mapping[str, Column]) -> pl.Series | bool:
+        """Whether a stored parent differs from each reference only as a lenient collation allows."""
+        if not any(column.is_(Kind.TEXT).any() for column in fields.values()):
+            return False
+        if n not in self._loose_keys:
+            parents = self._stored[n].select(self._links[n].parent_columns, [EVERY_ROW])
+            self._loose_keys[n] = pl.concat([pl.Series(dtype=pl.UInt64), *(_loosely(one.values()) for one in parents)])
+        return among(_loosely(fields.values()), self._loose_keys[n])
 
     def _needs_and_gives(self, shape: Shape, rows: Rows) -> pl.DataFrame:
         columns = {"row": repeat(True, len(rows))}
@@ -130,3 +151,9 @@ def _fields(rows: Rows, slots: Sequence[Slot]) -> dict[str, Column]:
     names = {name.lower(): name for name in rows.columns}
     fields = [names[slot.name.lower()] for slot in slots if slot.name.lower() in names]
     return {name: rows.columns[name] for name in fields} if len(fields) == len(slots) and len(rows) else {}
+
+
+def _loosely(columns: Iterable[Column]) -> pl.Series:
+    """Hashes that ignore letter case, accents and trailing spaces."""
+    texts = (one.text.str.normalize("NFD").str.replace_all(r"\p{M}| +$", "").str.to_lowercase() for one in columns)
+    return pl.DataFrame({str(n): text for n, text in enumerate(texts)}).hash_rows()
