@@ -53,6 +53,40 @@ def test_a_mark_is_set_once_and_cleared_when_the_row_returns(table, version):
     assert table.site.rows("SELECT id, _deleted_at FROM t WHERE _deleted_at IS NOT NULL") == marks[1:]
 
 
+@pytest.mark.parametrize("load", [{}, {"by": "n"}, {"mode": "history"}], ids=str)
+def test_a_row_that_returns_behind_the_cursor_is_loaded_or_rejected(table, load):
+    configure(table, load=load)
+    table.run()
+    table.change("DELETE FROM s WHERE id < 3")
+    table.run()
+    table.change("INSERT INTO s VALUES (1, 1, 1), (2, -1, 2)", "DELETE FROM s WHERE id = 3")
+    run = table.run()
+    assert (run.counts, run.summary["inserted"], table.quarantine()) == ((3, 2, 1), 1, {"2": "missing"})
+    assert table.verify() == {}
+
+
+@on_sqlite
+def test_rows_that_are_meant_to_be_out_do_not_make_a_run_read_behind_the_cursor(table):
+    table.change("INSERT INTO s VALUES (5, -1, 2), (6, -1, 2), (7, 7, 2), (NULL, 1, 2), (8, -1, 2), (10, -1, 4)")
+    configure(table, {"start": 2, "skip_if": "n = 7"})
+    table.run()
+    cli = table.site.project.cli
+    assert cli("rejects", "dismiss", ".", "6").exit == cli("rejects", "fix", ".", "8", "id=9", "n=1").exit == 0
+    table.run()
+    table.change("INSERT INTO s VALUES (11, -1, 4)")
+    staged = by_task.stage()
+    table.change("ALTER TABLE s RENAME TO away")  # so that another reading would fail
+    assert (by_task.load(staged), table.ids("t")) == ((3, 1, 2), [2, 3, 4, 9])
+
+
+@on_sqlite
+def test_a_table_in_its_sources_own_file_gets_a_note_for_a_row_that_returns(table):
+    configure(table, load={"connection": "src"})
+    table.run()
+    table.change("INSERT INTO s VALUES (5, 1, 1)")
+    assert "lacks 1 of the source's rows" in " ".join(table.run().summary["notes"])
+
+
 @on_sqlite
 def test_limits_on_deleting(table):
     configure(table, load={"max_deleted": 1})

@@ -10,6 +10,7 @@ from tests.engine import by_task
 from tests.engine.related import CHECKS_MAIL, SHOP, Copy, foreign_keys
 
 on_sqlite = on("sqlite")
+CURSOR = {"cursor": "seen", "lookback": 0}
 
 
 def test_a_child_waits_for_its_rejected_parent(shop):
@@ -27,7 +28,7 @@ def test_a_child_waits_for_its_rejected_parent(shop):
 
 
 def test_a_waiting_child_that_the_cursor_has_passed_loads_with_its_parent(shop):
-    shop.configure({"cursor": "seen", "lookback": 0}, tables={"buyer": CHECKS_MAIL})
+    shop.configure(CURSOR, tables={"buyer": CHECKS_MAIL})
     shop.run()
     shop.change("UPDATE buyer SET mail = 'b@example.com', seen = 9 WHERE id = 2")
     assert (shop.run().summary["recovered"], shop.ids("bill")) == (2, [10, 11, 20, 30])
@@ -44,17 +45,59 @@ def test_rows_that_refer_to_later_rows_load_and_those_below_a_rejected_one_wait(
     assert (shop.run().summary["deleted"], shop.ids("staff")) == (1, [1, 2, 4, 8, 9])
 
 
-def test_tables_that_refer_to_each_other_come_and_go_together(copy):
+@pytest.fixture
+def league(copy):
     to_team = "FOREIGN KEY (team) REFERENCES team (id)"
     is_inline = copy.site.kind == "sqlite"
     copy.change(
-        f"CREATE TABLE player (id INT PRIMARY KEY, team INT{f', {to_team}' * is_inline})",
-        "CREATE TABLE team (id INT PRIMARY KEY, captain INT, FOREIGN KEY (captain) REFERENCES player (id))",
+        f"CREATE TABLE player (id INT PRIMARY KEY, team INT, mail TEXT, seen INT{f', {to_team}' * is_inline})",
+        "CREATE TABLE team (id INT PRIMARY KEY, captain INT, seen INT, FOREIGN KEY (captain) REFERENCES player (id))",
         *[f"ALTER TABLE player ADD {to_team}"] * (not is_inline),
-        "INSERT INTO player VALUES (1, NULL), (2, NULL)",
-        "INSERT INTO team VALUES (1, 1), (2, 2)",
+        "INSERT INTO player VALUES (1, NULL, 'a@', 1), (2, NULL, NULL, 2)",
+        "INSERT INTO team VALUES (1, 1, 1), (2, 2, 2)",
         "UPDATE player SET team = id",
     )
+    return copy
+
+
+@pytest.mark.parametrize("mend", ["source", "correction", "rule"])
+def test_waiting_rows_that_refer_to_each_other_load_once_they_are_mended(league, mend):
+    league.configure(CURSOR, tables={"player": CHECKS_MAIL})
+    league.run()
+    assert (league.run().summary["open"], league.ids("team")) == (2, [2])
+    if mend == "source":
+        league.change("UPDATE player SET mail = NULL, seen = 3 WHERE id = 1")
+    elif mend == "correction":
+        league.site.project.cli("rejects", "fix", ".", "player:1", "mail=a@example.com")
+    else:
+        league.configure(CURSOR, tables={"player": {"validate": {"rules": {"mail": "string"}}}})
+    outcome = league.run(*["--rejects"] * (mend == "correction")).summary
+    assert (outcome["error"], outcome["recovered"], outcome["inserted"], outcome["open"]) == (None, 2, 2, 0)
+    assert (league.ids("player"), league.ids("team"), league.verify()) == ([1, 2], [1, 2], {})
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    "change", ["DELETE FROM team WHERE id = 1", "UPDATE team SET captain = 7, seen = 3 WHERE id = 1", "dismiss"]
+)
+def test_a_waiting_row_that_is_gone_outdated_or_dismissed_lets_no_other_in(league, change):
+    league.configure(CURSOR, tables={"player": CHECKS_MAIL})
+    league.run()
+    league.change("UPDATE player SET mail = NULL, seen = 3 WHERE id = 1")
+    league.site.project.cli("rejects", "dismiss", ".", "team:1") if change == "dismiss" else league.change(change)
+    assert (league.run().error, league.ids("player"), league.ids("team")) == (None, [2], [2])
+
+
+def test_a_parent_that_returns_behind_the_cursor_comes_before_its_children(shop):
+    shop.configure(CURSOR)
+    shop.run()
+    shop.change("DELETE FROM bill WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1")
+    shop.run()
+    shop.change("INSERT INTO buyer VALUES (1, NULL, 1)", "INSERT INTO bill VALUES (10, 1, 1), (12, 1, 9)")
+    assert (shop.run().summary["open"], shop.ids("bill")) == (0, [10, 12, 20, 30])
+
+
+def test_tables_that_refer_to_each_other_come_and_go_together(league, copy):
     copy.configure()
     assert copy.run().counts == (4, 4, 0)
     copy.change(
@@ -101,7 +144,7 @@ def test_a_reference_that_is_spelled_differently_says_so_and_loads_once_it_is_me
 
 
 def test_a_child_that_changed_behind_its_cursor_is_read_again_before_its_parent_goes(shop):
-    shop.configure({"cursor": "seen", "lookback": 0})
+    shop.configure(CURSOR)
     shop.run()
     shop.change("UPDATE bill SET buyer = NULL WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1")
     run = shop.run()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -20,9 +21,10 @@ from rowgate.engine.plan import Plan
 from rowgate.engine.table import Table
 from rowgate.lazy import pl
 from rowgate.quarantine.amendments import Amendments, Recogniser, amended
+from rowgate.quarantine.identity import by_key
 from rowgate.quarantine.journal import lapses, no_edits
 from rowgate.quarantine.sightings import Origin
-from rowgate.quarantine.store import ReadOnlyStore, RunList, Store, TableList
+from rowgate.quarantine.store import DamagedError, ReadOnlyStore, RunList, Store, TableList
 from rowgate.quarantine.tracker import Tracker
 from rowgate.staging import RunFolder
 
@@ -38,7 +40,7 @@ class RunQuarantine:
     """With no folder, as in a dry run, nothing is written."""
 
     def __init__(self, pipeline: Pipeline, plan: Plan, folder: RunFolder | None) -> None:
-        self.pipeline, self.plan, self._folder = pipeline, plan, folder
+        self.pipeline, self.plan, self.folder = pipeline, plan, folder
         store = store_of(pipeline)
         self.store: Store = store if folder else ReadOnlyStore(store.pipeline, store.target)
         self.read_id = folder.read_id if folder else ""
@@ -46,28 +48,28 @@ class RunQuarantine:
     @cached_property
     def journal(self) -> pl.DataFrame:
         """The edits as they were when the run began, so that all its tasks agree. A later one waits for the next."""
-        if self._folder:
-            with storage.explained(path := self._folder.batches / "edits.arrow"):
+        if self.folder:
+            with storage.explained(path := self.folder.batches / "edits.arrow"):
                 if path.exists():
                     return pl.read_ipc(path.read_bytes())
         return no_edits()
 
     def begin(self, journal: pl.DataFrame) -> None:
         self.journal = journal
-        if self._folder and journal.height:
+        if self.folder and journal.height:
             journal.write_ipc(buffer := io.BytesIO(), compression="lz4")
-            storage.make_private_folder(self._folder.batches)
-            with storage.publishing(self._folder.batches / "edits.arrow") as file:
+            storage.make_private_folder(self.folder.batches)
+            with storage.publishing(self.folder.batches / "edits.arrow") as file:
                 file.write(buffer.getbuffer())
 
     def note_own_step(self) -> None:
         """The load cannot take a row through a step of a hand-written DAG, so it must try none."""
-        assert self._folder
-        self._folder.save(_OWN_STEP, b"")
+        assert self.folder
+        self.folder.save(_OWN_STEP, b"")
 
     @cached_property
     def has_own_step(self) -> bool:
-        return bool(self._folder and (self._folder.path / _OWN_STEP).exists())
+        return bool(self.folder and (self.folder.path / _OWN_STEP).exists())
 
     def admission(self, table: Table) -> Callable[[Chunk], Batch]:
         """`admit`, with the corrections made and the dismissed rows skipped."""
@@ -128,7 +130,7 @@ class TableQuarantine:
     """`earlier` is None for a run that is bound to fail, and has not opened the target."""
 
     def __init__(self, run: RunQuarantine, table: Table, earlier: EarlierLoads | None) -> None:
-        self._run, self.table, self._plan = run, table, run.plan.tables[table.name]
+        self.run, self.table, self._plan = run, table, run.plan.tables[table.name]
         self.last_read_id, self._gap = "", ""
         before = self._listed(earlier) if earlier else run.store.current().tables.get(table.name)
         identity, load = identity_of(table, self._plan.row_key), table.load
@@ -139,20 +141,34 @@ class TableQuarantine:
             can_rewrite=table.mode.may_repeat,
             exposure=table.lineage.exposure(),
         )
+        self._before = before or TableList()
         failed = run.failed.tables.get(table.name, TableList())
         amendments, now = Amendments(run.journal, table.name), run.plan.started
         self.tracker = Tracker(
-            run.store, before or TableList(), failed, self.result, identity, amendments, now, has_gap=bool(self._gap)
+            run.store, self._before, failed, self.result, identity, amendments, now, has_gap=bool(self._gap)
         )
 
     def columns(self) -> dict[str, Type]:
         """Those that a try may bring, which the table must have before anything is written."""
         columns: dict[str, Type] = {}
-        for chunk in () if self._run.has_own_step else self.tracker.samples():
+        for chunk in () if self.run.has_own_step else self.tracker.samples():
             none = Chunk(chunk.table.slice(0, 0), chunk.reading)
             rows = self.table.steps.map(self.table.steps.validate(self.table.admit(none))).rows
             columns |= {name: column.type for name, column in rows.columns.items()}
         return columns
+
+    def earlier_entries(self) -> Iterator[pl.DataFrame]:
+        """Those that were listed before this run, unless their keys or their age are in doubt."""
+        for segment in self._before.segments if self._before.keying == self.result.keying and not self._gap else ():
+            with suppress(DamagedError):  # which the tracker has noticed
+                yield self.run.store.get(segment)
+
+    def listed(self) -> pl.Series:
+        """Hashes of the idents of the rows that have an entry so far, under their keys as read and as corrected."""
+        hashes = [outline[name] for outline in self.tracker.sightings.outlines() for name in ("ident", "key")]
+        for entries in self.earlier_entries():
+            hashes += [entries["ident"].hash(), by_key(entries["key"]).hash()]
+        return pl.concat([pl.Series(dtype=pl.UInt64), *hashes]).drop_nulls()
 
     def note(self, batch: Batch, *, replaces_groups: bool) -> None:
         piece = self._plan.pieces[batch.reading.piece]
@@ -171,7 +187,7 @@ class TableQuarantine:
 
     def finish(self, mode: Mode, write: WriteTried) -> Counts:
         """Once the source's rows are written. Gives what the tries add to the run's counts."""
-        run, table, plan = self._run, self.table, self._plan
+        run, table, plan = self.run, self.table, self._plan
         is_whole = table.mode.replaces_table or (
             table.reads_one_path and table.mode.may_repeat and not plan.is_one_file
         )
@@ -193,7 +209,7 @@ class TableQuarantine:
             notes.append(f"{self._gap or 'The quarantine may lack rows that earlier runs rejected'}, so {_REBUILD}")
         elif self._gap.startswith("Staging"):
             notes.append(f"{self._gap}. This run has rebuilt the list, but any corrections that were lost stay lost.")
-        if self._run.has_own_step and self._plan.kind == "resend":
+        if self.run.has_own_step and self._plan.kind == "resend":
             notes.append("This DAG has a step of its own, so corrections apply only when the source is read again.")
         return notes
 
@@ -203,7 +219,7 @@ class TableQuarantine:
         if last is None:
             return None
         self.last_read_id = last.read_id
-        lists = [listed.tables[self.table.name] for listed in self._run.lists if self.table.name in listed.tables]
+        lists = [listed.tables[self.table.name] for listed in self.run.lists if self.table.name in listed.tables]
         if found := next((listed for listed in lists if listed.read_id == last.read_id), None):
             return found
         self._gap = (

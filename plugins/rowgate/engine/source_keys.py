@@ -10,12 +10,14 @@ import msgspec
 
 from rowgate import storage
 from rowgate.data import Batch, Chunk, Rows
-from rowgate.databases import Query, Source
+from rowgate.databases import Query, Range, Source
 from rowgate.databases.source import wrap
+from rowgate.engine import cursor
 from rowgate.engine.digests import digest
 from rowgate.engine.plan import TablePlan
 from rowgate.engine.recovery import RunQuarantine
 from rowgate.engine.table import Table
+from rowgate.engine.window import point_of
 from rowgate.quarantine.amendments import Amendments
 from rowgate.staging import RunFolder
 from rowgate.staging.batches import BatchFiles, StagedBatch
@@ -25,24 +27,51 @@ def are_needed(table: Table, plan: TablePlan) -> bool:
     return bool(table.load.deletes and plan.cursor_from and not plan.is_partial)
 
 
+class StagedKeys(msgspec.Struct):
+    count: int = 0
+    due: list[StagedBatch] = []
+    early: list[StagedBatch] = []  # of the rows before `source.start`, which are neither loaded nor deleted
+
+    @staticmethod
+    def of(table: Table, folder: RunFolder) -> StagedKeys:
+        with storage.explained(path := _index(table, folder)):
+            return msgspec.json.decode(path.read_bytes(), type=StagedKeys)
+
+    def since_start(self, folder: RunFolder) -> Iterator[Rows]:
+        return _fetched(self.due, folder)
+
+
 def stage_keys(table: Table, quarantine: RunQuarantine, folder: RunFolder, source: Source, query: Query) -> None:
     """A row that `skip_if` leaves out is gone. One for which it fails is not. A corrected key counts as corrected."""
-    files, names, staged = BatchFiles(folder), list(dict.fromkeys(table.load.row_key + table.load.by)), []
+    files, names, staged = BatchFiles(folder), list(dict.fromkeys(table.load.row_key + table.load.by)), StagedKeys()
     columns, edits = table.lineage.source_columns(names, with_skip_if=True), Amendments(quarantine.journal, table.name)
     is_corrected = bool(edits) and (columns is None or edits.live["column"].is_in(columns).any())
     admit = quarantine.admission(table) if is_corrected else table.admit
-    for rows in _narrowed(table, source, query, None if is_corrected else columns):
+    since = Range(str(table.source.cursor), point_of(table.source.start, query.zone), None, with_unknown=True)
+
+    def put(rows: Rows, into: list[StagedBatch]) -> None:
         batch = admit(Chunk(rows))
         unsure = [] if batch.failures is None else [Batch.start(Chunk(rows.take(batch.failures["index"].unique())))]
         for some in (batch, *unsure, *[table.admit(Chunk(rows))] * is_corrected):
-            staged.append(files.put_batch(Batch.start(Chunk(table.steps.fields_of(some, names)))))
+            into.append(files.put_batch(Batch.start(Chunk(table.steps.fields_of(some, names)))))
+            staged.count += len(some.rows)
+
+    wanted = None if is_corrected or columns is None else columns + [since.column] * (since.low is not None)
+    for rows in _narrowed(table, source, query, wanted):
+        if since.low is not None and not (is_due := cursor.is_within(rows, since, query.zone)).all():
+            put(rows.filter(~is_due), staged.early)
+            rows = rows.filter(is_due)
+        put(rows, staged.due)
     with storage.publishing(_index(table, folder)) as file:
         file.write(msgspec.json.encode(staged))
 
 
 def staged_keys(table: Table, folder: RunFolder) -> Iterator[Rows]:
-    with storage.explained(path := _index(table, folder)):
-        staged = msgspec.json.decode(path.read_bytes(), type=list[StagedBatch])
+    staged = StagedKeys.of(table, folder)
+    return _fetched(staged.early + staged.due, folder)
+
+
+def _fetched(staged: list[StagedBatch], folder: RunFolder) -> Iterator[Rows]:
     return (BatchFiles(folder).get_batch(one).rows for one in staged)
 
 

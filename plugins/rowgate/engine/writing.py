@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 
 from rowgate.data import Rows
 from rowgate.databases import Shape, Target, Transaction
 from rowgate.databases.references import set_checks
+from rowgate.engine.behind import load_forgotten
 from rowgate.engine.departures import Departures
 from rowgate.engine.links import Links
 from rowgate.engine.parents import Parents
 from rowgate.engine.stored import among, hashes_of
 from rowgate.engine.table import Table
 from rowgate.engine.table_load import Log, TableLoad
+from rowgate.engine.waiting_rows import WaitingRows
 from rowgate.lazy import pl
 
 Group = tuple[Parents, list[TableLoad]]
@@ -73,8 +76,11 @@ class Writing:
         memories: ExitStack,
         log_of: Callable[[TableLoad], Log],
     ) -> None:
+        waiting = {one: WaitingRows(one) for one in loads if parents.is_circle}
         if parents.is_circle:
-            parents.foresee((shapes[one.table], batch) for one in loads for batch in one.screened())
+            parents.foresee(
+                (shapes[one.table], batch) for one in loads for batch in chain(one.screened(), waiting[one].screened())
+            )
         for one in loads:
             shape = shapes.get(one.table)
             one.mode.has_children = bool(shape and self._links.to_parent(shape))
@@ -82,6 +88,9 @@ class Writing:
             with one.table.naming():
                 one.start(self._transaction, memories, guard)
                 one.write(log_of(one))
+                if one in waiting:
+                    waiting[one].write(guard(partial(one.mode.write_tried, values={})), log_of(one))
+                load_forgotten(self._target, one, log_of(one))
 
     def _conclude(self, parents: Parents, loads: Sequence[TableLoad]) -> None:
         with parents.writing():

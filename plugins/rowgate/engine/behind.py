@@ -1,0 +1,54 @@
+"""Rows behind the cursor that the source has and the table lacks, such as one that was deleted and then restored."""
+
+from __future__ import annotations
+
+from rowgate.data import Rows
+from rowgate.databases import Target
+from rowgate.engine import source_keys
+from rowgate.engine.places import identity_of
+from rowgate.engine.stored import among
+from rowgate.engine.table import Table
+from rowgate.engine.table_load import Log, TableLoad
+from rowgate.lazy import pl
+from rowgate.quarantine.identity import by_key
+
+
+def load_forgotten(target: Target, one: TableLoad, log: Log) -> None:
+    """Once the rows past the cursor are written. The source is read again only if there is such a row."""
+    table, quarantine = one.table, one.quarantine
+    if not (source_keys.are_needed(table, one.plan) and quarantine and quarantine.run.folder) or one.objection:
+        return
+    staged = source_keys.StagedKeys.of(table, quarantine.run.folder)
+    # A step of the user's own may leave rows out, and the load could not take a row through it.
+    if quarantine.run.has_own_step or _has_all(target, one, staged.count):
+        return
+    identity = identity_of(table, table.load.row_key)
+    key, listed, forgotten = identity_of(table, table.load.key), quarantine.listed(), pl.Series(dtype=pl.UInt64)
+    for keys in staged.since_start(quarantine.run.folder):
+        if len(keys) and len(keys := keys.filter(~one.mode.stored(keys)[0])):
+            names = by_key(identity.keys(keys))
+            forgotten.append(key.keys(keys.filter(names.is_not_null() & ~among(names.hash(), listed))).hash())
+
+    def is_forgotten(keys: Rows) -> pl.Series:
+        return among(key.keys(keys).hash(), forgotten)
+
+    if len(forgotten) and _reads_its_own_file(table):
+        note = f"The table lacks {len(forgotten):,} of the source's rows behind the cursor. --full loads them."
+        target.notes.append(table.named(note))
+    elif len(forgotten):
+        one.read_again(is_forgotten, log)
+
+
+def _has_all(target: Target, one: TableLoad, source_rows: int) -> bool:
+    """Without `by`, each row that stays is one of the source's, so a count spares most runs a search."""
+    mode, name = one.mode, target.quote_table(one.table.target_name)
+    if mode.shape is None or one.table.load.by:
+        return mode.shape is None
+    stored = int(target.rows(f"SELECT count(*) FROM {name} WHERE {mode.current_rows(target)}")[0][0])
+    return stored - len(mode.leaving.keys if mode.leaving else ()) == source_rows
+
+
+def _reads_its_own_file(table: Table) -> bool:
+    """The load's lock on it could shut the reader out."""
+    source, target = table.source_connection(), table.target_connection()
+    return source.type == target.type == "sqlite" and source.path.resolve() == target.path.resolve()
