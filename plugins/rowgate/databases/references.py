@@ -11,7 +11,7 @@ from rowgate.databases.target import Target, Transaction
 from rowgate.errors import RowgateError, TransientError
 
 # To put them off, and to take them up again.
-_CHECKS = {
+CHECKS = {
     "sqlite": ("PRAGMA defer_foreign_keys = ON", "PRAGMA defer_foreign_keys = OFF"),
     "mysql": ("SET foreign_key_checks = 0", "SET foreign_key_checks = 1"),
     "postgres": ("SET CONSTRAINTS ALL DEFERRED", "SET CONSTRAINTS ALL IMMEDIATE"),
@@ -35,7 +35,7 @@ class Link(NamedTuple):
 
 def set_checks(target: Target, *, is_checking: bool) -> None:
     """Only PostgreSQL then checks the rows that were written meanwhile, so ask `has_orphans`."""
-    target.rows(_CHECKS[target.dialect][is_checking])
+    target.rows(CHECKS[target.dialect][is_checking])
 
 
 def has_orphans(target: Target, link: Link) -> bool:

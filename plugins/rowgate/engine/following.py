@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from rowgate.data import Type, types
 from rowgate.databases import Target, Transaction
 from rowgate.databases.catalogue import Catalogue
-from rowgate.databases.ledger import TABLE, tables_loaded_by
-from rowgate.databases.widening import widen
+from rowgate.databases.ledger import TABLE, Ledger, tables_loaded_by
+from rowgate.databases.widening import Widening
 from rowgate.engine.found import is_wanted
 from rowgate.engine.pipeline import Pipeline
 from rowgate.engine.tables import entry_of, has_own_source
@@ -60,13 +60,42 @@ def follow_columns(
     for name, old in before.items():
         if name not in now:
             notes.append(f'The source no longer gives the column "{name}". It stays in the copy, as it is.')
-        elif is_own and (wider := _holding_both(old, now[name])):
-            held[name] = wider
-            if wider != old and (declared := widen(target, transaction, table, name, wider)):
-                notes.append(f'The column "{name}" has grown at the source, and is now {declared}.')
-        else:
-            held[name] = old
+            continue
+        held[name] = old
+        if not (is_own and (wider := _grown(old, now[name])) and (shape := target.shape(table))):
+            continue
+        widening = Widening(target, shape, slot, wider) if (slot := shape.slot(name)) else None
+        if widening and widening.is_needed:
+            grown = f'The column "{name}" has grown at the source'
+            if obstacle := _obstacle(target, widening, old, wider):
+                notes.append(f"{grown}, but {obstacle}, so values that do not fit are rejected. Widen it yourself.")
+                continue
+            notes.append(f"{grown}, and is now {widening.apply(transaction)}.")
+        held[name] = wider
     return held, notes
+
+
+def has_grown(before: Mapping[str, Type], now: Mapping[str, Type]) -> bool:
+    return any(_grown(old, now[name]) for name, old in before.items() if name in now)
+
+
+def _obstacle(target: Target, widening: Widening, old: Type, wider: Type) -> str | None:
+    """Why a column of a key must stay as it is."""
+    for key in widening.foreign_keys:
+        if key.cascades or not (_is_own(target, key.child) and _is_own(target, key.parent)):
+            return f"a foreign key of {key.child.rpartition('.')[2]} rests on it"
+    becomes_text = target.dialect == "sqlite" and target.column_type(wider) == "TEXT"
+    if widening.is_key and becomes_text and (old.scale or wider.scale):
+        return "its stored keys would no longer match, as 1.5 and 1.50 do not in text"
+    return None
+
+
+def _is_own(target: Target, table: str) -> bool:
+    return any(load.details.is_own_table for load in Ledger(target, table).find(limit=1))
+
+
+def _grown(old: Type, new: Type) -> Type | None:
+    return wider if (wider := _holding_both(old, new)) != old else None
 
 
 def _holding_both(old: Type, new: Type) -> Type | None:

@@ -20,19 +20,22 @@ class Links:
         self._target, self._shapes, self._name = target, dict(shapes), Catalogue(target).name
         self._by_name = {self._name(shape.name): shape for shape in shapes.values()}
         self._found = {table.found.name: table for table in shapes if table.found}
-        stated = (self._link(key) for shape in list(self._by_name.values()) for key in shape.foreign_keys)
-        links = (*filter(None, stated), *(link for table in shapes for link, _ in self._of_source(table)))
+        keys = (key for shape in list(self._by_name.values()) for key in shape.foreign_keys)
+        self._stated = {self._identity(link): link for link in map(self._link, keys) if link}
+        links = (*self._stated.values(), *(link for table in shapes for link, _ in self._of_source(table)))
         self._all = list({self._identity(link): link for link in links}.values())
         self._from, self._to = defaultdict[str, list[Link]](list), defaultdict[str, list[Link]](list)
         for link in self._all:
             self._from[self.name(link.child)].append(link)
             self._to[self.name(link.parent)].append(link)
 
-    def declare(self, transaction: Transaction, new: Sequence[Table]) -> list[str]:
-        """Gives the tables that this run has made the source's foreign keys, and says which it could not."""
-        made = {self.name(self._shapes[table]) for table in new}
+    def declare(self, transaction: Transaction, tables: Sequence[Table]) -> list[str]:
+        """Gives these tables, which rowgate made, the source's foreign keys that they lack. Says which it could not."""
+        made = {self.name(self._shapes[table]) for table in tables}
         links, unindexed = [], []
-        for link in (link for table in new for link, is_unique in self._of_source(table) if is_unique):
+        for link in (link for table in tables for link, is_unique in self._of_source(table) if is_unique):
+            if self._identity(link) in self._stated:
+                continue
             if frozenset(slot.name for slot in link.parent_columns) in link.parent.unique_keys:
                 links.append(link)
             elif self.name(link.parent) in made:

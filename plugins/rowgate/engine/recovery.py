@@ -12,6 +12,7 @@ from functools import cached_property
 from rowgate import storage
 from rowgate.data import Batch, Chunk, Column, Counts, Failures, Rows, Type
 from rowgate.data.values import to_json
+from rowgate.databases.ledger import Record
 from rowgate.engine.desks import TablesByParams, store_of
 from rowgate.engine.earlier import EarlierLoads
 from rowgate.engine.modes import Mode
@@ -99,7 +100,7 @@ class RunQuarantine:
 
     def draft(self, tables: Sequence[TableQuarantine]) -> None:
         """Just before the commit, which is what makes it count."""
-        earlier = self.store.current({one.last_read_id for one in tables})
+        earlier = self.store.current({one.last_load.read_id if one.last_load else "" for one in tables})
         own = {one.table.name: one.result for one in tables}
         lists, now = earlier.tables | own, datetime.now(UTC)
         still_open = sum(lists[table.name].open for table in self.pipeline.tables if table.name in lists)
@@ -131,7 +132,8 @@ class TableQuarantine:
 
     def __init__(self, run: RunQuarantine, table: Table, earlier: EarlierLoads | None) -> None:
         self.run, self.table, self._plan = run, table, run.plan.tables[table.name]
-        self.last_read_id, self._gap = "", ""
+        self.last_load: Record | None = None
+        self._gap = ""
         before = self._listed(earlier) if earlier else run.store.current().tables.get(table.name)
         identity, load = identity_of(table, self._plan.row_key), table.load
         self.result = TableList(
@@ -218,7 +220,7 @@ class TableQuarantine:
         last = next(iter(earlier.own(limit=1) or filter(earlier.is_own, earlier.find(limit=1))), None)
         if last is None:
             return None
-        self.last_read_id = last.read_id
+        self.last_load = last
         lists = [listed.tables[self.table.name] for listed in self.run.lists if self.table.name in listed.tables]
         if found := next((listed for listed in lists if listed.read_id == last.read_id), None):
             return found

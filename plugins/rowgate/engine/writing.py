@@ -12,6 +12,7 @@ from rowgate.databases import Shape, Target, Transaction
 from rowgate.databases.references import set_checks
 from rowgate.engine.behind import load_forgotten
 from rowgate.engine.departures import Departures
+from rowgate.engine.following import has_grown
 from rowgate.engine.links import Links
 from rowgate.engine.parents import Parents
 from rowgate.engine.stored import among, hashes_of
@@ -33,14 +34,13 @@ class Writing:
         for table, one in self._loads.items():
             with table.naming():
                 one.prepare(self._transaction)
-        self._links = Links(self._target, self._shapes())
-        new = [table for table in self._shapes() if self._loads[table].is_new]
-        if not any(table.found and table.found.references for table in new):
+        untied = self._untied()
+        self._refit(untied)
+        lacking = [table for table in self._shapes() if self._loads[table].is_new or table in untied]
+        if not any(table.found and table.found.references for table in lacking):
             return []
-        notes = self._links.declare(self._transaction, new)
-        for table in new:
-            self._loads[table].fit(self._transaction)
-        self._links = Links(self._target, self._shapes())
+        notes = self._links.declare(self._transaction, lacking)
+        self._refit(lacking)
         return notes
 
     def write(self, memories: ExitStack, log_of: Callable[[TableLoad], Log]) -> None:
@@ -62,6 +62,25 @@ class Writing:
             self._delete(waiting, log_of)
             for group in waiting:
                 self._conclude(*group)
+
+    def _untied(self) -> list[Table]:
+        """The tables that may have lost a foreign key to a widening: in this run, or on MySQL in one that failed."""
+        own = {
+            table: has_grown(last.details.types, one.columns)
+            for table, one in self._loads.items()
+            if one.quarantine and (last := one.quarantine.last_load) and last.details.is_own_table
+        }
+        grown = {table.found.name for table in own if table.found and own[table] and self._target.dialect != "sqlite"}
+        return [
+            table
+            for table in own
+            if table.found and grown & {table.found.name, *(one.parent for one in table.found.references)}
+        ]
+
+    def _refit(self, tables: Sequence[Table]) -> None:
+        for table in tables:
+            self._loads[table].fit(self._transaction)
+        self._links = Links(self._target, self._shapes())
 
     def _shapes(self) -> dict[Table, Shape]:
         """A pipeline of one table leaves its foreign keys to the database."""
