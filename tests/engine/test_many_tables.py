@@ -197,6 +197,30 @@ def test_the_copy_follows_the_sources_shape(shop):
     assert (shop.run().exit, shop.site.rows("SELECT * FROM tag"), len(shop.ids("bill"))) == (0, [], 4)
 
 
+def test_the_note_on_a_renamed_parent_says_how_to_go_on_filling_its_copy(shop):
+    shop.configure()
+    shop.run()
+    shop.change(
+        "ALTER TABLE buyer RENAME TO client",
+        "INSERT INTO client VALUES (4, NULL, 4)",
+        "INSERT INTO bill VALUES (40, 4, 5)",
+    )
+    outcome = shop.run().summary
+    assert (outcome["open"], "`load: {table: buyer}`" in " ".join(outcome["notes"])) == (1, True)
+    shop.configure(tables={"client": {"load": {"table": "buyer"}}})
+    outcome = shop.run().summary
+    assert (outcome["error"], outcome["open"], shop.ids("bill")) == (None, 0, [10, 11, 20, 30, 40])
+
+
+@on_sqlite
+def test_verify_names_a_table_that_it_cannot_read_and_takes_one_that_has_no_column_in_common(shop):
+    shop.site.execute("CREATE TABLE buyer (other INT)")
+    shop.configure({"tables": "buyer"})
+    assert shop.verify() == {("buyer", "missing"): [{"id": 1}, {"id": 2}, {"id": 3}]}
+    shop.configure(tables={"bill": {"source": {"query": "SELECT nothing_here FROM bill"}}})
+    assert "bill: " in shop.site.project.cli("verify", ".").stderr
+
+
 @on("mysql", "postgres")
 @pytest.mark.parametrize("kind", ["mysql", "mariadb", "postgres"])
 def test_between_servers_into_a_schema_that_is_made(site, server_of, kind):

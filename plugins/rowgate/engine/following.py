@@ -43,7 +43,14 @@ def gone_tables(pipeline: Pipeline, target: Target) -> Iterator[str]:
     problems.raise_any()
     for name in left:
         if name.lower() in renamed or is_wanted(settings.source, name):
-            yield f"The source no longer has the table {name}. Its copy stays as it is."
+            note = f"The source no longer has the table {name}. Its copy stays as it is."
+            keys = target.referring(shape) if (shape := target.shape(prefix + name)) else []
+            if children := sorted({child for key in keys if (child := catalogue.name(key.child)).lower() in own}):
+                note += (
+                    f" Rows of {' and '.join(children)} must still find their parent there. If it was renamed, give "
+                    f"the new name `load: {{table: {name}}}` under `tables`. Else drop that foreign key."
+                )
+            yield note
 
 
 def follow_columns(

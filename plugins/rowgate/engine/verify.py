@@ -83,9 +83,10 @@ def _compare(run: Run, target: Target, tables: Sequence[Table], limit: int) -> l
     with ExitStack() as files:
         tally = _Tally(target, tables, files)
         for table in tables:
-            for batch in run.rows_to_load(table).batches():
-                result.rows += batch.size - batch.skipped
-                tally.add_source(table, batch, run.plan.tables[table.name].pieces[batch.reading.piece].delivery)
+            with table.naming():
+                for batch in run.rows_to_load(table).batches():
+                    result.rows += batch.size - batch.skipped
+                    tally.add_source(table, batch, run.plan.tables[table.name].pieces[batch.reading.piece].delivery)
             tally.add_quarantine(table, run)
         if others := EarlierLoads(target, tables[0], run.plan).other_loader({table.loader for table in tables}):
             result.notes.append(f"{others} loads this table too, so rows that this source lacks were not looked for.")
@@ -143,7 +144,7 @@ class _Tally:
     def add_stored(self) -> None:
         if shape := self._shape:
             names = self._compared or self._key or [slot.name for slot in shape.slots]
-            names = [name for name in dict.fromkeys([*self._key, *names]) if shape.slot(name)]
+            names = [name for name in dict.fromkeys([*self._key, *names]) if shape.slot(name)] or [shape.slots[0].name]
             slots = list(map(self._slot, names))
             condition = self._table.mode.current_rows(self._target)
             for stored in self._target.select(shape, slots, condition):
