@@ -65,6 +65,17 @@ def test_a_row_that_returns_behind_the_cursor_is_loaded_or_rejected(table, load)
     assert table.verify() == {}
 
 
+def test_a_history_reopens_a_version_that_returns_behind_the_cursor(table):
+    configure(table, load={"mode": "history", "version": "seen"})
+    table.run()
+    table.change("DELETE FROM s WHERE id < 3")
+    table.run()
+    table.change("INSERT INTO s VALUES (1, 1, 1)")
+    table.run()
+    assert table.site.rows("SELECT id FROM t WHERE valid_to IS NULL ORDER BY id") == [(1,), (3,), (4,)]
+    assert (table.run().counts, table.verify()) == ((1, 1, 0), {})
+
+
 @on_sqlite
 def test_rows_that_are_meant_to_be_out_do_not_make_a_run_read_behind_the_cursor(table):
     table.change("INSERT INTO s VALUES (5, -1, 2), (6, -1, 2), (7, 7, 2), (NULL, 1, 2), (8, -1, 2), (10, -1, 4)")

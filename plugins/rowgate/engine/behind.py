@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from rowgate.data import Rows
-from rowgate.databases import Target
+from rowgate.databases import Target, Transaction
 from rowgate.engine import source_keys
 from rowgate.engine.places import identity_of
-from rowgate.engine.stored import among
+from rowgate.engine.stored import StoredRows, among
 from rowgate.engine.table import Table
 from rowgate.engine.table_load import Log, TableLoad
 from rowgate.lazy import pl
 from rowgate.quarantine.identity import by_key
 
 
-def load_forgotten(target: Target, one: TableLoad, log: Log) -> None:
+def load_forgotten(target: Target, transaction: Transaction, one: TableLoad, log: Log) -> None:
     """Once the rows past the cursor are written. The source is read again only if there is such a row."""
     table, quarantine = one.table, one.quarantine
     if not (source_keys.are_needed(table, one.plan) and quarantine and quarantine.run.folder) or one.objection:
@@ -25,7 +25,7 @@ def load_forgotten(target: Target, one: TableLoad, log: Log) -> None:
     identity = identity_of(table, table.load.row_key)
     key, listed, forgotten = identity_of(table, table.load.key), quarantine.listed(), pl.Series(dtype=pl.UInt64)
     for keys in staged.since_start(quarantine.run.folder):
-        if len(keys) and len(keys := keys.filter(~one.mode.stored(keys)[0])):
+        if len(keys) and len(keys := keys.filter(~_are_stored(transaction, one, keys))):
             names = by_key(identity.keys(keys))
             forgotten.append(key.keys(keys.filter(names.is_not_null() & ~among(names.hash(), listed))).hash())
 
@@ -37,6 +37,18 @@ def load_forgotten(target: Target, one: TableLoad, log: Log) -> None:
         target.notes.append(table.named(note))
     elif len(forgotten):
         one.read_again(is_forgotten, log)
+
+
+def _are_stored(transaction: Transaction, one: TableLoad, keys: Rows) -> pl.Series:
+    """A history that has a row's version may have closed it."""
+    mode, load, is_stored = one.mode, one.table.load, one.mode.stored(keys)[0]
+    if not (load.mode == "history" and load.version and mode.shape and is_stored.any()):
+        return is_stored
+    stored, known = StoredRows(transaction.writer(mode.shape, None)), keys.filter(is_stored)
+    key = {slot: known.field(name) for name in load.key if (slot := mode.shape.slot(name))}
+    is_current = mode.current_rows(stored.writer.target)
+    current = stored.select(list(key), (f"{some} AND {is_current}" for some in stored.writer.conditions(key)))
+    return is_stored.clone().scatter(is_stored.arg_true(), among(stored.hashes(key), stored.all_hashes(current)))
 
 
 def _has_all(target: Target, one: TableLoad, source_rows: int) -> bool:

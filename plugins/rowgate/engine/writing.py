@@ -109,7 +109,7 @@ class Writing:
                 one.write(log_of(one))
                 if one in waiting:
                     waiting[one].write(guard(partial(one.mode.write_tried, values={})), log_of(one))
-                load_forgotten(self._target, one, log_of(one))
+                load_forgotten(self._target, self._transaction, one, log_of(one))
 
     def _conclude(self, parents: Parents, loads: Sequence[TableLoad]) -> None:
         with parents.writing():
