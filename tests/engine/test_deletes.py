@@ -197,6 +197,14 @@ def test_verify_finds_what_a_cursor_missed(table):
     assert table.verify() == {("t", "extra"): [{"id": 1}]}
 
 
+@on_sqlite
+def test_verify_finds_rows_that_have_turned_bad_also_if_all_have(table):
+    configure(table)
+    table.run()
+    table.change("UPDATE s SET n = -1")
+    assert table.verify() == {("t", "different"): [{"id": id} for id in (1, 2, 3, 4)]}
+
+
 def test_verify_takes_values_of_every_type_for_what_they_are(copy):
     time, blob = ("TIMESTAMP", "BYTEA") if copy.site.kind == "postgres" else ("DATETIME", "BLOB")
     copy.change(

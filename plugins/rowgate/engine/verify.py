@@ -207,12 +207,13 @@ class _Tally:
         keys = rows.select(self._key or self._compared or rows.columns)
         key, load, height = self._hashed(keys), self._table.load, len(rows)
         has_values = self._key and self._compared and side in (_Side.GOOD, _Side.STORED)
+        unlike = int(side == _Side.REJECTED)  # a rejected row equals no stored one, though neither has values
         group = rows.select(load.by).hashes() if load.by and delivery >= 0 else repeat(0, height, pl.UInt64)
         if delivery > 0 and (load.deletes or load.mode == "replace"):
             self._last_delivery |= dict.fromkeys(group.unique(), delivery)
         self._hashes.add(
             key=key,
-            row=self._hashed(rows.select(self._compared or ())) if has_values else repeat(0, height, pl.UInt64),
+            row=self._hashed(rows.select(self._compared or ())) if has_values else repeat(unlike, height, pl.UInt64),
             side=repeat(int(side), height, pl.UInt8),
             delivery=repeat(delivery, height, pl.Int32),
             group=group,
