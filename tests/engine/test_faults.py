@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.databases.pipelines import Site, on, on_servers
-from tests.engine.related import CHECKS_MAIL
+from tests.engine.related import CHECKS_MAIL, foreign_keys
 
 ROWS = 10_000
 NUMBERS = f"WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS}) SELECT i, hex(i) FROM n"
@@ -101,6 +101,21 @@ def test_kill_9_leaves_related_tables_and_their_quarantine_as_before_or_complete
     waiting = {"buyer:4": "missing", "bill:40": "missing"}
     assert state_of(shop) == (complete, 6, waiting)
     assert (shop.run().summary["open"], state_of(shop), shop.verify()) == (2, (complete, 9, waiting), {})
+
+
+@pytest.mark.slow
+@on("mysql")
+def test_tables_that_a_killed_first_run_left_get_their_foreign_keys_and_are_widened(shop):
+    shop.change("ALTER TABLE bill ADD lines_ JSON")
+    rules = {"lines_": {"type": "array", "mapping": {"n": "integer"}}}
+    shop.configure(tables={"bill": {"validate": {"rules": rules}, "load": {"children": {"line": "lines_"}}}})
+    with killing() as kill:
+        kill("rowgate.databases.target:Transaction.create 3")  # the ledger, bill and line
+        kill("rowgate.engine.table_load:TableLoad.prepare 3")
+    assert (shop.ids("bill"), shop.run().counts) == ([], (10, 10, 0))
+    assert [len(foreign_keys(table)) for table in ("bill", "line", "staff")] == [1, 1, 1]
+    shop.change("ALTER TABLE buyer MODIFY seen TEXT", "UPDATE buyer SET seen = 'never'")
+    assert (shop.run().counts, shop.verify()) == ((10, 10, 0), {})
 
 
 @on_servers

@@ -23,6 +23,9 @@ _HAS_SCHEMA = {
     "mysql": "SELECT 1 FROM information_schema.schemata WHERE schema_name = ?",
     "postgres": "SELECT 1 FROM pg_namespace WHERE nspname = ?",
 }
+# MySQL commits a new table at once, so a run that is killed leaves it behind. This comment says whose it is.
+OWN_TABLE = "Made by rowgate"
+_IS_OWN = "SELECT 1 FROM information_schema.tables WHERE table_schema = ? AND table_name = ? AND table_comment = ?"
 
 
 class Catalogue:
@@ -40,6 +43,12 @@ class Catalogue:
 
     def has_schema(self, schema: str) -> bool:
         return self._target.dialect == "sqlite" or bool(self._target.rows(_HAS_SCHEMA[self._target.dialect], schema))
+
+    def is_left_empty(self, table: str) -> bool:
+        """Whether it may be one that a killed run made."""
+        target, (schema, _, name) = self._target, table.rpartition(".")
+        is_own = target.dialect == "mysql" and target.rows(_IS_OWN, schema or self.own_schema, name, OWN_TABLE)
+        return bool(is_own) and not target.has_rows(table)
 
     def name(self, table: str) -> str:
         """The same for every spelling of one table."""

@@ -9,6 +9,7 @@ from rowgate.data import Column, Counts, Failures, Kind, Reading, Rows, Type, ty
 from rowgate.data.nested import as_lists, parse_structures, positions_in_lists
 from rowgate.data.series import choose, join
 from rowgate.databases import Shape, Target, Transaction
+from rowgate.databases.catalogue import Catalogue
 from rowgate.databases.references import Link, declare
 from rowgate.databases.target import EVERY_ROW
 from rowgate.engine.changes import ChangedRows
@@ -70,7 +71,8 @@ class ChildTable:
     def prepare(self, transaction: Transaction, columns: Mapping[str, Type], parent: Shape) -> list[str]:
         if not (columns or self._fitting.shape):
             return []
-        is_new, self._columns = self._fitting.shape is None, self._first_columns(columns)
+        found, self._columns = self._fitting.shape, self._first_columns(columns)
+        is_new = found is None or (not found.foreign_keys and Catalogue(self._target).is_left_empty(found.name))
         added = self._fitting.fit(transaction, self._columns)
         if is_new and (shape := self._fitting.shape):
             own = tuple(self._fitting.slots[name] for name in self._link.values())

@@ -15,6 +15,7 @@ import msgspec
 from rowgate.data import Batch, Chunk, Counts, Rows, Type
 from rowgate.data.times import utc_text
 from rowgate.databases import Target, Transaction
+from rowgate.databases.catalogue import Catalogue
 from rowgate.databases.ledger import Details, FileMark, Record
 from rowgate.engine import source_keys
 from rowgate.engine.appended import Appending
@@ -75,8 +76,9 @@ class TableLoad:
 
     @property
     def is_new(self) -> bool:
-        """Whether the table was missing when the load began."""
-        return self._earlier.ledger.shape is None
+        """Whether the table was missing when the load began, or only made by one that was killed."""
+        shape = self._earlier.ledger.shape
+        return shape is None or (not self._earlier.last and Catalogue(self._target).is_left_empty(shape.name))
 
     @property
     def is_hopeless(self) -> bool:

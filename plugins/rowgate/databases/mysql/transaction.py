@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from rowgate.data import Type
 from rowgate.databases import ledger
+from rowgate.databases.catalogue import OWN_TABLE
 from rowgate.databases.mysql.catalog import ROW_ID, MysqlShape
 from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.mysql.writer import MysqlWriter
@@ -67,7 +68,8 @@ class MysqlTransaction(ServerTransaction):
         changes, self._changes = self._changes, []
         if changes:
             self._target.rows("ROLLBACK TO SAVEPOINT rowgate_before")
-        self._target.rows(f"{sql} ENGINE=InnoDB ROW_FORMAT=DYNAMIC" if sql.startswith("CREATE TABLE") else sql)
+        options = f"ENGINE=InnoDB ROW_FORMAT=DYNAMIC COMMENT='{OWN_TABLE}'"
+        self._target.rows(f"{sql} {options}" if sql.startswith("CREATE TABLE") else sql)
         for change in changes:
             self._change(change)
 
