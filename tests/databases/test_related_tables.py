@@ -5,6 +5,7 @@ import pytest
 from rowgate.connections import find_connection
 from rowgate.data import Column
 from rowgate.databases import open_target
+from rowgate.databases.catalogue import Catalogue
 from rowgate.errors import RowgateError
 from tests.databases.pipelines import Site, on_mysql, on_postgres, on_servers
 
@@ -25,7 +26,7 @@ def loader(site: Site, *more: str):
     """A user with grants on `t` and rowgate's own tables, which a first load has made."""
     assert replace(site, 1, 2, 3, key="id") is None
     with open_target(find_connection("db")) as target:
-        own = [name for name in target.tables() if name.startswith("_rowgate")]
+        own = [name for name in Catalogue(target).tables() if name.startswith("_rowgate")]
     return site.as_user(*(f"SELECT, INSERT, UPDATE, DELETE ON {table}" for table in ["t", *own]), *more)
 
 

@@ -88,6 +88,12 @@ def test_a_waiting_row_that_is_gone_outdated_or_dismissed_lets_no_other_in(leagu
     assert (league.run().error, league.ids("player"), league.ids("team")) == (None, [2], [2])
 
 
+def test_a_refused_row_of_a_circle_fails_the_run_if_another_refers_to_it(shop):
+    shop.site.execute("CREATE TABLE staff (id BIGINT PRIMARY KEY CHECK (id <> 9), boss BIGINT, mail TEXT)")
+    shop.configure()
+    assert ("refused a row of staff that rows of staff refer to" in shop.run().error, shop.ids("staff")) == (True, [])
+
+
 def test_a_parent_that_returns_behind_the_cursor_comes_before_its_children(shop):
     shop.configure(CURSOR)
     shop.run()

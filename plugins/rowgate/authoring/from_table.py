@@ -9,6 +9,7 @@ from rowgate.authoring.draft import Draft, DraftField
 from rowgate.connections import Connection
 from rowgate.data import Type, types
 from rowgate.databases import Query, Shape, Target, open_source, open_target
+from rowgate.databases.catalogue import Catalogue
 from rowgate.errors import RowgateError, suggest
 
 CURSOR_NAME = re.compile(r"updat|modif|changed", re.IGNORECASE)
@@ -23,7 +24,8 @@ def draft_from_table(connection: Connection, table: str, stated: Mapping[str, st
     """`stated` is how the config names the connection. Nothing is written there."""
     with open_source(connection) as source, open_target(connection) as catalog:
         if (shape := catalog.shape(table)) is None:
-            raise RowgateError(f'{connection.label} has no table "{table}". {suggest(table, catalog.tables())}')
+            tables = Catalogue(catalog).tables()
+            raise RowgateError(f'{connection.label} has no table "{table}". {suggest(table, tables)}')
         query = _select(catalog, shape)
         columns = source.describe(Query(query, {}, ZoneInfo("UTC"))) | dict(_sqlite_times(catalog, shape))
     key = _key(shape)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from rowgate.databases.shape import Shape, Slot
+from rowgate.databases.shape import ForeignKey, Shape, Slot
 from rowgate.databases.sqlite.catalog import definitions
 from rowgate.databases.target import Target, Transaction
 from rowgate.errors import RowgateError, TransientError
@@ -32,19 +32,15 @@ class Link(NamedTuple):
     parent: Shape
     parent_columns: tuple[Slot, ...]
 
+    @property
+    def key(self) -> ForeignKey:
+        own, its = (tuple(slot.name for slot in slots) for slots in (self.columns, self.parent_columns))
+        return ForeignKey(self.child.name, self.parent.name, own, its, cascades=False)
+
 
 def set_checks(target: Target, *, is_checking: bool) -> None:
-    """Only PostgreSQL then checks the rows that were written meanwhile, so ask `has_orphans`."""
+    """Only PostgreSQL then checks the rows that were written meanwhile, so ask `Target.has_orphans`."""
     target.rows(CHECKS[target.dialect][is_checking])
-
-
-def has_orphans(target: Target, link: Link) -> bool:
-    pairs = [(target.quote(own.name), target.quote(its.name)) for own, its in zip(*link[1::2], strict=True)]
-    is_set = " AND ".join(f"child.{own} IS NOT NULL" for own, _ in pairs)
-    same = " AND ".join(f"parent.{its} = child.{own}" for own, its in pairs)
-    child, parent = target.quote_table(link.child.name), target.quote_table(link.parent.name)
-    has_parent = f"EXISTS (SELECT 1 FROM {parent} parent WHERE {same})"
-    return bool(target.rows(f"SELECT 1 FROM {child} child WHERE {is_set} AND NOT {has_parent} LIMIT 1"))
 
 
 def declare(target: Target, transaction: Transaction, links: Sequence[Link], unique: Sequence[Link]) -> list[Link]:
@@ -77,7 +73,7 @@ def _statements(target: Target, link: Link) -> list[str]:
 
 
 def _clause(target: Target, link: Link) -> str:
-    own, its = ([slot.name for slot in slots] for slots in (link.columns, link.parent_columns))
+    own, its = link.key.columns, link.key.parent_columns
     # A row's key never changes in an upsert. Another unique value may, and its children must not hold it back.
     follows = "" if set(its) == set(link.parent.primary_key) else " ON UPDATE CASCADE"
     parent = f"{target.quote_table(link.parent.name)} ({target.listed(its)})"

@@ -49,10 +49,6 @@ class Target(ABC):
         """
 
     @abstractmethod
-    def tables(self) -> list[str]:
-        """The tables and views that need no schema in their names."""
-
-    @abstractmethod
     def shape(self, table: str) -> Shape | None:
         """None if there is no such table. Asking creates nothing."""
 
@@ -102,6 +98,14 @@ class Target(ABC):
 
     def has_rows(self, table: str) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.quote_table(table)} LIMIT 1"))
+
+    def has_orphans(self, key: ForeignKey) -> bool:
+        child, parent = self.quote_table(key.child), self.quote_table(key.parent)
+        pairs = list(zip(map(self.quote, key.columns), map(self.quote, key.parent_columns), strict=True))
+        is_set = " AND ".join(f"child.{own} IS NOT NULL" for own, _ in pairs)
+        same = " AND ".join(f"parent.{its} = child.{own}" for own, its in pairs)
+        has_parent = f"EXISTS (SELECT 1 FROM {parent} parent WHERE {same})"
+        return bool(self.rows(f"SELECT 1 FROM {child} child WHERE {is_set} AND NOT {has_parent} LIMIT 1"))
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -247,12 +251,7 @@ class Writer(ABC):
         """Leaves the foreign keys to `check_children`."""
 
     def _has_orphans(self, key: ForeignKey) -> bool:
-        quote, child = self.target.quote, self.target.quote_table(key.child)
-        pairs = list(zip(map(quote, key.columns), map(quote, key.parent_columns), strict=True))
-        is_set = " AND ".join(f"child.{name} IS NOT NULL" for name, _ in pairs)
-        same = " AND ".join(f"parent.{parent} = child.{name}" for name, parent in pairs)
-        has_parent = f"EXISTS (SELECT 1 FROM {self._table} parent WHERE {same})"
-        return bool(self.target.rows(f"SELECT 1 FROM {child} child WHERE {is_set} AND NOT {has_parent} LIMIT 1"))
+        return self.target.has_orphans(key)
 
     def _refuse_cascades(self, condition: str) -> None:
         for key in filter(attrgetter("cascades"), self._children or ()):

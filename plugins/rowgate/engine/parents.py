@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rowgate.data import Batch, Column, Failures, Kind, Rows
 from rowgate.data.series import choose, repeat
 from rowgate.databases import Shape, Slot, Target, Transaction
-from rowgate.databases.references import has_orphans, set_checks
+from rowgate.databases.references import set_checks
 from rowgate.databases.target import EVERY_ROW
 from rowgate.engine.chain import Step
 from rowgate.engine.links import Links
@@ -51,7 +51,7 @@ class Parents:
     def writing(self) -> Iterator[None]:
         yield
         for n in self._coming if self._has_refused else ():
-            if has_orphans(self._target, link := self._links[n]):
+            if self._target.has_orphans((link := self._links[n]).key):
                 raise RowgateError(
                     f"{self._target.label} refused a row of {link.parent.name} that rows of {link.child.name} refer "
                     "to, so nothing was loaded. The rejected rows show it. Mend it, or add a rule that rejects it."

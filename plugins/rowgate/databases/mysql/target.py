@@ -75,9 +75,6 @@ class MysqlTarget(ServerTarget):
     def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
         return MysqlTransaction(self, tables, self._session)
 
-    def tables(self) -> list[str]:
-        return [name for (name,) in self._run("SHOW TABLES")]
-
     def shape(self, table: str) -> catalog.MysqlShape | None:
         return catalog.shape(self._session, table)
 

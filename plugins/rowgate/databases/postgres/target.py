@@ -54,10 +54,6 @@ class PostgresTarget(ServerTarget):
     def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
         return PostgresTransaction(self, tables, self._session)
 
-    def tables(self) -> list[str]:
-        listing = "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema()"
-        return [name for (name,) in self._run(listing)]
-
     def shape(self, table: str) -> catalog.PostgresShape | None:
         """A table made as `CREATE TABLE Orders` is called `orders`, and answers to either."""
         for name in dict.fromkeys([table, table.lower()]):

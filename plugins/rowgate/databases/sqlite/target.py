@@ -83,10 +83,6 @@ class SqliteTarget(Target):
             self._driver = None if has_readers else BulkDriver(self._path, self.label)
         return SqliteTransaction(self, tables)
 
-    def tables(self) -> list[str]:
-        listing = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
-        return [name for (name,) in self.rows(listing)]
-
     def shape(self, table: str) -> Shape | None:
         return catalog.shape(self, table) if self._path.exists() else None
 
