@@ -149,6 +149,27 @@ def test_a_reference_that_is_spelled_differently_says_so_and_loads_once_it_is_me
     assert (copy.run().summary["open"], copy.ids("town")) == (2, [1, 2, 3])
 
 
+@pytest.mark.parametrize("kind", ["mysql", "mariadb"])
+def test_a_reference_that_mysql_accepts_is_copied_as_its_parent_spells_it(site, server_of, kind):
+    code = "VARCHAR(3) COLLATE utf8mb4_general_ci"
+    with server_of(kind).new_database() as source:
+        site.project.connect("src", source.uri)
+        (copy := Copy(site, source)).change(
+            f"CREATE TABLE land (code {code} PRIMARY KEY, near {code}, FOREIGN KEY (near) REFERENCES land (code))",
+            f"CREATE TABLE part (land {code}, n INT, PRIMARY KEY (land, n), FOREIGN KEY (land) REFERENCES land (code))",
+            f"CREATE TABLE town (id INT PRIMARY KEY, land {code}, n INT, seen INT,"
+            " FOREIGN KEY (land, n) REFERENCES part (land, n))",
+            "INSERT INTO land VALUES ('US', NULL), ('ÅX', 'us')",
+            "INSERT INTO part VALUES ('us', 1), ('ax', 1)",
+            "INSERT INTO town VALUES (1, 'Us ', 1, 1), (2, 'AX', 1, 2), (3, 'zz', NULL, 3)",
+        )
+        copy.configure(CURSOR)
+        assert copy.run().counts == (7, 7, 0)
+        assert site.rows("SELECT land FROM town ORDER BY id") == [("US",), ("ÅX",), ("zz",)]
+        copy.change("DELETE FROM town WHERE id = 2", "INSERT INTO town VALUES (4, 'uS', 1, 4)")
+        assert (copy.run().summary["open"], copy.ids("town"), copy.verify()) == (0, [1, 3, 4], {})
+
+
 def test_a_child_that_changed_behind_its_cursor_is_read_again_before_its_parent_goes(shop):
     shop.configure(CURSOR)
     shop.run()

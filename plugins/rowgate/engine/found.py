@@ -13,6 +13,7 @@ from rowgate.config.tables import with_defaults, without
 from rowgate.connections import Connection
 from rowgate.databases import open_source, open_target
 from rowgate.databases.catalogue import Catalogue
+from rowgate.engine.spellings import Spellings
 from rowgate.errors import RowgateError
 
 _ANY_KEY = ("",)  # stands for the primary key while the source has not been asked
@@ -50,10 +51,11 @@ def find_tables(connection: Connection, source: SourceSection) -> list[Found]:
         if unreadable := [name for name, shape in shapes.items() if shape is None]:
             raise RowgateError(f"{connection.label}: cannot read the table {unreadable[0]}. Add it to source.except.")
         names = {catalogue.name(place): name for name, place in places.items()}
+        spellings = Spellings(database, {own: shape for own, name in names.items() if (shape := shapes[name])})
         return [
             Found(
                 name,
-                f"SELECT * FROM {database.quote_table(place if '.' in name else name)}",
+                spellings.query(shape, database.quote_table(place if "." in name else name)),
                 tuple(slot.name for slot in shape.slots),
                 shape.primary_key,
                 tuple(
