@@ -224,6 +224,16 @@ def test_the_copy_follows_the_sources_shape(shop):
     assert (shop.run().exit, shop.site.rows("SELECT * FROM tag"), len(shop.ids("bill"))) == (0, [], 4)
 
 
+@on_sqlite
+def test_a_table_with_another_primary_key_fails_the_run_until_its_copy_is_dropped(shop):
+    shop.configure()
+    shop.run()
+    shop.change("ALTER TABLE bill RENAME id TO number")
+    assert "drop or rename the table" in shop.run().error
+    shop.site.execute("DROP TABLE bill")
+    assert (shop.run().counts, shop.verify()) == ((10, 10, 0), {})
+
+
 def test_the_note_on_a_renamed_parent_says_how_to_go_on_filling_its_copy(shop):
     shop.configure()
     shop.run()
@@ -334,6 +344,7 @@ def test_a_view_is_taken_only_by_name_and_a_table_of_bad_rows_fails_nothing(shop
         ({"load": {"connection": "src"}}, 2, "loaded onto themselves"),
         ({"tables": {"bill": {"load": {"database": "other.db"}}}}, 2, "one database"),
         ({"tables": {"bill": {"load": {"table": "buyer"}}}}, 2, "Give load a `by`"),
+        ({"tables": {"buyer": {"load": {"children": {"bill": "mail"}}}}}, 2, 'bill loads the table "bill" too'),
         ({"tables": {"bill": {"laod": {}}}}, 2, 'Did you mean "load"'),
         ({"report": {"mask": "phone"}}, 2, 'no field "phone"'),
     ],

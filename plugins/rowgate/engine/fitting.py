@@ -123,7 +123,8 @@ class Fitting:
             listed = self._target.listed(key)
             raise RowgateError(
                 f"{self._target.label}: the table {shape.name} has no primary key or unique index on ({listed}). "
-                f"Run CREATE UNIQUE INDEX {shape.name}_key ON {shape.name} ({listed}), or change load.key."
+                f"Run CREATE UNIQUE INDEX {shape.name}_key ON {shape.name} ({listed}), or change load.key. "
+                "If the source's key has changed, drop or rename the table, and the next run makes it anew."
             )
 
 

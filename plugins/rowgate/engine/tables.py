@@ -80,6 +80,12 @@ def _check_together(tables: Sequence[Table], problems: Problems) -> None:
             problems.add(
                 place.error("the tables would be loaded onto themselves. Load elsewhere, or state a `schema`.")
             )
+    owners = {table.target_name.rpartition(".")[2].lower(): table for table in tables}
+    for table in tables:
+        for child in table.load.children:
+            if (other := owners.setdefault(child.lower(), table)).target_name.lower() != table.target_name.lower():
+                problem = f'{other.name} loads the table "{child}" too. Give this child table another name.'
+                problems.add((table.place / "load" / "children").error(problem))
     for group in (group for group in sharing.values() if len(group) > 1):
         names = " and ".join(table.name for table in group)
         for table in group:
