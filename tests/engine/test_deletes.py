@@ -53,6 +53,51 @@ def test_a_mark_is_set_once_and_cleared_when_the_row_returns(table, version):
     assert table.site.rows("SELECT id, _deleted_at FROM t WHERE _deleted_at IS NOT NULL") == marks[1:]
 
 
+@pytest.mark.parametrize("load", [{}, {"by": "n"}, {"mode": "history"}], ids=str)
+def test_a_row_that_returns_behind_the_cursor_is_loaded_or_rejected(table, load):
+    configure(table, load=load)
+    table.run()
+    table.change("DELETE FROM s WHERE id < 3")
+    table.run()
+    table.change("INSERT INTO s VALUES (1, 1, 1), (2, -1, 2)", "DELETE FROM s WHERE id = 3")
+    run = table.run()
+    assert (run.counts, run.summary["inserted"], table.quarantine()) == ((3, 2, 1), 1, {"2": "missing"})
+    assert table.verify() == {}
+
+
+def test_a_history_reopens_a_version_that_returns_behind_the_cursor(table):
+    configure(table, load={"mode": "history", "version": "seen"})
+    table.run()
+    table.change("DELETE FROM s WHERE id < 3")
+    table.run()
+    table.change("INSERT INTO s VALUES (1, 1, 1)")
+    table.run()
+    assert table.site.rows("SELECT id FROM t WHERE valid_to IS NULL ORDER BY id") == [(1,), (3,), (4,)]
+    assert (table.run().counts, table.verify()) == ((1, 1, 0), {})
+
+
+@on_sqlite
+def test_rows_that_are_meant_to_be_out_do_not_make_a_run_read_behind_the_cursor(table):
+    table.change("INSERT INTO s VALUES (5, -1, 2), (6, -1, 2), (7, 7, 2), (NULL, 1, 2), (8, -1, 2), (10, -1, 4)")
+    configure(table, {"start": 2, "skip_if": "n = 7"})
+    table.run()
+    cli = table.site.project.cli
+    assert cli("rejects", "dismiss", ".", "6").exit == cli("rejects", "fix", ".", "8", "id=9", "n=1").exit == 0
+    table.run()
+    table.change("INSERT INTO s VALUES (11, -1, 4)")
+    staged = by_task.stage()
+    table.change("ALTER TABLE s RENAME TO away")  # so that another reading would fail
+    assert (by_task.load(staged), table.ids("t")) == ((3, 1, 2), [2, 3, 4, 9])
+
+
+@on_sqlite
+def test_a_table_in_its_sources_own_file_gets_a_note_for_a_row_that_returns(table):
+    configure(table, load={"connection": "src"})
+    table.run()
+    table.change("INSERT INTO s VALUES (5, 1, 1)")
+    assert "lacks 1 of the source's rows" in " ".join(table.run().summary["notes"])
+
+
 @on_sqlite
 def test_limits_on_deleting(table):
     configure(table, load={"max_deleted": 1})
@@ -150,6 +195,14 @@ def test_verify_finds_what_a_cursor_missed(table):
     assert found == {"extra": [1], "different": [2, 3], "missing": [5]}
     table.run("--full")
     assert table.verify() == {("t", "extra"): [{"id": 1}]}
+
+
+@on_sqlite
+def test_verify_finds_rows_that_have_turned_bad_also_if_all_have(table):
+    configure(table)
+    table.run()
+    table.change("UPDATE s SET n = -1")
+    assert table.verify() == {("t", "different"): [{"id": id} for id in (1, 2, 3, 4)]}
 
 
 def test_verify_takes_values_of_every_type_for_what_they_are(copy):

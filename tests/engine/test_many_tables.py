@@ -5,19 +5,12 @@ from datetime import date, datetime
 import pytest
 
 import rowgate
-from rowgate.connections import find_connection
-from rowgate.databases import open_target
 from tests.databases.pipelines import on, on_servers
 from tests.engine import by_task
-from tests.engine.related import CHECKS_MAIL, SHOP, Copy
+from tests.engine.related import CHECKS_MAIL, SHOP, Copy, foreign_keys
 
 on_sqlite = on("sqlite")
-
-
-def foreign_keys(table):
-    with open_target(find_connection("db")) as target:
-        keys = target.shape(table).foreign_keys
-    return [(key.columns, key.parent.rpartition(".")[2], key.parent_columns) for key in keys]
+CURSOR = {"cursor": "seen", "lookback": 0}
 
 
 def test_a_child_waits_for_its_rejected_parent(shop):
@@ -35,7 +28,7 @@ def test_a_child_waits_for_its_rejected_parent(shop):
 
 
 def test_a_waiting_child_that_the_cursor_has_passed_loads_with_its_parent(shop):
-    shop.configure({"cursor": "seen", "lookback": 0}, tables={"buyer": CHECKS_MAIL})
+    shop.configure(CURSOR, tables={"buyer": CHECKS_MAIL})
     shop.run()
     shop.change("UPDATE buyer SET mail = 'b@example.com', seen = 9 WHERE id = 2")
     assert (shop.run().summary["recovered"], shop.ids("bill")) == (2, [10, 11, 20, 30])
@@ -52,17 +45,65 @@ def test_rows_that_refer_to_later_rows_load_and_those_below_a_rejected_one_wait(
     assert (shop.run().summary["deleted"], shop.ids("staff")) == (1, [1, 2, 4, 8, 9])
 
 
-def test_tables_that_refer_to_each_other_come_and_go_together(copy):
+@pytest.fixture
+def league(copy):
     to_team = "FOREIGN KEY (team) REFERENCES team (id)"
     is_inline = copy.site.kind == "sqlite"
     copy.change(
-        f"CREATE TABLE player (id INT PRIMARY KEY, team INT{f', {to_team}' * is_inline})",
-        "CREATE TABLE team (id INT PRIMARY KEY, captain INT, FOREIGN KEY (captain) REFERENCES player (id))",
+        f"CREATE TABLE player (id INT PRIMARY KEY, team INT, mail TEXT, seen INT{f', {to_team}' * is_inline})",
+        "CREATE TABLE team (id INT PRIMARY KEY, captain INT, seen INT, FOREIGN KEY (captain) REFERENCES player (id))",
         *[f"ALTER TABLE player ADD {to_team}"] * (not is_inline),
-        "INSERT INTO player VALUES (1, NULL), (2, NULL)",
-        "INSERT INTO team VALUES (1, 1), (2, 2)",
+        "INSERT INTO player VALUES (1, NULL, 'a@', 1), (2, NULL, NULL, 2)",
+        "INSERT INTO team VALUES (1, 1, 1), (2, 2, 2)",
         "UPDATE player SET team = id",
     )
+    return copy
+
+
+@pytest.mark.parametrize("mend", ["source", "correction", "rule"])
+def test_waiting_rows_that_refer_to_each_other_load_once_they_are_mended(league, mend):
+    league.configure(CURSOR, tables={"player": CHECKS_MAIL})
+    league.run()
+    assert (league.run().summary["open"], league.ids("team")) == (2, [2])
+    if mend == "source":
+        league.change("UPDATE player SET mail = NULL, seen = 3 WHERE id = 1")
+    elif mend == "correction":
+        league.site.project.cli("rejects", "fix", ".", "player:1", "mail=a@example.com")
+    else:
+        league.configure(CURSOR, tables={"player": {"validate": {"rules": {"mail": "string"}}}})
+    outcome = league.run(*["--rejects"] * (mend == "correction")).summary
+    assert (outcome["error"], outcome["recovered"], outcome["inserted"], outcome["open"]) == (None, 2, 2, 0)
+    assert (league.ids("player"), league.ids("team"), league.verify()) == ([1, 2], [1, 2], {})
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    "change", ["DELETE FROM team WHERE id = 1", "UPDATE team SET captain = 7, seen = 3 WHERE id = 1", "dismiss"]
+)
+def test_a_waiting_row_that_is_gone_outdated_or_dismissed_lets_no_other_in(league, change):
+    league.configure(CURSOR, tables={"player": CHECKS_MAIL})
+    league.run()
+    league.change("UPDATE player SET mail = NULL, seen = 3 WHERE id = 1")
+    league.site.project.cli("rejects", "dismiss", ".", "team:1") if change == "dismiss" else league.change(change)
+    assert (league.run().error, league.ids("player"), league.ids("team")) == (None, [2], [2])
+
+
+def test_a_refused_row_of_a_circle_fails_the_run_if_another_refers_to_it(shop):
+    shop.site.execute("CREATE TABLE staff (id BIGINT PRIMARY KEY CHECK (id <> 9), boss BIGINT, mail TEXT)")
+    shop.configure()
+    assert ("refused a row of staff that rows of staff refer to" in shop.run().error, shop.ids("staff")) == (True, [])
+
+
+def test_a_parent_that_returns_behind_the_cursor_comes_before_its_children(shop):
+    shop.configure(CURSOR)
+    shop.run()
+    shop.change("DELETE FROM bill WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1")
+    shop.run()
+    shop.change("INSERT INTO buyer VALUES (1, NULL, 1)", "INSERT INTO bill VALUES (10, 1, 1), (12, 1, 9)")
+    assert (shop.run().summary["open"], shop.ids("bill")) == (0, [10, 12, 20, 30])
+
+
+def test_tables_that_refer_to_each_other_come_and_go_together(league, copy):
     copy.configure()
     assert copy.run().counts == (4, 4, 0)
     copy.change(
@@ -91,8 +132,46 @@ def test_keys_follow_a_rename_and_may_be_text_of_several_parts(copy):
     assert (copy.run().counts, copy.verify()) == ((3, 3, 0), {})
 
 
+@on_sqlite
+def test_a_reference_that_is_spelled_differently_says_so_and_loads_once_it_is_mended(copy):
+    copy.change(
+        "CREATE TABLE land (code TEXT COLLATE NOCASE PRIMARY KEY)",
+        "CREATE TABLE town (id INT PRIMARY KEY, land TEXT REFERENCES land)",
+        "INSERT INTO land VALUES ('US'), ('AX')",
+        "INSERT INTO town VALUES (1, 'US'), (2, 'us'), (3, 'US '), (4, 'ÅX'), (5, 'SE')",
+    )
+    copy.configure()
+    reasons = {row["item"]["id"]: row["errors"]["land"][0] for row in copy.run().rejects}
+    assert [id for id, reason in reasons.items() if "whose code is spelled differently" in reason] == [2, 3, 4]
+    assert "is not there" in reasons[5]
+    copy.configure(tables={"town": {"map": {"mapping": {"land": {"path": "$.land", "transformer": "uppercase"}}}}})
+    assert copy.site.project.cli("rejects", "fix", ".", "town:3", "land=US").exit == 0
+    assert (copy.run().summary["open"], copy.ids("town")) == (2, [1, 2, 3])
+
+
+@pytest.mark.parametrize("kind", ["mysql", "mariadb"])
+def test_a_reference_that_mysql_accepts_is_copied_as_its_parent_spells_it(site, server_of, kind):
+    code = "VARCHAR(3) COLLATE utf8mb4_general_ci"
+    with server_of(kind).new_database() as source:
+        site.project.connect("src", source.uri)
+        (copy := Copy(site, source)).change(
+            f"CREATE TABLE land (code {code} PRIMARY KEY, near {code}, FOREIGN KEY (near) REFERENCES land (code))",
+            f"CREATE TABLE part (land {code}, n INT, PRIMARY KEY (land, n), FOREIGN KEY (land) REFERENCES land (code))",
+            f"CREATE TABLE town (id INT PRIMARY KEY, land {code}, n INT, seen INT,"
+            " FOREIGN KEY (land, n) REFERENCES part (land, n))",
+            "INSERT INTO land VALUES ('US', NULL), ('ÅX', 'us')",
+            "INSERT INTO part VALUES ('us', 1), ('ax', 1)",
+            "INSERT INTO town VALUES (1, 'Us ', 1, 1), (2, 'AX', 1, 2), (3, 'zz', NULL, 3)",
+        )
+        copy.configure(CURSOR)
+        assert copy.run().counts == (7, 7, 0)
+        assert site.rows("SELECT land FROM town ORDER BY id") == [("US",), ("ÅX",), ("zz",)]
+        copy.change("DELETE FROM town WHERE id = 2", "INSERT INTO town VALUES (4, 'uS', 1, 4)")
+        assert (copy.run().summary["open"], copy.ids("town"), copy.verify()) == (0, [1, 3, 4], {})
+
+
 def test_a_child_that_changed_behind_its_cursor_is_read_again_before_its_parent_goes(shop):
-    shop.configure({"cursor": "seen", "lookback": 0})
+    shop.configure(CURSOR)
     shop.run()
     shop.change("UPDATE bill SET buyer = NULL WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1")
     run = shop.run()
@@ -143,6 +222,40 @@ def test_the_copy_follows_the_sources_shape(shop):
     assert 'price: The source no longer gives the column "old"' in " ".join(run.summary["notes"])
     shop.change("DELETE FROM tag")
     assert (shop.run().exit, shop.site.rows("SELECT * FROM tag"), len(shop.ids("bill"))) == (0, [], 4)
+
+
+@on_sqlite
+def test_a_table_with_another_primary_key_fails_the_run_until_its_copy_is_dropped(shop):
+    shop.configure()
+    shop.run()
+    shop.change("ALTER TABLE bill RENAME id TO number")
+    assert "drop or rename the table" in shop.run().error
+    shop.site.execute("DROP TABLE bill")
+    assert (shop.run().counts, shop.verify()) == ((10, 10, 0), {})
+
+
+def test_the_note_on_a_renamed_parent_says_how_to_go_on_filling_its_copy(shop):
+    shop.configure()
+    shop.run()
+    shop.change(
+        "ALTER TABLE buyer RENAME TO client",
+        "INSERT INTO client VALUES (4, NULL, 4)",
+        "INSERT INTO bill VALUES (40, 4, 5)",
+    )
+    outcome = shop.run().summary
+    assert (outcome["open"], "`load: {table: buyer}`" in " ".join(outcome["notes"])) == (1, True)
+    shop.configure(tables={"client": {"load": {"table": "buyer"}}})
+    outcome = shop.run().summary
+    assert (outcome["error"], outcome["open"], shop.ids("bill")) == (None, 0, [10, 11, 20, 30, 40])
+
+
+@on_sqlite
+def test_verify_names_a_table_that_it_cannot_read_and_takes_one_that_has_no_column_in_common(shop):
+    shop.site.execute("CREATE TABLE buyer (other INT)")
+    shop.configure({"tables": "buyer"})
+    assert shop.verify() == {("buyer", "missing"): [{"id": 1}, {"id": 2}, {"id": 3}]}
+    shop.configure(tables={"bill": {"source": {"query": "SELECT nothing_here FROM bill"}}})
+    assert "bill: " in shop.site.project.cli("verify", ".").stderr
 
 
 @on("mysql", "postgres")
@@ -231,6 +344,7 @@ def test_a_view_is_taken_only_by_name_and_a_table_of_bad_rows_fails_nothing(shop
         ({"load": {"connection": "src"}}, 2, "loaded onto themselves"),
         ({"tables": {"bill": {"load": {"database": "other.db"}}}}, 2, "one database"),
         ({"tables": {"bill": {"load": {"table": "buyer"}}}}, 2, "Give load a `by`"),
+        ({"tables": {"buyer": {"load": {"children": {"bill": "mail"}}}}}, 2, 'bill loads the table "bill" too'),
         ({"tables": {"bill": {"laod": {}}}}, 2, 'Did you mean "load"'),
         ({"report": {"mask": "phone"}}, 2, 'no field "phone"'),
     ],

@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 
 from rowgate.data import Rows
 from rowgate.databases import Shape, Target, Transaction
 from rowgate.databases.references import set_checks
+from rowgate.engine.behind import load_forgotten
 from rowgate.engine.departures import Departures
+from rowgate.engine.following import has_grown
 from rowgate.engine.links import Links
 from rowgate.engine.parents import Parents
 from rowgate.engine.stored import among, hashes_of
 from rowgate.engine.table import Table
 from rowgate.engine.table_load import Log, TableLoad
+from rowgate.engine.waiting_rows import WaitingRows
 from rowgate.lazy import pl
 
 Group = tuple[Parents, list[TableLoad]]
@@ -30,14 +34,13 @@ class Writing:
         for table, one in self._loads.items():
             with table.naming():
                 one.prepare(self._transaction)
-        self._links = Links(self._target, self._shapes())
-        new = [table for table in self._shapes() if self._loads[table].is_new]
-        if not any(table.found and table.found.references for table in new):
+        untied = self._untied()
+        self._refit(untied)
+        lacking = [table for table in self._shapes() if self._loads[table].is_new or table in untied]
+        if not any(table.found and table.found.references for table in lacking):
             return []
-        notes = self._links.declare(self._transaction, new)
-        for table in new:
-            self._loads[table].fit(self._transaction)
-        self._links = Links(self._target, self._shapes())
+        notes = self._links.declare(self._transaction, lacking)
+        self._refit(lacking)
         return notes
 
     def write(self, memories: ExitStack, log_of: Callable[[TableLoad], Log]) -> None:
@@ -60,6 +63,25 @@ class Writing:
             for group in waiting:
                 self._conclude(*group)
 
+    def _untied(self) -> list[Table]:
+        """The tables that may have lost a foreign key to a widening: in this run, or on MySQL in one that failed."""
+        own = {
+            table: has_grown(last.details.types, one.columns)
+            for table, one in self._loads.items()
+            if one.quarantine and (last := one.quarantine.last_load) and last.details.is_own_table
+        }
+        grown = {table.found.name for table in own if table.found and own[table] and self._target.dialect != "sqlite"}
+        return [
+            table
+            for table in own
+            if table.found and grown & {table.found.name, *(one.parent for one in table.found.references)}
+        ]
+
+    def _refit(self, tables: Sequence[Table]) -> None:
+        for table in tables:
+            self._loads[table].fit(self._transaction)
+        self._links = Links(self._target, self._shapes())
+
     def _shapes(self) -> dict[Table, Shape]:
         """A pipeline of one table leaves its foreign keys to the database."""
         many = (one for one in self._loads.values() if one.table.config.pipeline.has_many_tables)
@@ -73,8 +95,11 @@ class Writing:
         memories: ExitStack,
         log_of: Callable[[TableLoad], Log],
     ) -> None:
+        waiting = {one: WaitingRows(one) for one in loads if parents.is_circle}
         if parents.is_circle:
-            parents.foresee((shapes[one.table], batch) for one in loads for batch in one.screened())
+            parents.foresee(
+                (shapes[one.table], batch) for one in loads for batch in chain(one.screened(), waiting[one].screened())
+            )
         for one in loads:
             shape = shapes.get(one.table)
             one.mode.has_children = bool(shape and self._links.to_parent(shape))
@@ -82,6 +107,9 @@ class Writing:
             with one.table.naming():
                 one.start(self._transaction, memories, guard)
                 one.write(log_of(one))
+                if one in waiting:
+                    waiting[one].write(guard(partial(one.mode.write_tried, values={})), log_of(one))
+                load_forgotten(self._target, self._transaction, one, log_of(one))
 
     def _conclude(self, parents: Parents, loads: Sequence[TableLoad]) -> None:
         with parents.writing():
