@@ -14,8 +14,9 @@ from rowgate.databases.ledger import Record
 from rowgate.engine.chain import Stream
 from rowgate.engine.child_table import child_tables
 from rowgate.engine.fitting import merge_of
+from rowgate.engine.intake import Log
 from rowgate.engine.run import Run
-from rowgate.engine.table_load import Log, TableLoad
+from rowgate.engine.table_load import TableLoad
 from rowgate.engine.writing import Writing
 from rowgate.errors import RowgateError, StaleReadError, TransientError
 from rowgate.report.rejects import logging_rejects
@@ -30,15 +31,16 @@ def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
         if any(one.is_hopeless for one in loads):
             with _logging(run, loads) as log_of:
                 for one in loads:
-                    one.drain(lambda batch: batch, log_of(one))
+                    one.give_up(log_of(one))
         with run.pipeline.open_target() as target:
             records = _commit(run, target, loads)
         run.notes += target.notes
     except RowgateError as error:
-        tables = {one.table.name: one.counts.uncommitted() + one.table.mode.no_changes for one in loads}
+        tables = {one.table.name: one.intake.counts.uncommitted() + one.table.mode.no_changes for one in loads}
+        total = sum(tables.values(), Counts())
         with suppress(RowgateError):  # staging itself may be what failed
-            run.folder.update(tables=tables, **asdict(sum(tables.values(), Counts())))
-            if any(one.counts.rejected for one in loads) and not isinstance(error, StaleReadError | TransientError):
+            run.folder.update(tables=tables, **asdict(total))
+            if total.rejected and not isinstance(error, StaleReadError | TransientError):
                 run.quarantine.save_failed([one.quarantine for one in loads if one.quarantine])
         raise
     return run.succeed(records)
@@ -77,5 +79,5 @@ def _logging(run: Run, loads: Sequence[TableLoad]) -> Iterator[Callable[[TableLo
             yield log_of
         except RowgateError as error:
             stop = error
-    if stop := stop or next(filter(None, (one.objection for one in loads)), None):
+    if stop := stop or next(filter(None, (one.intake.objection for one in loads)), None):
         raise stop

@@ -62,7 +62,7 @@ def _rehearse(run: Run, table: Table, limit: int) -> Rehearsal:
         result, load = Rehearsal(table, limit), TableLoad(run, table, run.rows_to_load(table))
         load.open(target)
         mode = load.rehearse(result.add)
-        result.counts, result.error = load.counts, load.objection
+        result.counts, result.error = load.intake.counts, load.intake.objection
         result.notes, run.notes[:] = [*map(table.named, (*load.plan.notes, *table.steps.notes())), *run.notes], []
         try:
             with scrubbing(table.lineage.exposure()):

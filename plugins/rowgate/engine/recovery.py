@@ -30,7 +30,7 @@ from rowgate.quarantine.tracker import Tracker
 from rowgate.staging import RunFolder
 
 _TREND_RUNS = 100
-_OWN_STEP = "own-step"
+_OWN_STEP, _EDITS = "own-step", "edits.arrow"
 _REBUILD = "`open` is unknown until a run has read everything. --full does that."
 
 # Writes rows that were read with this table's params, from this place.
@@ -49,19 +49,15 @@ class RunQuarantine:
     @cached_property
     def journal(self) -> pl.DataFrame:
         """The edits as they were when the run began, so that all its tasks agree. A later one waits for the next."""
-        if self.folder:
-            with storage.explained(path := self.folder.batches / "edits.arrow"):
-                if path.exists():
-                    return pl.read_ipc(path.read_bytes())
-        return no_edits()
+        content = self.folder and storage.read(self.folder.batches / _EDITS)
+        return pl.read_ipc(content) if content else no_edits()
 
     def begin(self, journal: pl.DataFrame) -> None:
         self.journal = journal
         if self.folder and journal.height:
             journal.write_ipc(buffer := io.BytesIO(), compression="lz4")
             storage.make_private_folder(self.folder.batches)
-            with storage.publishing(self.folder.batches / "edits.arrow") as file:
-                file.write(buffer.getbuffer())
+            storage.publish(self.folder.batches / _EDITS, buffer.getvalue())
 
     def note_own_step(self) -> None:
         """The load cannot take a row through a step of a hand-written DAG, so it must try none."""

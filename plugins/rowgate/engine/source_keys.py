@@ -62,8 +62,7 @@ def stage_keys(table: Table, quarantine: RunQuarantine, folder: RunFolder, sourc
             put(rows.filter(~is_due), staged.early)
             rows = rows.filter(is_due)
         put(rows, staged.due)
-    with storage.publishing(_index(table, folder)) as file:
-        file.write(msgspec.json.encode(staged))
+    storage.publish(_index(table, folder), msgspec.json.encode(staged))
 
 
 def staged_keys(table: Table, folder: RunFolder) -> Iterator[Rows]:

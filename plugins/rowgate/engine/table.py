@@ -82,6 +82,14 @@ class Table:
     def reads_one_path(self) -> bool:
         return bool(self.source.file and not self.is_windowed and not self.inbox.is_pattern(self.source.file))
 
+    @property
+    def reads_its_own_file(self) -> bool:
+        """Whether the source and the target are one SQLite file."""
+        if not self.query:
+            return False
+        source, target = self.source_connection(), self.target_connection()
+        return source.type == target.type == "sqlite" and source.path.resolve() == target.path.resolve()
+
     def fields_of_rejected(self, batch: Batch, names: Sequence[str]) -> Rows:
         """What these loaded fields would have been in the batch's rejected rows, and in its dismissed ones."""
         if len(batch.rows) == batch.size:

@@ -9,9 +9,10 @@ from functools import cached_property
 from rowgate.data import Batch
 from rowgate.engine import source_keys
 from rowgate.engine.chain import Step
+from rowgate.engine.intake import Log
 from rowgate.engine.places import identity_of
 from rowgate.engine.stored import among
-from rowgate.engine.table_load import Log, TableLoad
+from rowgate.engine.table_load import TableLoad
 from rowgate.lazy import pl
 from rowgate.quarantine.amendments import Amendments, amended
 from rowgate.quarantine.entries import chunks_of, raw_of

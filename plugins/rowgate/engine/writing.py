@@ -10,14 +10,15 @@ from itertools import chain
 from rowgate.data import Rows
 from rowgate.databases import Shape, Target, Transaction
 from rowgate.databases.references import set_checks
-from rowgate.engine.behind import load_forgotten
 from rowgate.engine.departures import Departures
 from rowgate.engine.following import has_grown
+from rowgate.engine.forgotten import load_forgotten
+from rowgate.engine.intake import Log
 from rowgate.engine.links import Links
 from rowgate.engine.parents import Parents
 from rowgate.engine.stored import among, hashes_of
 from rowgate.engine.table import Table
-from rowgate.engine.table_load import Log, TableLoad
+from rowgate.engine.table_load import TableLoad
 from rowgate.engine.waiting_rows import WaitingRows
 from rowgate.lazy import pl
 
@@ -58,7 +59,7 @@ class Writing:
                 waiting.append((parents, loads))
             else:
                 self._conclude(parents, loads)
-        if waiting and not any(one.objection for one in self._loads.values()):
+        if waiting and not any(one.intake.objection for one in self._loads.values()):
             self._delete(waiting, log_of)
             for group in waiting:
                 self._conclude(*group)
@@ -66,7 +67,7 @@ class Writing:
     def _untied(self) -> list[Table]:
         """The tables that may have lost a foreign key to a widening: in this run, or on MySQL in one that failed."""
         own = {
-            table: has_grown(last.details.types, one.columns)
+            table: has_grown(last.details.types, one.intake.columns)
             for table, one in self._loads.items()
             if one.quarantine and (last := one.quarantine.last_load) and last.details.is_own_table
         }
@@ -113,7 +114,7 @@ class Writing:
 
     def _conclude(self, parents: Parents, loads: Sequence[TableLoad]) -> None:
         with parents.writing():
-            for one in (one for one in loads if not one.objection):
+            for one in (one for one in loads if not one.intake.objection):
                 with one.table.naming():
                     one.conclude()
 

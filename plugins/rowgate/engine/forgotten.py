@@ -5,10 +5,10 @@ from __future__ import annotations
 from rowgate.data import Rows
 from rowgate.databases import Target, Transaction
 from rowgate.engine import source_keys
+from rowgate.engine.intake import Log
 from rowgate.engine.places import identity_of
 from rowgate.engine.stored import StoredRows, among
-from rowgate.engine.table import Table
-from rowgate.engine.table_load import Log, TableLoad
+from rowgate.engine.table_load import TableLoad
 from rowgate.lazy import pl
 from rowgate.quarantine.identity import by_key
 
@@ -16,7 +16,7 @@ from rowgate.quarantine.identity import by_key
 def load_forgotten(target: Target, transaction: Transaction, one: TableLoad, log: Log) -> None:
     """Once the rows past the cursor are written. The source is read again only if there is such a row."""
     table, quarantine = one.table, one.quarantine
-    if not (source_keys.are_needed(table, one.plan) and quarantine and quarantine.run.folder) or one.objection:
+    if not (source_keys.are_needed(table, one.plan) and quarantine and quarantine.run.folder) or one.intake.objection:
         return
     staged = source_keys.StagedKeys.of(table, quarantine.run.folder)
     # A step of the user's own may leave rows out, and the load could not take a row through it.
@@ -32,7 +32,7 @@ def load_forgotten(target: Target, transaction: Transaction, one: TableLoad, log
     def is_forgotten(keys: Rows) -> pl.Series:
         return among(key.keys(keys).hash(), forgotten)
 
-    if len(forgotten) and _reads_its_own_file(table):
+    if len(forgotten) and table.reads_its_own_file:  # the load's lock on it could shut the reader out
         note = f"The table lacks {len(forgotten):,} of the source's rows behind the cursor. --full loads them."
         target.notes.append(table.named(note))
     elif len(forgotten):
@@ -58,9 +58,3 @@ def _has_all(target: Target, one: TableLoad, source_rows: int) -> bool:
         return mode.shape is None
     stored = int(target.rows(f"SELECT count(*) FROM {name} WHERE {mode.current_rows(target)}")[0][0])
     return stored - len(mode.leaving.keys if mode.leaving else ()) == source_rows
-
-
-def _reads_its_own_file(table: Table) -> bool:
-    """The load's lock on it could shut the reader out."""
-    source, target = table.source_connection(), table.target_connection()
-    return source.type == target.type == "sqlite" and source.path.resolve() == target.path.resolve()
