@@ -10,6 +10,9 @@ from rowgate.lazy import pl
 
 # ISO 8601, for Python's engine and for polars'. Whether the calendar has a DAY is for `instants` to say.
 DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+SURE_DAY = (  # one that it has in every year
+    "[1-9][0-9]{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+)
 HOURS = "(?:[01][0-9]|2[0-3])"
 CLOCK = rf"{HOURS}:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?"
 OFFSET = f"(?:Z|[-+]{HOURS}(?::?[0-5][0-9])?)"

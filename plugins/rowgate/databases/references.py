@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
+from rowgate.databases.mysql.capacities import KEY_WIDTH
 from rowgate.databases.shape import ForeignKey, Shape, Slot
 from rowgate.databases.sqlite.catalog import definitions
 from rowgate.databases.target import Target, Transaction
@@ -21,7 +22,6 @@ SELECT CONCAT(column_type, COALESCE(CONCAT(' COLLATE ', collation_name), '')) FR
 WHERE table_schema = COALESCE(?, DATABASE()) AND table_name = ? AND column_name = ?
 """
 _MYSQL_INDEXABLE = {"longtext": "VARCHAR({}) COLLATE utf8mb4_bin", "longblob": "VARBINARY({})"}
-_MYSQL_KEY_WIDTH = 768
 
 
 class Link(NamedTuple):
@@ -81,7 +81,7 @@ def _clause(target: Target, link: Link) -> str:
 
 
 def _indexable(target: Target, shape: Shape, slots: Sequence[Slot]) -> list[str]:
-    alter, width = f"ALTER TABLE {target.quote_table(shape.name)} MODIFY", _MYSQL_KEY_WIDTH // len(slots)
+    alter, width = f"ALTER TABLE {target.quote_table(shape.name)} MODIFY", KEY_WIDTH // len(slots)
     long = [slot for slot in slots if target.dialect == "mysql" and slot.declared in _MYSQL_INDEXABLE]
     return [f"{alter} {target.quote(slot.name)} {_MYSQL_INDEXABLE[slot.declared].format(width)}" for slot in long]
 

@@ -71,14 +71,14 @@ class Statement:
     def placeholders(self) -> list[str]:
         return list(dict.fromkeys(token.name for token in self.tokens if token.kind == "placeholder"))
 
-    def render(self, bound: Callable[[Token], str], plain: Callable[[str], str] = str) -> str:
-        """The SQL with each placeholder replaced by `bound`'s text, and the rest passed through `plain`."""
+    def render(self, bound: Callable[[Token], str]) -> str:
+        """The SQL with each placeholder replaced by `bound`'s text."""
         pieces, position = [], 0
         for token in self.tokens:
             if token.kind == "placeholder":
-                pieces += [plain(self.text[position : token.start]), bound(token)]
+                pieces += [self.text[position : token.start], bound(token)]
                 position = token.end
-        return "".join([*pieces, plain(self.text[position:])])
+        return "".join([*pieces, self.text[position:]])
 
     def split(self) -> list["Statement"]:
         """Each statement of a script."""

@@ -7,14 +7,13 @@ from datetime import date
 from functools import lru_cache
 
 from rowgate.data.series import choose, join, matches, repeat, settle
-from rowgate.data.times import CLOCK, HOURS, MONTHS, OFFSET
+from rowgate.data.times import CLOCK, HOURS, MONTHS, OFFSET, SURE_DAY
 from rowgate.lazy import pl
 
 _UNCLEAR = "?"
 _LONGEST = 80
 
 # 29 February is left to the calendar.
-_ISO_DAY = "[1-9][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _ISO_TIME = f"T{CLOCK}{OFFSET}?"
 _TIME_GAP = r"(T|,?\s+(at )?)"
 _TIME_TAIL = rf"({_TIME_GAP}[0-9]{{1,2}}:[0-9]{{2}}|T[0-9]{{6}}).*$"
@@ -41,7 +40,7 @@ _TIME = (
 def read_dates(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each text in ISO 8601, null where it is no date, and the mask of those that are null for being unclear."""
     unclear = repeat(False, len(text))
-    rest = (text.is_not_null() & ~matches(text, f"^{_ISO_DAY}({_ISO_TIME})?$")).arg_true()
+    rest = (text.is_not_null() & ~matches(text, f"^{SURE_DAY}({_ISO_TIME})?$")).arg_true()
     if not len(rest):
         return text, unclear
     iso = _respell(text.gather(rest).str.strip_chars())
@@ -67,7 +66,7 @@ def _respell(text: pl.Series) -> pl.Series:
 
 
 def _iso_days(day: pl.Series) -> pl.Series:
-    is_iso = matches(day, f"^{_ISO_DAY}$")
+    is_iso = matches(day, f"^{SURE_DAY}$")
     return settle(choose(is_iso, day), matches(day, "[0-9]{2}") & ~is_iso, day, _iso_day)
 
 

@@ -17,15 +17,12 @@ from rowgate.data import Column, Kind, types
 from rowgate.data.digits import PLAIN_NUMBER, canonical_digits, is_double, survives_double
 from rowgate.data.nested import structures_in
 from rowgate.data.series import choose, join, matches, settle
-from rowgate.data.times import CLOCK, DAY, HOURS, OFFSET, instants
+from rowgate.data.times import CLOCK, DAY, HOURS, OFFSET, SURE_DAY, instants
 from rowgate.data.values import decoder
 from rowgate.lazy import pl
 
 _UTC = ZoneInfo("UTC")
 _FLAGS = {"true": "1", "false": "0", "1": "1", "0": "0"}
-_SURE_DAY = (  # any but the 29th of February
-    "[1-9][0-9]{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
-)
 
 
 class Capacity(ABC):
@@ -194,7 +191,7 @@ class _Times(Capacity):
     def spell(self, column: Column) -> pl.Series:
         """Most need no parsing: a pattern shows that they are real times, and on the right clock already."""
         text, ending = column.text_of(Kind.TEXT), "Z?" if self.zone == _UTC else self._ending
-        is_usual = matches(text, f"^{_SURE_DAY}[T ]{HOURS}:[0-5][0-9]:[0-5][0-9]{_fraction(self.places)}{ending}$")
+        is_usual = matches(text, f"^{SURE_DAY}[T ]{HOURS}:[0-5][0-9]:[0-5][0-9]{_fraction(self.places)}{ending}$")
         text = text.str.strip_suffix("Z")
         if (is_other := ~is_usual & text.is_not_null()).any():
             others = self._on_own_clock(*_iso(column.filter(is_other), self.places))
