@@ -1,7 +1,7 @@
 """The cases of the wide suite. Each is the reference job, but for what it states."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from benchmarks import reference, shapes
 from benchmarks.inputs import Generator
@@ -38,6 +38,22 @@ def _passed_on(names: list[str]) -> Row:
     return {name: f"$.{name}" for name in names}
 
 
+_NESTED = Case(
+    shapes.with_orders,
+    "json",
+    share=0.25,
+    rules={
+        "address": {"path": "$.address", "mapping": {"city": "required", "zip": "required|digits:5"}},
+        "lines": {"type": "array", "mapping": {"sku": "required", "qty": "integer|min:1", "price": "numeric"}},
+    },
+    mapping={
+        "city": "$.address.city",
+        "skus": "$.lines[*].sku",
+        "total": {"expr": "$sum(lines.(qty * price))", "type": "decimal(12,2)"},
+        "lines": {"path": "$.lines", "type": "array", "mapping": _passed_on(["sku", "qty"])},
+    },
+)
+
 CASES = {
     "tsv": Case(extension="tsv"),
     "gzip-csv": Case(extension="csv.gz"),
@@ -53,21 +69,8 @@ CASES = {
         rules={"balance": "required|numeric"},
         mapping={"balance": {"path": "$.balance", "type": "decimal(12,2)"}},
     ),
-    "nested-json": Case(
-        shapes.with_orders,
-        "json",
-        share=0.25,
-        rules={
-            "address": {"path": "$.address", "mapping": {"city": "required", "zip": "required|digits:5"}},
-            "lines": {"type": "array", "mapping": {"sku": "required", "qty": "integer|min:1", "price": "numeric"}},
-        },
-        mapping={
-            "city": "$.address.city",
-            "skus": "$.lines[*].sku",
-            "total": {"expr": "$sum(lines.(qty * price))", "type": "decimal(12,2)"},
-            "lines": {"path": "$.lines", "type": "array", "mapping": _passed_on(["sku", "qty"])},
-        },
-    ),
+    "nested-json": _NESTED,
+    "nested-children": replace(_NESTED, load=LOAD | {"children": {"customer_lines": "lines"}}),
     "200-columns": Case(
         shapes.with_200_columns,
         share=0.06,
