@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
-from itertools import chain
-from operator import itemgetter
+from functools import reduce
+from itertools import islice
+from operator import itemgetter, or_
 from typing import Any
 
 import msgspec
 
 from rowgate.data import types
+from rowgate.data.caching import cached_property
+from rowgate.data.decoding import Members, json_array, layout_of, split_arrays
+from rowgate.data.lists import join_by_row, list_bounds, owners
 from rowgate.data.series import choose, join, json_string, repeat
 from rowgate.data.types import Type
 from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder, to_json_each
@@ -25,8 +28,12 @@ _NATIVE_KINDS = {
     "Boolean": Kind.BOOLEAN,
     "Binary": Kind.BYTES,
 }
-_RESPELT_NUMBER = r"(^|[:,\[])(-?[0-9.]+[eE]|-0($|[,\]}]))"
-_raw_arrays = msgspec.json.Decoder(list[list[msgspec.Raw]])
+_KINDS_BY_START = {"": Kind.MISSING.value, "n": Kind.NULL.value, "{": Kind.OBJECT.value, "[": Kind.ARRAY.value}
+_KEPT_NUMBER = r"^(0|-?[1-9][0-9]{0,30}|-?[0-9]{1,30}\.[0-9]{1,30}|null|)$"  # decoding would leave its spelling
+_RESPELT_NUMBER = r"(^|[:,\[])(-?[0-9.]+[eE]|-0($|[,\]}]))|0{99}"
+_EXTREME_NUMBER = r"[:,\[ \t\r\n](-0[.0]*[eE]|-?[0-9.]+[eE][-+]?[0-9]{9}|-?[0-9]{99})"  # decoding may refuse it
+_SAMPLED_OBJECTS = 32
+_MOST_SAMPLED_NAMES = 64
 _NATIVE_DTYPES: dict[type, str] = {str: "String", int: "Int64", bool: "Boolean", bytes: "Binary"}
 
 
@@ -44,24 +51,16 @@ class Column:
         self.values = values
         self.kinds = kinds
         self.type = type
-        self._members: dict[str, Column] = {}
-        # The columns that its objects or arrays were just made from, which spare the next step decoding their JSON.
-        self._made_of_members: Mapping[str, Column] | None = None
-        self._made_of_elements: tuple[Column, pl.Series] | None = None
+        self._fields: dict[str, Column] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Column, (self.values, self.kinds, self.type)
 
     @staticmethod
-    def of_objects(json: pl.Series, members: Mapping[str, Column]) -> Column:
-        """`json` was written from these members."""
-        objects = Column.of(Kind.OBJECT, json, types.JSON)
-        objects._made_of_members = members
-        return objects
-
-    @staticmethod
     def of(kind: Kind, text: pl.Series, type: Type = types.UNKNOWN) -> Column:
         """Values of one kind, from their text. A null is NULL."""
+        if not text.has_nulls():
+            return Column(text, repeat(kind.value, len(text), pl.UInt8), type)
         return Column(text, choose(text.is_null(), Kind.NULL.value, kind.value).cast(pl.UInt8), type)
 
     @staticmethod
@@ -86,7 +85,14 @@ class Column:
     @staticmethod
     def from_json(text: pl.Series, type: Type = types.JSON) -> Column:
         """Values from JSON texts that are known to be well formed."""
-        return Column.from_python(decoder.decode(_json_array(text)), type)
+        return Column.from_decoded(text.fill_null("null")).typed(type)
+
+    @staticmethod
+    def from_decoded(values: list[Any] | pl.Series) -> Column:
+        """From either form that `Members` gives. A number that is out of range raises here, and never later."""
+        if isinstance(values, pl.Series) and values.str.contains(_EXTREME_NUMBER).any():
+            return _decoded_now(values)
+        return _column_of(values)
 
     @staticmethod
     def concat(columns: Sequence[Column]) -> Column:
@@ -99,11 +105,7 @@ class Column:
         return len(self.values)
 
     def typed(self, type: Type) -> Column:
-        if type == self.type:
-            return self
-        column = Column(self.values, self.kinds, type)
-        column._made_of_members, column._made_of_elements = self._made_of_members, self._made_of_elements
-        return column
+        return self if type == self.type else Column(self.values, self.kinds, type)
 
     @cached_property
     def kind(self) -> pl.Series:
@@ -111,7 +113,7 @@ class Column:
 
     def is_(self, *kinds: Kind) -> pl.Series:
         if self.kinds is not None:
-            return self.kinds == kinds[0].value if len(kinds) == 1 else self.kinds.is_in([k.value for k in kinds])
+            return reduce(or_, (self.kinds == kind.value for kind in kinds))
         if (self._native_kind in kinds) == (Kind.NULL in kinds):
             return repeat(Kind.NULL in kinds, len(self))
         return self.absent if Kind.NULL in kinds else ~self.absent
@@ -124,7 +126,11 @@ class Column:
     @cached_property
     def empty(self) -> pl.Series:
         """Missing, null or the empty text."""
-        return self.absent | (self.text_of(Kind.TEXT) == "").fill_null(False)
+        return self.absent | self.text_of(Kind.TEXT).eq_missing("")
+
+    @property
+    def empty_lists(self) -> pl.Series:
+        return self.text_of(Kind.ARRAY).eq_missing("[]")
 
     @cached_property
     def text(self) -> pl.Series:
@@ -138,7 +144,13 @@ class Column:
         """The text of the values of these kinds; null elsewhere."""
         if self.kinds is None:
             return self.text if self._native_kind in kinds else repeat(None, len(self), pl.String)
-        return choose(self.is_(*kinds), self.values)
+        if not (is_wanted := self.is_(*kinds)).any():
+            return repeat(None, len(self), pl.String)
+        return self.values if is_wanted.all() else choose(is_wanted, self.values)
+
+    def loose_json(self, *kinds: Kind) -> pl.Series:
+        """The JSON of the objects or arrays, however it is spelt; null elsewhere."""
+        return self.text_of(*kinds)
 
     @cached_property
     def number(self) -> pl.Series:
@@ -157,7 +169,7 @@ class Column:
         """The values, with `fraction` making each number that is not written as an integer."""
         if self.kinds is None and self.values.dtype != pl.Float64:
             return self.values.to_list()
-        values: list[Any] = msgspec.json.Decoder(float_hook=fraction).decode(_json_array(self.json))
+        values: list[Any] = msgspec.json.Decoder(float_hook=fraction).decode(json_array(self.json))
         for position in self.is_(Kind.MISSING).arg_true().to_list():
             values[position] = MISSING
         for position in self.is_(Kind.BYTES).arg_true().to_list():
@@ -172,14 +184,7 @@ class Column:
         return self._each(lambda series: series.gather(positions))
 
     def filter(self, mask: pl.Series) -> Column:
-        if mask.all(ignore_nulls=False):
-            return self
-        column = self._each(lambda series: series.filter(mask))
-        if self._made_of_members is not None:
-            column._made_of_members = {name: member.filter(mask) for name, member in self._made_of_members.items()}
-        if kept := self._elements_among(mask):
-            column._made_of_elements = kept[0], (mask.cum_sum() - 1).gather(kept[1]).cast(pl.UInt32)
-        return column
+        return self if mask.all(ignore_nulls=False) else self._each(lambda series: series.filter(mask))
 
     def slice(self, start: int, length: int) -> Column:
         return self._each(lambda series: series.slice(start, length))
@@ -192,47 +197,32 @@ class Column:
             return other.typed(self.type)
         if self._shares_native_form(other):
             return Column(choose(mask, other.values, self.values), type=self.type)
-        column = Column(choose(mask, other.text, self.text), choose(mask, other.kind, self.kind), self.type)
-        for source, given in ((other, mask), (self, ~mask)):
-            if source._made_of_elements and given.filter(column.is_(Kind.ARRAY)).all(ignore_nulls=False):
-                column._made_of_elements = source._elements_among(given)
-        return column
+        kinds = choose(mask, other.kind, self.kind)
+        if isinstance(self, Nested) and other.absent.filter(mask).all():
+            return self.among(kinds)
+        if isinstance(other, Nested) and (self.absent | mask).all(ignore_nulls=False):
+            return other.among(kinds).typed(self.type)
+        return Column(choose(mask, other.text, self.text), kinds, self.type)
 
     def spread(self, mask: pl.Series) -> Column:
         """The reverse of `filter`: these values where the mask is true, and MISSING elsewhere."""
-        return self.take(choose(mask, mask.cum_sum() - 1))
+        return self if mask.all(ignore_nulls=False) else self.take(choose(mask, mask.cum_sum() - 1))
 
     def field(self, name: str) -> Column:
         """Each object's member of that name; MISSING for every other value."""
-        if name not in self._members:
-            if (made_of := self._made_of_members) is not None and name in made_of and made_of[name]._survives_json:
-                self._members[name] = made_of[name].typed(types.UNKNOWN)
-            else:
-                self._members[name] = Column.from_python(pluck(self._objects, name))
-        return self._members[name]
+        if name not in self._fields:
+            self._fields[name] = self._field(name)
+        return self._fields[name]
 
     @cached_property
     def elements(self) -> tuple[Column, pl.Series]:
         """The elements of every array, end to end, and the row that each came from."""
-        if (made_of := self._made_of_elements) and made_of[0]._survives_json and not made_of[0].is_(Kind.MISSING).any():
-            return made_of[0].typed(types.UNKNOWN), made_of[1]
-        arrays = _raw_arrays.decode(_json_array(self.text_of(Kind.ARRAY).fill_null("[]")))
-        rows = pl.Series([row for row, array in enumerate(arrays) for _ in array], dtype=pl.UInt32)
-        # JSON holds no NUL, so it can part the elements. Objects stay text: decoding them would only be undone.
-        texts = pl.Series([b"\0".join(chain.from_iterable(arrays)).decode()]).str.split("\0").explode().head(len(rows))
-        is_objects = texts.str.starts_with("{").all()
-        return Column.of(Kind.OBJECT, texts) if is_objects else Column.from_json(texts, types.UNKNOWN), rows
+        texts, rows = split_arrays(json_array(self.loose_json(Kind.ARRAY).fill_null("[]")))
+        return _column_of(texts), rows
 
     def gather_arrays(self, rows: pl.Series, length: int) -> Column:
-        """The reverse of `elements`: an array for each of `length` rows."""
-        elements = pl.DataFrame(
-            {"row": rows.set_sorted() if rows.is_sorted() else rows, "json": self.json.fill_null("null")}
-        )
-        lists = elements.group_by("row").agg("json")
-        inner = repeat("", length).scatter(lists["row"], lists["json"].list.join(","))
-        arrays = Column.of(Kind.ARRAY, join("[", inner, "]"), types.JSON)
-        arrays._made_of_elements = (self, rows.cast(pl.UInt32)) if rows.is_sorted() else None
-        return arrays
+        """The reverse of `elements`: an array for each of `length` rows. `rows` is in order."""
+        return _Arrays(self, rows.cast(pl.UInt32), repeat(Kind.ARRAY.value, length, pl.UInt8), types.JSON)
 
     @property
     def whole(self) -> Column:
@@ -240,22 +230,24 @@ class Column:
         return self
 
     @cached_property
-    def _survives_json(self) -> bool:
+    def survives_json(self) -> bool:
         """Whether decoding the values' JSON would give just these values: bytes become text, and 1e5 is respelt."""
         if self.kinds is None and self.values.dtype in (pl.String, pl.Int64, pl.Boolean):
             return True
         may_be_respelt = self.text_of(Kind.NUMBER, Kind.OBJECT, Kind.ARRAY).str.contains(_RESPELT_NUMBER)
         return not (self.is_(Kind.BYTES).any() or may_be_respelt.any())
 
-    def _elements_among(self, mask: pl.Series) -> tuple[Column, pl.Series] | None:
-        if self._made_of_elements is None:
-            return None
-        elements, rows = self._made_of_elements
-        return elements.filter(kept := mask.gather(rows)), rows.filter(kept)
+    def _field(self, name: str) -> Column:
+        if not self.is_(Kind.OBJECT).any():
+            return Column.constant(MISSING, len(self))
+        return _column_of(self._members[name])
 
     @cached_property
-    def _objects(self) -> list[dict[str, Any]]:
-        return decoder.decode(_json_array(self.text_of(Kind.OBJECT).fill_null("{}")))  # type: ignore[no-any-return]
+    def _members(self) -> Members:
+        objects = self.loose_json(Kind.OBJECT).fill_null("{}")
+        sample = objects.filter(self.is_(Kind.OBJECT))
+        layout = layout_of(decoder.decode(json_array(sample.gather_every(len(sample) // _SAMPLED_OBJECTS + 1))))
+        return Members(json_array(objects), dict(islice(layout.items(), _MOST_SAMPLED_NAMES)))
 
     @property
     def _native_kind(self) -> Kind:
@@ -268,6 +260,125 @@ class Column:
         return Column(change(self.values), None if self.kinds is None else change(self.kinds), self.type)
 
 
+class Nested(Column):
+    """Objects or arrays, and absent values, whose text is written only if something asks for it."""
+
+    kinds: pl.Series
+
+    def __init__(self, kinds: pl.Series, type: Type) -> None:
+        self.kinds, self.type, self._fields = kinds, type, {}
+
+    def among(self, kinds: pl.Series) -> Nested:
+        """The same values, but absent where these kinds say so."""
+        raise NotImplementedError
+
+    def _at(self, positions: pl.Series, kinds: pl.Series) -> Nested:
+        raise NotImplementedError
+
+    def _written(self) -> pl.Series:
+        raise NotImplementedError
+
+    @cached_property
+    def values(self) -> pl.Series:  # type: ignore[override]
+        return choose(~self.absent, self._written()) if self.absent.any() else self._written()
+
+    @cached_property
+    def absent(self) -> pl.Series:
+        return self.is_(Kind.MISSING, Kind.NULL)
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    def typed(self, type: Type) -> Column:
+        column = object.__new__(self.__class__)
+        vars(column).update(vars(self), type=type)  # with all that has been decoded so far
+        return self if type == self.type else column
+
+    def take(self, positions: pl.Series) -> Column:
+        return self._at(positions, self.kinds.gather(positions).fill_null(Kind.MISSING.value))
+
+    def _each(self, change: Callable[[pl.Series], pl.Series]) -> Column:
+        return self.take(change(pl.int_range(len(self), dtype=pl.UInt32, eager=True)))
+
+
+class _Undecoded(Nested):
+    """JSON as a file or a database spelt it, which may have spaces, needless escapes and repeated names."""
+
+    survives_json = True
+
+    def __init__(self, source: pl.Series, kinds: pl.Series, type: Type) -> None:
+        super().__init__(kinds, type)
+        self._source = source
+
+    def loose_json(self, *kinds: Kind) -> pl.Series:
+        return self._source if (is_wanted := self.is_(*kinds)).all() else choose(is_wanted, self._source)
+
+    def among(self, kinds: pl.Series) -> Nested:
+        return _Undecoded(self._source, kinds, self.type)
+
+    def _at(self, positions: pl.Series, kinds: pl.Series) -> Nested:
+        return _Undecoded(self._source.gather(positions), kinds, self.type)
+
+    def _written(self) -> pl.Series:
+        values = decoder.decode(json_array(self.loose_json(Kind.OBJECT, Kind.ARRAY)))
+        return pl.Series(to_json_each(values), dtype=pl.String)
+
+
+class _Arrays(Nested):
+    """Arrays as their elements, end to end, and the row of each."""
+
+    def __init__(self, items: Column, rows: pl.Series, kinds: pl.Series, type: Type) -> None:
+        super().__init__(kinds, type)
+        self._items, self._rows = items, rows
+
+    @cached_property
+    def elements(self) -> tuple[Column, pl.Series]:
+        if self.survives_json and not self._items.is_(Kind.MISSING).any():
+            return self._items.typed(types.UNKNOWN), self._rows
+        return _column_of(self._items.json.fill_null("null")), self._rows
+
+    @cached_property
+    def survives_json(self) -> bool:
+        return self._items.survives_json
+
+    @property
+    def empty_lists(self) -> pl.Series:
+        return self.is_(Kind.ARRAY).scatter(self._rows, False)
+
+    def among(self, kinds: pl.Series) -> Nested:
+        stays = (kinds == Kind.ARRAY.value).gather(self._rows)
+        return _Arrays(self._items.filter(stays), self._rows.filter(stays), kinds, self.type)
+
+    def _at(self, positions: pl.Series, kinds: pl.Series) -> Nested:
+        starts, ends = (bound.gather(positions).fill_null(0) for bound in list_bounds(self._rows, len(self)))
+        taken = pl.int_ranges(starts, ends, dtype=pl.UInt32, eager=True).explode().drop_nulls()
+        return _Arrays(self._items.take(taken), owners(ends - starts), kinds, self.type)
+
+    def _written(self) -> pl.Series:
+        return join("[", join_by_row(self._items.json.fill_null("null"), self._rows, len(self), ","), "]")
+
+
+def _column_of(values: list[Any] | pl.Series) -> Column:
+    """From Python's values, or from the JSON of each, which is empty for MISSING."""
+    if isinstance(values, list):
+        return Column.from_python(values)
+    for kind, start in ((Kind.OBJECT, "{"), (Kind.ARRAY, "[")):
+        if len(values) and values.str.starts_with(start).all():
+            return _Undecoded(values, repeat(kind.value, len(values), pl.UInt8), types.UNKNOWN)
+    kinds = values.str.head(1).replace_strict(_KINDS_BY_START, default=Kind.NUMBER.value, return_dtype=pl.UInt8)
+    if not (is_plain := kinds == Kind.NUMBER.value).any():
+        return _Undecoded(values, kinds, types.UNKNOWN)
+    if not values.str.contains(_KEPT_NUMBER).all():
+        return _decoded_now(values)
+    integers = values.cast(pl.Int64, strict=False)
+    return Column(choose(is_plain, values), kinds) if integers.has_nulls() else Column(integers)
+
+
+def _decoded_now(json: pl.Series) -> Column:
+    is_there = json != ""
+    return Column.from_python(decoder.decode(json_array(json.filter(is_there)))).spread(is_there)
+
+
 _class_of: Callable[[Any], type] = type  # `type` is a parameter's name above
 
 
@@ -276,7 +387,3 @@ def pluck(records: Sequence[dict[str, Any]], name: str) -> list[Any]:
         return list(map(itemgetter(name), records))
     except KeyError:
         return [record.get(name, MISSING) for record in records]
-
-
-def _json_array(texts: pl.Series) -> str:
-    return f"[{texts.fill_null('null').str.join(',').item()}]"

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import re
-from decimal import Decimal, DecimalException
-from functools import lru_cache, reduce
-from itertools import chain, compress
-from typing import Any, NamedTuple, TypedDict
+from decimal import DecimalException
+from typing import Any, NamedTuple
 
 import msgspec
 
 from rowgate import limits
 from rowgate.data import types
 from rowgate.data.column import Column
+from rowgate.data.lists import join_by_row, list_bounds
 from rowgate.data.rows import Rows
-from rowgate.data.series import join, matches, repeat, settle
-from rowgate.data.values import MISSING, TEXTS, Kind, decoder, to_json
+from rowgate.data.series import choose, matches, repeat, settle
+from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder, to_json
 from rowgate.lazy import pl
 
 Record = Rows | Column  # a Column inside a nested mapping
@@ -32,6 +31,8 @@ PathStep = str | int | Each
 
 # Where an XML element that has attributes or children keeps its text. The second is aux4's, for a whole document.
 TEXT_KEY, OTHER_TEXT_KEY = _TEXT_KEYS = "_", "#text"
+
+_LONGEST_LIST = 2**32  # a greater index could overflow
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")
@@ -90,7 +91,7 @@ def as_lists(column: Column) -> Column:
     """The column with each value that is not a list as a list of one."""
     lone = ~column.is_(Kind.ARRAY) & ~column.absent
     if lone.any():
-        column = column.replace(lone, Column.of(Kind.ARRAY, join("[", column.json, "]")))
+        column = column.replace(lone, column.filter(lone).gather_arrays(lone.arg_true(), len(column)))
     return column.typed(types.JSON)
 
 
@@ -100,11 +101,9 @@ def join_lists(column: Column, *, of_any: bool = False) -> Column:
         return column
     elements, rows = column.elements
     if elements.is_(Kind.TEXT).all():
-        texts = pl.DataFrame({"row": rows.set_sorted(), "text": elements.text}).group_by("row").agg("text")
-        inner = repeat("", len(column)).scatter(texts["row"], texts["text"].list.join(", "))
-        return column.replace(column.is_(Kind.ARRAY), Column(inner))
+        return column.replace(column.is_(Kind.ARRAY), Column(join_by_row(elements.text, rows, len(column), ", ")))
     if not of_any and elements.is_(Kind.OBJECT).all():
-        return column.replace((column.text_of(Kind.ARRAY) == "[]").fill_null(False), Column.constant("", len(column)))
+        return column.replace(column.empty_lists, Column.constant("", len(column)))
     lists = Column.of(Kind.ARRAY, column.text_of(Kind.ARRAY)).to_python()
     joined = pl.Series([None if values is None else _joined(values, of_any) for values in lists], dtype=pl.String)
     return column.replace(joined.is_not_null(), Column(joined))
@@ -121,60 +120,55 @@ def follow(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> Column
     There, any value counts as a list of one, a name is looked up in each element of a list, and text is its own `_`.
     """
     column, steps = _start(record, steps)
-    if not steps:
-        return column
-    if len(steps) == 1 and isinstance(name := steps[0], str):
-        if not lone or (name not in _TEXT_KEYS and not column.is_(Kind.ARRAY).any()):
-            return column.field(name)
-        if not column.is_(Kind.OBJECT, Kind.ARRAY).any():
-            return column
-    values = column.to_python() if lone else _decode(column, steps)
     for step in steps:
-        values = _advance(values, step, lone)
-    return Column.from_python(values)
+        column = _advance(column, step, lone)
+    return column
 
 
 def search(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> tuple[Column, pl.Series]:
     """The matches, end to end, and the row that each came from."""
     column, steps = _start(record, steps)
-    is_member_of_each = steps[0] == Each() and all(isinstance(step, str) for step in steps[1:])
-    if is_member_of_each and not lone and not column.is_(Kind.OBJECT).any():  # which other fields may decode anyway
-        elements, rows = column.elements
-        members = reduce(Column.field, map(str, steps[1:]), elements)
-        return members.filter(is_found := ~members.is_(Kind.MISSING)), rows.filter(is_found)
-    values = column.to_python() if lone else _decode(column, steps)
     rows = pl.int_range(len(column), dtype=pl.UInt32, eager=True)
     for step in steps:
         if not isinstance(step, Each):
-            values = _advance(values, step, lone)
+            column = _advance(column, step, lone)
             continue
-        values, rows = _end_to_end([value if type(value) is list else _all(value, lone) for value in values], rows)
+        column, owners = (as_lists(column) if lone else _members_as_lists(column)).elements
+        rows = rows.gather(owners)
         if step.member is not None:
-            tested, kind = _advance(values, step.member, lone), type(step.value)
-            tested = _advance(tested, TEXT_KEY, lone) if lone else tested
-            pairs = zip(values, tested, strict=True)
-            values = [value if type(test) is kind and test == step.value else MISSING for value, test in pairs]
+            tested = follow(column, (step.member, TEXT_KEY) if lone else (step.member,), lone=lone)
+            kind = type(step.value)
+            passes = tested.text_of(Kind(KINDS[kind])).eq_missing(TEXTS[kind](step.value))
+            column, rows = column.filter(passes), rows.filter(passes)
     if lone:  # each repeat of the last element is a match of its own
-        values, rows = _end_to_end([value if type(value) is list else [value] for value in values], rows)
-    found = [value is not MISSING for value in values]
-    return Column.from_python(list(compress(values, found))), rows.filter(pl.Series(found, dtype=pl.Boolean))
+        column, owners = as_lists(column).replace(column.is_(Kind.NULL), Column.constant([None], len(column))).elements
+        rows = rows.gather(owners)
+    return column.filter(is_found := ~column.is_(Kind.MISSING)), rows.filter(is_found)
 
 
 def mask_of(rows: pl.Series, height: int) -> pl.Series:
     return repeat(False, height).scatter(rows.unique(), True)
 
 
-def _end_to_end(groups: list[Any], rows: pl.Series) -> tuple[list[Any], pl.Series]:
-    sizes = pl.Series(list(map(len, groups)), dtype=pl.UInt32)
-    return list(chain.from_iterable(groups)), rows.repeat_by(sizes).explode().drop_nulls()
-
-
-def _advance(values: list[Any], step: PathStep, lone: bool) -> list[Any]:
+def _advance(column: Column, step: PathStep, lone: bool) -> Column:
     if isinstance(step, int):
-        return [_element(value, step, lone) for value in values]
-    if lone:
-        return [member_of_element(value, str(step)) for value in values]
-    return [value.get(step, MISSING) if type(value) is dict else MISSING for value in values]
+        elements, rows = (as_lists(column) if lone else column).elements
+        starts, ends = (bound.cast(pl.Int64) for bound in list_bounds(rows, len(column)))
+        at = (starts if step >= 0 else ends) + max(-_LONGEST_LIST, min(step, _LONGEST_LIST))
+        return elements.take(choose((starts <= at) & (at < ends), at))
+    if not lone or (step not in _TEXT_KEYS and not column.is_(Kind.ARRAY).any()):
+        return column.field(str(step))
+    if not column.is_(Kind.OBJECT, Kind.ARRAY).any():
+        return column
+    return Column.from_python([member_of_element(value, str(step)) for value in column.to_python()])
+
+
+def _members_as_lists(column: Column) -> Column:
+    """The column with the list of its members in place of each object."""
+    if not (is_object := column.is_(Kind.OBJECT)).any():
+        return column
+    lists = Column.from_python([list(one.values()) for one in column.filter(is_object).to_python()])
+    return column.replace(is_object, lists.spread(is_object))
 
 
 def _start(record: Record, steps: tuple[PathStep, ...]) -> tuple[Column, tuple[PathStep, ...]]:
@@ -194,40 +188,6 @@ def member_of_element(value: Any, name: str) -> Any:
     if name in _TEXT_KEYS:
         return value.get(TEXT_KEY, value.get(OTHER_TEXT_KEY)) if type(value) is dict else value
     return value.get(name, MISSING) if type(value) is dict else MISSING
-
-
-def _element(value: Any, index: int, lone: bool) -> Any:
-    if type(value) is list:
-        return value[index] if -len(value) <= index < len(value) else MISSING
-    return value if lone and index in (0, -1) and value is not None else MISSING
-
-
-def _all(value: Any, lone: bool) -> Any:
-    if lone:
-        return () if value is MISSING or value is None else (value,)
-    return value.values() if type(value) is dict else ()
-
-
-def _decode(column: Column, steps: tuple[PathStep, ...]) -> list[Any]:
-    """The values, without the members that these steps pass by if every value has the shape that they imply."""
-    if column.is_(Kind.OBJECT, Kind.ARRAY, Kind.MISSING, Kind.NULL).all():
-        try:
-            return _pruning_decoder(steps).decode(f"[{column.text.fill_null('null').str.join(',').item()}]")
-        except msgspec.ValidationError:
-            pass
-    return column.to_python()
-
-
-@lru_cache(maxsize=1024)
-def _pruning_decoder(steps: tuple[PathStep, ...]) -> msgspec.json.Decoder[list[Any]]:
-    shape: Any = Any
-    for step in reversed(steps):
-        if isinstance(step, str):
-            shape = TypedDict("Members", {step: shape}, total=False) | None  # type: ignore[operator]
-        else:
-            element: Any = Any if isinstance(step, Each) and step.member else shape
-            shape = list[element] | None
-    return msgspec.json.Decoder(list[shape], float_hook=Decimal)
 
 
 def _compact(text: str) -> str | None:

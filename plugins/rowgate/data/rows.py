@@ -9,10 +9,11 @@ from itertools import chain
 from typing import Any
 
 from rowgate.data import types
-from rowgate.data.column import Column, pluck
+from rowgate.data.caching import cached_property
+from rowgate.data.column import Column, Nested, pluck
 from rowgate.data.digits import INTEGER, canonical
 from rowgate.data.series import choose, join, matches, repeat
-from rowgate.data.values import MISSING, to_json
+from rowgate.data.values import MISSING, Kind, to_json
 from rowgate.lazy import pl
 
 
@@ -66,7 +67,7 @@ class Rows:
     @property
     def whole(self) -> Column:
         """Each row as one object: what the path `$` gives."""
-        return Column.of_objects(self.to_json(), self.columns)
+        return _Objects(self, repeat(Kind.OBJECT.value, self.height, pl.UInt8), types.JSON)
 
     def to_json(self, *, nulls: bool = True) -> pl.Series:
         """Each row as a JSON object. Missing fields are left out, and null ones too unless `nulls`."""
@@ -94,6 +95,34 @@ class Rows:
 
     def _each(self, change: Callable[[Column], Column], height: int) -> Rows:
         return Rows({name: change(column) for name, column in self.columns.items()}, height)
+
+
+class _Objects(Nested):
+    """Objects as a column for each member."""
+
+    def __init__(self, members: Rows, kinds: pl.Series, type: types.Type) -> None:
+        super().__init__(kinds, type)
+        self._rows = members
+
+    @cached_property
+    def survives_json(self) -> bool:
+        return all(column.survives_json for column in self._rows.columns.values())
+
+    def among(self, kinds: pl.Series) -> Nested:
+        return _Objects(self._rows, kinds, self.type)
+
+    def _field(self, name: str) -> Column:
+        if not (member := self._rows.field(name)).survives_json:
+            return super()._field(name)
+        if self.absent.any():
+            member = member.replace(self.absent, Column.constant(MISSING, len(self)))
+        return member.typed(types.UNKNOWN)
+
+    def _at(self, positions: pl.Series, kinds: pl.Series) -> Nested:
+        return _Objects(self._rows.take(positions), kinds, self.type)
+
+    def _written(self) -> pl.Series:
+        return self._rows.to_json()
 
 
 def _hashes(column: Column) -> pl.Series:

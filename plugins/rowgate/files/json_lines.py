@@ -30,14 +30,18 @@ def read(file: File) -> Iterator[Chunk]:
     records, line = Records(file, file.reading("plain")), 1
     for block in blocks:
         height = block.count(b"\n")
-        yield from records.chunks(*(_all_at_once(block, height, line) or _one_by_one(file, block, line)))
+        yield from _all_at_once(records, block, line, height) or records.chunks(*_one_by_one(file, block, line))
         line += height
 
 
-def _all_at_once(block: bytes, height: int, line: int) -> Values | None:
+def _all_at_once(records: Records, block: bytes, line: int, height: int) -> Iterator[Chunk] | None:
     # The decoder lets a value span lines, but no value can hold "}{".
-    values = decode_many(decoder.decode_lines, block) if block.count(b"}\n{") == height - 1 else None
-    return Values(values, line_range(line, height)) if values and len(values) == height else None
+    if block.count(b"}\n{") != height - 1:
+        return None
+    if (table := records.read_table(block, b"")) is not None and len(table) == height:
+        return records.of_table(table, line_range(line, height))
+    values = decode_many(decoder.decode_lines, block)
+    return records.chunks(values, line_range(line, height)) if values and len(values) == height else None
 
 
 def _one_by_one(file: File, block: bytes, first_line: int) -> Values:

@@ -9,7 +9,7 @@ from rowgate import limits
 from rowgate.config.files import FileOptions
 from rowgate.data import Chunk
 from rowgate.files.file import File
-from rowgate.files.json_scanner import Flat, Scanner, Values
+from rowgate.files.json_scanner import Scanner, Table, Values
 from rowgate.files.records import Records
 from rowgate.files.root import Root, refuse_wrapper
 from rowgate.files.text import text_blocks
@@ -46,16 +46,17 @@ def read(file: File) -> Iterator[Chunk]:
 class JsonDocument:
     def __init__(self, file: File, blocks: Iterator[bytes]) -> None:
         self._file = file
-        self._scanner = Scanner(file, blocks)
+        self._records = Records(file, file.reading("plain"))
+        self._scanner = Scanner(file, blocks, self._records.read_table)
         self._root = Root(file.options.root)
         self.shape: Shape = "empty"
 
     def chunks(self) -> Iterator[Chunk]:
-        records = Records(self._file, self._file.reading("plain"))
+        records = self._records
         for found in self._values():
-            yield from records.of_table(*found) if isinstance(found, Flat) else records.chunks(*found)
+            yield from records.of_table(*found) if isinstance(found, Table) else records.chunks(*found)
 
-    def _values(self) -> Iterator[Values | Flat]:
+    def _values(self) -> Iterator[Values | Table]:
         scanner = self._scanner
         if self._root.steps or self._root.rest or scanner.peek() == b"[":
             while scanner.peek():  # several documents, as when the pages of an API are joined
@@ -72,7 +73,7 @@ class JsonDocument:
             yield found
         refuse_wrapper(self._file, first, "$")
 
-    def _follow(self, reached: int) -> Iterator[Values | Flat]:
+    def _follow(self, reached: int) -> Iterator[Values | Table]:
         scanner, steps = self._scanner, self._root.steps
         if reached == len(steps):
             yield from self._at_root()
@@ -92,7 +93,7 @@ class JsonDocument:
         if not is_found:
             raise self._root.not_found(self._file, reached, others)
 
-    def _at_root(self) -> Iterator[Values | Flat]:
+    def _at_root(self) -> Iterator[Values | Table]:
         scanner, root = self._scanner, self._root
         if scanner.peek() == b"[" and root.takes_each_element:
             self.shape = "array"

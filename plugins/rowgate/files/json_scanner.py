@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +15,6 @@ from rowgate.data.values import decoder
 from rowgate.errors import RowgateError
 from rowgate.files.file import File, line_range
 from rowgate.files.json_decoding import DECODE_ERRORS, decode_many, describe, offset_of
-from rowgate.files.json_flat import flat_table
 from rowgate.lazy import pl
 
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
@@ -34,8 +33,8 @@ class Values(NamedTuple):
     lines: Sequence[int] | pl.Series
 
 
-class Flat(NamedTuple):
-    table: Rows
+class Table(NamedTuple):
+    rows: Rows
     lines: pl.Series
 
 
@@ -44,10 +43,24 @@ def _decode_after_commas(text: bytes) -> list[Any]:
     return values[1:]
 
 
+def _starts(text: bytes, count: int, line: int, breaks: int) -> pl.Series | None:
+    """The line of each of the objects in the text, if they share one or all start alike on their own."""
+    if not breaks:
+        return repeat(line, count, pl.Int64)
+    if not (indent := _INDENT.match(text)):
+        return None
+    if breaks == count == text.count(b"\n" + indent[1]):
+        return line_range(line + 1, count)
+    lines = pl.Series([text]).cast(pl.String).str.split("\n").explode()
+    starts = lines.str.starts_with(indent[1].decode()).arg_true()
+    return starts.cast(pl.Int64) + line if len(starts) == count else None
+
+
 class Scanner:
-    def __init__(self, file: File, blocks: Iterator[bytes]) -> None:
+    def __init__(self, file: File, blocks: Iterator[bytes], read_table: Callable[[bytes, bytes], Rows | None]) -> None:
         self._file = file
         self._blocks = blocks
+        self._read_table = read_table
         self._text = b""
         self._at = 0
         self._scanned = (0, 0)  # how much of an unfinished value was scanned, and the depth there
@@ -86,14 +99,14 @@ class Scanner:
         """The elements of the array that starts here, as they arrive."""
         return (self._arrived(b",") for _ in self._through_array())
 
-    def records(self) -> Iterator[Values | Flat]:
+    def records(self) -> Iterator[Values | Table]:
         """The same, as columns where that is quicker."""
-        return (self._flat(b",") or self._arrived(b",") for _ in self._through_array())
+        return (self._table(b",") or self._arrived(b",") for _ in self._through_array())
 
-    def documents(self) -> Iterator[Values | Flat]:
+    def documents(self) -> Iterator[Values | Table]:
         """The values from here to the end, with only space between them."""
         while self.peek():
-            yield self._flat(b"") or self._arrived(b"")
+            yield self._table(b"") or self._arrived(b"")
 
     def skip(self, depth: int) -> None:
         """Passes over a value of any size, checking that it is well formed."""
@@ -118,16 +131,22 @@ class Scanner:
             yield
         self._expect(b"]")
 
-    def _flat(self, separator: bytes) -> Flat | None:
+    def _table(self, separator: bytes) -> Table | None:
         """The records that start here and have arrived, if they can be read straight into columns."""
-        while self.peek() and self._end_of_value() is None and self._extend():
+        first_end = None
+        while self.peek() and (first_end := self._end_of_value()) is None and self._extend():
             pass
-        text = self._text[self._at : self._text.rfind(b"}") + 1] if self._may_guess else b""
-        if len(text) > limits.RECORD_BYTES or (table := flat_table(text, separator)) is None:
+        if not (self._may_guess and first_end and first_end <= (end := self._likely_end(separator))):
             return None
-        lines = line_range(self.line, len(table))
-        self._at, self.line, self._may_guess = self._at + len(text), self.line + len(table) - 1, False
-        return Flat(table, lines)
+        text, rest = self._text[self._at : end], self._text[first_end:end]
+        if len(text) > limits.RECORD_BYTES or (rows := self._read_table(text, separator)) is None:
+            return None
+        line, breaks = self.line + self._text.count(b"\n", self._at, first_end), rest.count(b"\n")
+        if (lines := _starts(rest, len(rows) - 1, line, breaks)) is None:
+            return None
+        lines = pl.concat([line_range(self.line, 1), lines])
+        self._at, self.line, self._may_guess = end, line + breaks, False
+        return Table(rows, lines)
 
     def _arrived(self, separator: bytes) -> Values:
         """The next value, and those after it that need no waiting for."""
@@ -152,17 +171,20 @@ class Scanner:
     def _guess(self, separator: bytes) -> Values | None:
         """Many objects in one call, up to a brace that seems to end one. If they decode, it did."""
         self._may_guess = False
-        # With a record on each line, a line break shows the boundary at once.
-        unindented = self._text.rfind(b"}%s\n{" % separator, max(self._at, len(self._text) - _TAIL_BYTES))
-        text = self._text[self._at : unindented + 1 or self._balanced_brace()]
+        text = self._text[self._at : self._likely_end(separator)]
         if not text or len(text) > limits.RECORD_BYTES:
             return None
         values = decode_many(_decode_after_commas if separator else decoder.decode_lines, text)
         breaks = text.count(b"\n")
-        if values is None or (lines := self._starts(text, len(values), breaks)) is None:
+        if values is None or (lines := _starts(text, len(values), self.line, breaks)) is None:
             return None
         self._at, self.line = self._at + len(text), self.line + breaks
         return Values(values, lines)
+
+    def _likely_end(self, separator: bytes) -> int:
+        # With a record on each line, a line break shows the boundary at once.
+        unindented = self._text.rfind(b"}%s\n{" % separator, max(self._at, len(self._text) - _TAIL_BYTES))
+        return unindented + 1 or self._balanced_brace()
 
     def _balanced_brace(self) -> int:
         """The position after the last closing brace that leaves none open, were there none inside strings."""
@@ -176,18 +198,6 @@ class Scanner:
                 return brace + 1
             unclosed, end = unclosed + 1, brace
         return self._at
-
-    def _starts(self, text: bytes, count: int, breaks: int) -> pl.Series | None:
-        """The line of each of the objects in the text, if they share one or all start alike on their own."""
-        if not breaks:
-            return repeat(self.line, count, pl.Int64)
-        if not (indent := _INDENT.match(text)):
-            return None
-        if breaks == count == text.count(b"\n" + indent[1]):
-            return line_range(self.line + 1, count)
-        lines = pl.Series([text]).cast(pl.String).str.split("\n").explode()
-        starts = lines.str.starts_with(indent[1].decode()).arg_true()
-        return starts.cast(pl.Int64) + self.line if len(starts) == count else None
 
     def _end_of_value(self) -> int | None:
         """Where the value that starts here ends, if all of it has arrived."""

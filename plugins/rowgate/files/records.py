@@ -12,6 +12,7 @@ from rowgate.data.values import to_json
 from rowgate.files.amending import with_aliases
 from rowgate.files.file import File, Unparsed, make_chunk, spans, wrong_count
 from rowgate.files.header import REPEATED_HEADER, fold, name_columns
+from rowgate.files.json_columns import read_columns
 from rowgate.lazy import pl
 
 _NOT_AN_OBJECT = "The record is not an object with named fields."
@@ -27,6 +28,7 @@ class Records:
         self._file = file
         self._reading = reading
         self._names: dict[str, int] = {}  # with the order in which the file first gave them
+        self._stay_text: set[str] = set()  # the names that have held nested values or fractions
         self._has_begun = False
         self._lists: _ListTable | None = None
 
@@ -42,12 +44,15 @@ class Records:
         for span in spans(len(values), 1):
             yield from self._chunks(values[span], lines[span])
 
+    def read_table(self, json: bytes, separator: bytes) -> Rows | None:
+        """These objects as columns, if earlier records have had all their names."""
+        layout = {name: name in self._stay_text for name in self._names}
+        return None if self._lists else read_columns(json, separator, layout)
+
     def of_table(self, table: Rows, lines: pl.Series) -> Iterator[Chunk]:
-        """Records that are flat, and were read as columns."""
-        if self._lists:
-            yield from self.chunks(table.to_python(), lines)
-            return
-        self._has_begun, table = True, with_aliases(table.select(self._in_order(table.columns)), self._file)
+        """From `read_table`."""
+        self._check_columns(table, lines)
+        table = with_aliases(table, self._file)
         for span in spans(len(table), len(table.columns)):
             yield Chunk(table.slice(span.start, span.stop - span.start), self._reading, lines[span])
 
@@ -64,9 +69,7 @@ class Records:
         for span in spans(len(values), len(names)):
             records = values[span]
             table = Rows.from_records(records, names)
-            for column in table.columns.values():
-                if column.kinds is not None:
-                    self._check_nesting(column.text_of(Kind.OBJECT, Kind.ARRAY), lines[span], above=1)
+            self._check_columns(table, lines[span])
             within = {at - span.start: record for at, record in unparsed.items() if span.start <= at < span.stop}
             yield make_chunk(
                 table if self._lists else with_aliases(table, self._file), self._reading, lines[span], within
@@ -90,6 +93,13 @@ class Records:
         if others:
             self._check_nesting(pl.Series(list(others.values())), lines.gather(list(others)), above=0)
         return unparsed
+
+    def _check_columns(self, table: Rows, lines: pl.Series) -> None:
+        for name, column in table.columns.items():
+            if column.kinds is not None and column.is_(Kind.OBJECT, Kind.ARRAY, Kind.NUMBER).any():
+                self._stay_text.add(name)
+            if column.is_(Kind.OBJECT, Kind.ARRAY).any():
+                self._check_nesting(column.loose_json(Kind.OBJECT, Kind.ARRAY), lines, above=1)
 
     def _check_nesting(self, json: pl.Series, lines: pl.Series, above: int) -> None:
         room = limits.NESTING - above

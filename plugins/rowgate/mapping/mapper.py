@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_
 from typing import Any, Literal
 
 from rowgate.config import Place
 from rowgate.config.language import MapField, Mapping, Transformer
-from rowgate.data import Column, Failures, Kind, Reading, Rows, types
+from rowgate.data import MISSING, Column, Failures, Kind, Reading, Rows, types
 from rowgate.data.nested import Record, join_lists, parse_structures, positions_in_lists
 from rowgate.data.series import join
 from rowgate.errors import Problems
@@ -198,7 +200,7 @@ class _Field:
         elif self._nested:
             table, nested_failures = self._nested(record, reading)
             self._lift(nested_failures, failures, pl.int_range(len(record), eager=True))
-            column = _unless_empty(_objects(table))
+            column = _unless_empty(table)
         else:
             column = Column.constant(None, len(record), literal_type(self._default))
         found = column = element_texts(column) if reading.xml and self._wants_plain_values else column
@@ -243,11 +245,13 @@ class _Field:
         def reshape(values: Column, rows: pl.Series, in_list: bool) -> Column:
             fits = ~values.absent if takes_any else values.is_(Kind.OBJECT)
             refuse(rows.filter(~fits & ~values.empty).unique().sort(), "type", _NOT_OBJECTS[in_list])
+            if not fits.any():
+                return Column.constant(MISSING, len(values), types.JSON)
             table, found = nested(values if fits.all() else values.filter(fits), reading)
             if found:
                 positions = positions_in_lists(rows) if in_list else None
                 self._lift(found, failures, rows.filter(fits), None if positions is None else positions.filter(fits))
-            return _objects(table) if fits.all() else _objects(table).spread(fits)
+            return (_objects(table) if in_list else _unless_empty(table)).spread(fits)
 
         if self._conversion and self._conversion.name != "string":
             column = self._conversion(column, reading, refuse)
@@ -255,7 +259,7 @@ class _Field:
             column = parse_structures(column)
         lists = column.is_(Kind.ARRAY)
         single = column.replace(lists, Column.constant(None, len(column)))
-        result = _unless_empty(reshape(single, pl.int_range(len(column), eager=True), in_list=False))
+        result = reshape(single, pl.int_range(len(column), eager=True), in_list=False)
         if not lists.any():
             return result
         elements, rows = column.elements
@@ -293,9 +297,14 @@ def _lookup_of(text: str, field: str, place: Place, given: Given) -> tuple[Looku
     return lookup, column
 
 
-def _unless_empty(objects: Column) -> Column:
-    return objects.replace((objects.text == "{}").fill_null(False), Column.constant(None, len(objects)))
+def _unless_empty(table: Rows) -> Column:
+    """The objects, with null in place of one that has no members."""
+    is_empty = reduce(and_, (column.absent for column in table.columns.values()))
+    return _objects(table).replace(is_empty, Column.constant(None, len(table)))
 
 
 def _objects(table: Rows) -> Column:
-    return Column.of(Kind.OBJECT, table.to_json(nulls=False), types.JSON)
+    """Without their null members."""
+    missing = Column.constant(MISSING, len(table))
+    members = {name: column.replace(column.absent, missing) for name, column in table.columns.items()}
+    return Rows(members, len(table)).whole

@@ -40,7 +40,7 @@ class Items(NamedTuple):
         if not lists.any():
             return self._keep(~self.values.absent)
         if last:
-            self.doubt(lists & (self.values.text == "[]"))
+            self.doubt(self.values.empty_lists)
         elements, positions = as_lists(self.values).elements
         items = Items(self.scope, elements, self.rows.gather(positions))
         items.doubt(elements.is_(Kind.ARRAY, Kind.NULL))

@@ -117,7 +117,7 @@ class Scope:
             return subject.converted if convert else subject.column
         values, origin, entered, scope = self._nests[name]
         objects = scope.table(convert=convert).whole
-        values = values.replace(entered & ~values.empty, objects if entered.all() else objects.spread(entered))
+        values = values.replace(entered & ~values.empty, objects.spread(entered))
         if self._fields[name].is_list:
             lists = values.gather_arrays(origin.rows, len(self.record))
             values = subject.column.replace(subject.column.is_(Kind.ARRAY), lists)
