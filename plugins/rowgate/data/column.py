@@ -14,9 +14,10 @@ import msgspec
 
 from rowgate.data import types
 from rowgate.data.caching import cached_property
-from rowgate.data.decoding import Members, json_array, layout_of, split_arrays
+from rowgate.data.decoding import Members, compact, json_array, layout_of, names_in, split_arrays
 from rowgate.data.lists import join_by_row, list_bounds, owners
-from rowgate.data.series import choose, join, json_string, repeat
+from rowgate.data.lists import positions as every_position
+from rowgate.data.series import choose, join, json_string, matches, repeat
 from rowgate.data.types import Type
 from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder, to_json_each
 from rowgate.lazy import pl
@@ -29,7 +30,7 @@ _NATIVE_KINDS = {
     "Binary": Kind.BYTES,
 }
 _KINDS_BY_START = {"": Kind.MISSING.value, "n": Kind.NULL.value, "{": Kind.OBJECT.value, "[": Kind.ARRAY.value}
-_KEPT_NUMBER = r"^(0|-?[1-9][0-9]{0,30}|-?[0-9]{1,30}\.[0-9]{1,30}|null|)$"  # decoding would leave its spelling
+_KEPT_NUMBER = r"^(0|-?[1-9][0-9]{0,30}|-?[0-9]{1,30}\.[0-9]{1,30})$"  # decoding would not respell it
 _RESPELT_NUMBER = r"(^|[:,\[])(-?[0-9.]+[eE]|-0($|[,\]}]))|0{99}"
 _EXTREME_NUMBER = r"[:,\[ \t\r\n](-0[.0]*[eE]|-?[0-9.]+[eE][-+]?[0-9]{9}|-?[0-9]{99})"  # decoding may refuse it
 _SAMPLED_OBJECTS = 32
@@ -91,7 +92,7 @@ class Column:
     def from_decoded(values: list[Any] | pl.Series) -> Column:
         """From either form that `Members` gives. A number that is out of range raises here, and never later."""
         if isinstance(values, pl.Series) and values.str.contains(_EXTREME_NUMBER).any():
-            return _decoded_now(values)
+            return _decoded_now(values, values != "")
         return _column_of(values)
 
     @staticmethod
@@ -123,6 +124,10 @@ class Column:
         """Missing or null."""
         return self.values.is_null()
 
+    @property
+    def is_nested(self) -> pl.Series:
+        return self.is_(Kind.OBJECT, Kind.ARRAY)
+
     @cached_property
     def empty(self) -> pl.Series:
         """Missing, null or the empty text."""
@@ -130,7 +135,7 @@ class Column:
 
     @property
     def empty_lists(self) -> pl.Series:
-        return self.text_of(Kind.ARRAY).eq_missing("[]")
+        return matches(self.loose_json(Kind.ARRAY), r"^\[\s*\]$")
 
     @cached_property
     def text(self) -> pl.Series:
@@ -198,10 +203,9 @@ class Column:
         if self._shares_native_form(other):
             return Column(choose(mask, other.values, self.values), type=self.type)
         kinds = choose(mask, other.kind, self.kind)
-        if isinstance(self, Nested) and other.absent.filter(mask).all():
-            return self.among(kinds)
-        if isinstance(other, Nested) and (self.absent | mask).all(ignore_nulls=False):
-            return other.among(kinds).typed(self.type)
+        for source, rest, from_rest in ((self, other, mask), (other, self, ~mask.fill_null(False))):
+            if isinstance(source, Nested) and not (from_rest & rest.is_nested).any():
+                return source.within(Column(choose(mask, other._plain_text, self._plain_text), kinds, self.type))
         return Column(choose(mask, other.text, self.text), kinds, self.type)
 
     def spread(self, mask: pl.Series) -> Column:
@@ -215,6 +219,11 @@ class Column:
         return self._fields[name]
 
     @cached_property
+    def names(self) -> list[str]:
+        """Those of the objects' members, in the order that they first appear."""
+        return names_in(json_array(self.loose_json(Kind.OBJECT).drop_nulls()))
+
+    @cached_property
     def elements(self) -> tuple[Column, pl.Series]:
         """The elements of every array, end to end, and the row that each came from."""
         texts, rows = split_arrays(json_array(self.loose_json(Kind.ARRAY).fill_null("[]")))
@@ -222,7 +231,7 @@ class Column:
 
     def gather_arrays(self, rows: pl.Series, length: int) -> Column:
         """The reverse of `elements`: an array for each of `length` rows. `rows` is in order."""
-        return _Arrays(self, rows.cast(pl.UInt32), repeat(Kind.ARRAY.value, length, pl.UInt8), types.JSON)
+        return _Arrays(self, rows.cast(pl.UInt32), outline_of(Kind.ARRAY, length))
 
     @property
     def whole(self) -> Column:
@@ -250,6 +259,11 @@ class Column:
         return Members(json_array(objects), dict(islice(layout.items(), _MOST_SAMPLED_NAMES)))
 
     @property
+    def _plain_text(self) -> pl.Series:
+        """The text of at least those values that are not nested."""
+        return self.text
+
+    @property
     def _native_kind(self) -> Kind:
         return _NATIVE_KINDS[str(self.values.dtype)]
 
@@ -261,26 +275,30 @@ class Column:
 
 
 class Nested(Column):
-    """Objects or arrays, and absent values, whose text is written only if something asks for it."""
+    """A mixed column whose objects and arrays are written as text only if something asks for that.
+
+    Its outline is the same column, with no text for those.
+    """
 
     kinds: pl.Series
 
-    def __init__(self, kinds: pl.Series, type: Type) -> None:
-        self.kinds, self.type, self._fields = kinds, type, {}
+    def __init__(self, outline: Column) -> None:
+        self._outline, self.kinds, self.type, self._fields = outline, outline.kind, outline.type, {}
 
-    def among(self, kinds: pl.Series) -> Nested:
-        """The same values, but absent where these kinds say so."""
+    def within(self, outline: Column) -> Nested:
+        """The same objects and arrays, in those rows where this outline still has one."""
         raise NotImplementedError
 
-    def _at(self, positions: pl.Series, kinds: pl.Series) -> Nested:
+    def _at(self, positions: pl.Series, outline: Column) -> Nested:
         raise NotImplementedError
 
     def _written(self) -> pl.Series:
+        """The compact JSON of at least the objects and arrays."""
         raise NotImplementedError
 
     @cached_property
     def values(self) -> pl.Series:  # type: ignore[override]
-        return choose(~self.absent, self._written()) if self.absent.any() else self._written()
+        return self._written() if self.is_nested.all() else choose(self.is_nested, self._written(), self._plain_text)
 
     @cached_property
     def absent(self) -> pl.Series:
@@ -290,69 +308,85 @@ class Nested(Column):
         return len(self.kinds)
 
     def typed(self, type: Type) -> Column:
+        if type == self.type:
+            return self
         column = object.__new__(self.__class__)
         vars(column).update(vars(self), type=type)  # with all that has been decoded so far
-        return self if type == self.type else column
+        return column
+
+    def text_of(self, *kinds: Kind) -> pl.Series:
+        is_plain = Kind.OBJECT not in kinds and Kind.ARRAY not in kinds
+        return self._outline.text_of(*kinds) if is_plain else super().text_of(*kinds)
 
     def take(self, positions: pl.Series) -> Column:
-        return self._at(positions, self.kinds.gather(positions).fill_null(Kind.MISSING.value))
+        return self._at(positions, self._outline.take(positions).typed(self.type))
+
+    @property
+    def _plain_text(self) -> pl.Series:
+        return self._outline.values
 
     def _each(self, change: Callable[[pl.Series], pl.Series]) -> Column:
-        return self.take(change(pl.int_range(len(self), dtype=pl.UInt32, eager=True)))
+        return self.take(change(every_position(len(self))))
+
+
+def outline_of(kind: Kind, length: int, type: Type = types.JSON) -> Column:
+    """For a `Nested` whose values are all of one kind."""
+    return Column(repeat(None, length, pl.String), repeat(kind.value, length, pl.UInt8), type)
 
 
 class _Undecoded(Nested):
     """JSON as a file or a database spelt it, which may have spaces, needless escapes and repeated names."""
 
-    survives_json = True
-
-    def __init__(self, source: pl.Series, kinds: pl.Series, type: Type) -> None:
-        super().__init__(kinds, type)
+    def __init__(self, source: pl.Series, outline: Column) -> None:
+        super().__init__(outline)
         self._source = source
+
+    @cached_property
+    def survives_json(self) -> bool:
+        return self._outline.survives_json
 
     def loose_json(self, *kinds: Kind) -> pl.Series:
         return self._source if (is_wanted := self.is_(*kinds)).all() else choose(is_wanted, self._source)
 
-    def among(self, kinds: pl.Series) -> Nested:
-        return _Undecoded(self._source, kinds, self.type)
+    def within(self, outline: Column) -> Nested:
+        return _Undecoded(self._source, outline)
 
-    def _at(self, positions: pl.Series, kinds: pl.Series) -> Nested:
-        return _Undecoded(self._source.gather(positions), kinds, self.type)
+    def _at(self, positions: pl.Series, outline: Column) -> Nested:
+        return _Undecoded(self._source.gather(positions), outline)
 
     def _written(self) -> pl.Series:
-        values = decoder.decode(json_array(self.loose_json(Kind.OBJECT, Kind.ARRAY)))
-        return pl.Series(to_json_each(values), dtype=pl.String)
+        return compact(self.loose_json(Kind.OBJECT, Kind.ARRAY))
 
 
 class _Arrays(Nested):
     """Arrays as their elements, end to end, and the row of each."""
 
-    def __init__(self, items: Column, rows: pl.Series, kinds: pl.Series, type: Type) -> None:
-        super().__init__(kinds, type)
+    def __init__(self, items: Column, rows: pl.Series, outline: Column) -> None:
+        super().__init__(outline)
         self._items, self._rows = items, rows
 
     @cached_property
     def elements(self) -> tuple[Column, pl.Series]:
-        if self.survives_json and not self._items.is_(Kind.MISSING).any():
+        if self._items.survives_json and not self._items.is_(Kind.MISSING).any():
             return self._items.typed(types.UNKNOWN), self._rows
         return _column_of(self._items.json.fill_null("null")), self._rows
 
     @cached_property
     def survives_json(self) -> bool:
-        return self._items.survives_json
+        return self._items.survives_json and self._outline.survives_json
 
     @property
     def empty_lists(self) -> pl.Series:
         return self.is_(Kind.ARRAY).scatter(self._rows, False)
 
-    def among(self, kinds: pl.Series) -> Nested:
-        stays = (kinds == Kind.ARRAY.value).gather(self._rows)
-        return _Arrays(self._items.filter(stays), self._rows.filter(stays), kinds, self.type)
+    def within(self, outline: Column) -> Nested:
+        stays = outline.is_(Kind.ARRAY).gather(self._rows)
+        return _Arrays(self._items.filter(stays), self._rows.filter(stays), outline)
 
-    def _at(self, positions: pl.Series, kinds: pl.Series) -> Nested:
+    def _at(self, positions: pl.Series, outline: Column) -> Nested:
         starts, ends = (bound.gather(positions).fill_null(0) for bound in list_bounds(self._rows, len(self)))
         taken = pl.int_ranges(starts, ends, dtype=pl.UInt32, eager=True).explode().drop_nulls()
-        return _Arrays(self._items.take(taken), owners(ends - starts), kinds, self.type)
+        return _Arrays(self._items.take(taken), owners(ends - starts), outline)
 
     def _written(self) -> pl.Series:
         return join("[", join_by_row(self._items.json.fill_null("null"), self._rows, len(self), ","), "]")
@@ -364,19 +398,19 @@ def _column_of(values: list[Any] | pl.Series) -> Column:
         return Column.from_python(values)
     for kind, start in ((Kind.OBJECT, "{"), (Kind.ARRAY, "[")):
         if len(values) and values.str.starts_with(start).all():
-            return _Undecoded(values, repeat(kind.value, len(values), pl.UInt8), types.UNKNOWN)
+            return _Undecoded(values, outline_of(kind, len(values), types.UNKNOWN))
+    if (is_number := values.str.contains(_KEPT_NUMBER)).all():
+        integers = values.cast(pl.Int64, strict=False)
+        return Column.of(Kind.NUMBER, values) if integers.has_nulls() else Column(integers)
     kinds = values.str.head(1).replace_strict(_KINDS_BY_START, default=Kind.NUMBER.value, return_dtype=pl.UInt8)
-    if not (is_plain := kinds == Kind.NUMBER.value).any():
-        return _Undecoded(values, kinds, types.UNKNOWN)
-    if not values.str.contains(_KEPT_NUMBER).all():
-        return _decoded_now(values)
-    integers = values.cast(pl.Int64, strict=False)
-    return Column(choose(is_plain, values), kinds) if integers.has_nulls() else Column(integers)
+    outline = Column(choose(is_number, values), kinds)
+    is_other = outline.is_(Kind.NUMBER) & ~is_number
+    outline = outline.replace(is_other, _decoded_now(values, is_other)) if is_other.any() else outline
+    return _Undecoded(values, outline) if outline.is_nested.any() else outline
 
 
-def _decoded_now(json: pl.Series) -> Column:
-    is_there = json != ""
-    return Column.from_python(decoder.decode(json_array(json.filter(is_there)))).spread(is_there)
+def _decoded_now(json: pl.Series, mask: pl.Series) -> Column:
+    return Column.from_python(decoder.decode(json_array(json.filter(mask)))).spread(mask)
 
 
 _class_of: Callable[[Any], type] = type  # `type` is a parameter's name above

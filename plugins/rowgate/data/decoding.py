@@ -16,17 +16,30 @@ from typing import Any
 import msgspec
 
 from rowgate.data.lists import owners
-from rowgate.data.values import MISSING
+from rowgate.data.values import MISSING, decoder, to_json_each
 from rowgate.lazy import pl
 
 Layout = Mapping[str, bool]  # the names of members, and whether each stays text. That bears only on speed.
 
 _NOT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
+_RESPELT_FRACTION = r"[:,\[ \t\r\n]-?[0-9.]+[eE]|0{99}"
+_keeping_fractions = msgspec.json.Decoder(float_hook=msgspec.Raw)
+_objects = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _arrays = msgspec.json.Decoder(list[list[msgspec.Raw]])
 
 
 def json_array(texts: pl.Series) -> str:
     return f"[{texts.fill_null('null').str.join(',').item()}]"
+
+
+def compact(json: pl.Series) -> pl.Series:
+    """Each value as `to_json` writes it."""
+    reader = decoder if json.str.contains(_RESPELT_FRACTION).any() else _keeping_fractions
+    return pl.Series(to_json_each(reader.decode(json_array(json))), dtype=pl.String)
+
+
+def names_in(objects: str) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(_objects.decode(objects))))
 
 
 def layout_of(objects: Iterable[dict[str, Any]]) -> dict[str, bool]:
@@ -60,8 +73,8 @@ class Members:
         return _texts(values) if self._layout[name] else values
 
     def _decode(self, each: Any) -> list[Any]:
-        decoder = msgspec.json.Decoder(list[each] if self._in_array else each, float_hook=Decimal)
-        return decoder.decode(self._json) if self._in_array else decoder.decode_lines(self._json)
+        reader = msgspec.json.Decoder(list[each] if self._in_array else each, float_hook=Decimal)
+        return reader.decode(self._json) if self._in_array else reader.decode_lines(self._json)
 
 
 def split_arrays(json: str) -> tuple[pl.Series, pl.Series]:

@@ -6,17 +6,29 @@ from rowgate.data.series import repeat
 from rowgate.lazy import pl
 
 
+def positions(length: int) -> pl.Series:
+    return pl.int_range(length, dtype=pl.UInt32, eager=True)
+
+
 def owners(sizes: pl.Series) -> pl.Series:
     """The `rows` of lists of these sizes."""
-    return pl.int_range(len(sizes), dtype=pl.UInt32, eager=True).repeat_by(sizes).explode().drop_nulls()
+    return positions(len(sizes)).repeat_by(sizes).explode().drop_nulls()
 
 
 def list_bounds(rows: pl.Series, height: int) -> tuple[pl.Series, pl.Series]:
     """Where each row's elements start and end."""
-    ends = rows.search_sorted(pl.int_range(height, dtype=pl.UInt32, eager=True), "right")
+    ends = rows.search_sorted(positions(height), "right")
     return ends.shift(fill_value=0), ends
 
 
+def by_row(values: pl.Series, rows: pl.Series, height: int, summary: pl.Expr) -> pl.Series:
+    """A summary of the column `value` over each row's elements; null for a row that has none."""
+    elements = pl.DataFrame({"row": rows.set_sorted(), "value": values})
+    found = elements.group_by("row", maintain_order=True).agg(value=summary)
+    if len(found) == height:
+        return found["value"]
+    return found["value"].gather(repeat(None, height, pl.UInt32).scatter(found["row"], positions(len(found))))
+
+
 def join_by_row(texts: pl.Series, rows: pl.Series, height: int, separator: str) -> pl.Series:
-    lists = pl.DataFrame({"row": rows.set_sorted(), "text": texts}).group_by("row").agg("text")
-    return repeat("", height).scatter(lists["row"], lists["text"].list.join(separator))
+    return by_row(texts, rows, height, pl.col("value")).list.join(separator).fill_null("")

@@ -10,7 +10,7 @@ from typing import Any
 
 from rowgate.data import types
 from rowgate.data.caching import cached_property
-from rowgate.data.column import Column, Nested, pluck
+from rowgate.data.column import Column, Nested, outline_of, pluck
 from rowgate.data.digits import INTEGER, canonical
 from rowgate.data.series import choose, join, matches, repeat
 from rowgate.data.values import MISSING, Kind, to_json
@@ -67,7 +67,7 @@ class Rows:
     @property
     def whole(self) -> Column:
         """Each row as one object: what the path `$` gives."""
-        return _Objects(self, repeat(Kind.OBJECT.value, self.height, pl.UInt8), types.JSON)
+        return _Objects(self, outline_of(Kind.OBJECT, self.height))
 
     def to_json(self, *, nulls: bool = True) -> pl.Series:
         """Each row as a JSON object. Missing fields are left out, and null ones too unless `nulls`."""
@@ -100,26 +100,27 @@ class Rows:
 class _Objects(Nested):
     """Objects as a column for each member."""
 
-    def __init__(self, members: Rows, kinds: pl.Series, type: types.Type) -> None:
-        super().__init__(kinds, type)
-        self._rows = members
+    def __init__(self, members: Rows, outline: Column) -> None:
+        super().__init__(outline)
+        self._rows = members  # which hold anything where there is no object
 
     @cached_property
     def survives_json(self) -> bool:
-        return all(column.survives_json for column in self._rows.columns.values())
+        return all(column.survives_json for column in (*self._rows.columns.values(), self._outline))
 
-    def among(self, kinds: pl.Series) -> Nested:
-        return _Objects(self._rows, kinds, self.type)
+    def within(self, outline: Column) -> Nested:
+        return _Objects(self._rows, outline)
 
     def _field(self, name: str) -> Column:
         if not (member := self._rows.field(name)).survives_json:
             return super()._field(name)
-        if self.absent.any():
-            member = member.replace(self.absent, Column.constant(MISSING, len(self)))
+        if (lacks_object := ~self.is_nested).any():
+            member = member.replace(lacks_object, Column.constant(MISSING, len(self)))
         return member.typed(types.UNKNOWN)
 
-    def _at(self, positions: pl.Series, kinds: pl.Series) -> Nested:
-        return _Objects(self._rows.take(positions), kinds, self.type)
+    def _at(self, positions: pl.Series, outline: Column) -> Nested:
+        # Any row will do for a null position, and keeps native columns native.
+        return _Objects(self._rows.take(positions.fill_null(0) if len(self) else positions), outline)
 
     def _written(self) -> pl.Series:
         return self._rows.to_json()

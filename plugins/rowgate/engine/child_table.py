@@ -44,12 +44,13 @@ class ChildTable:
         """The field as a list in every row. It notes the parents that have a child which the table cannot take."""
         column = rows.field(self.field)
         if not column.is_(Kind.ARRAY).all():
-            column = parse_structures(column).replace(column.empty, Column.constant([], len(column)))
-            is_plain = ~column.is_(Kind.ARRAY, Kind.OBJECT) & (not reading.xml)
+            column = parse_structures(column).replace(column.empty, Column.constant(None, len(column)))
+            is_plain = ~column.is_nested & ~column.absent & (not reading.xml)
             failures.add(
                 is_plain, self.field, "type", f"The {self.field} must be a list, to become rows of {self.name}."
             )
-            column = as_lists(column)
+            elements, parents = as_lists(column).elements
+            column = elements.gather_arrays(parents, len(column))
         column = element_texts(column, deep=True) if reading.xml and self._declared is None else column
         members, parents = self._members(column)
         found, shape, children = Failures(), self._fitting.shape, self._keys(rows, parents)
@@ -154,9 +155,8 @@ class ChildTable:
         if self._declared is not None:
             typed = {name: elements.field(name).typed(type) for name, type in self._declared.items()}
             return Rows(typed, len(elements)), parents
-        is_object = elements.is_(Kind.OBJECT)
-        members = Rows.from_records(Column.of(Kind.OBJECT, elements.text_of(Kind.OBJECT).fill_null("{}")).to_python())
-        if (is_plain := ~is_object & ~elements.absent).any():
+        members = Rows({name: elements.field(name) for name in elements.names}, len(elements))
+        if (is_plain := ~elements.is_(Kind.OBJECT) & ~elements.absent).any():
             members = members.with_columns({_PLAIN_ELEMENT: members.field(_PLAIN_ELEMENT).replace(is_plain, elements)})
         return members, parents
 

@@ -25,6 +25,12 @@ def with_children(mode: type[Mode]) -> type[Mode]:
     return type(mode.__name__, (_WithChildren, mode), {"_parents": mode})
 
 
+def _turns(keys: pl.Series) -> pl.Series:
+    if keys.n_unique() == len(keys):
+        return repeat(1, len(keys))
+    return keys.to_frame("key").select(pl.col("key").cum_count().over("key").clip(upper_bound=_MOST_TURNS)).to_series()
+
+
 class _WithChildren(IntoTable):
     """Stands before the mode that loads the parents."""
 
@@ -72,8 +78,7 @@ class _WithChildren(IntoTable):
     def _write(self, writer: Writer, rows: Rows) -> Failures:
         for child in self._children:
             child.widen(rows.field(child.field))
-        keys, failures = rows.select(self._load.key).hashes().to_frame("key"), Failures()
-        turns = keys.select(pl.col("key").cum_count().over("key").clip(upper_bound=_MOST_TURNS)).to_series()
+        turns, failures = _turns(rows.select(self._load.key).hashes()), Failures()
         for turn in turns.unique().sort():
             remaining = turns == turn
             while remaining.any():

@@ -98,7 +98,7 @@ class Records:
         for name, column in table.columns.items():
             if column.kinds is not None and column.is_(Kind.OBJECT, Kind.ARRAY, Kind.NUMBER).any():
                 self._stay_text.add(name)
-            if column.is_(Kind.OBJECT, Kind.ARRAY).any():
+            if column.is_nested.any():
                 self._check_nesting(column.loose_json(Kind.OBJECT, Kind.ARRAY), lines, above=1)
 
     def _check_nesting(self, json: pl.Series, lines: pl.Series, above: int) -> None:

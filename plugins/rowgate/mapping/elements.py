@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rowgate.data import Column, Kind
+from rowgate.data import Column
 
 TEXT_MEMBERS = ("_", "#text")
 LEAF_MEMBERS = {"_attr", *TEXT_MEMBERS}
@@ -13,7 +13,7 @@ def element_texts(column: Column, *, deep: bool = False) -> Column:
 
     That goes for the elements of a list too and, if `deep`, for children at any depth.
     """
-    nested = column.is_(Kind.OBJECT, Kind.ARRAY)
+    nested = column.is_nested
     if not nested.any():
         return column
     texts = Column.from_python([_text(value, deep) for value in column.filter(nested).to_python()])

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rowgate.data import Column, Kind
+from rowgate.data.lists import by_row, positions
 from rowgate.data.nested import as_lists, mask_of
 from rowgate.lazy import pl
 from rowgate.mapping.operators import truth
@@ -22,7 +23,7 @@ class Items(NamedTuple):
 
     @staticmethod
     def start(scope: Evaluation, values: Column, *, last: bool) -> Items:
-        return Items(scope, values, pl.int_range(len(scope), dtype=pl.UInt32, eager=True)).flat(last)
+        return Items(scope, values, positions(len(scope))).flat(last)
 
     def member(self, name: str, *, last: bool) -> Items:
         return self._replace(values=self.values.field(name)).flat(last)
@@ -41,8 +42,8 @@ class Items(NamedTuple):
             return self._keep(~self.values.absent)
         if last:
             self.doubt(self.values.empty_lists)
-        elements, positions = as_lists(self.values).elements
-        items = Items(self.scope, elements, self.rows.gather(positions))
+        elements, owners = as_lists(self.values).elements
+        items = Items(self.scope, elements, self.rows.gather(owners))
         items.doubt(elements.is_(Kind.ARRAY, Kind.NULL))
         return items
 
@@ -52,9 +53,7 @@ class Items(NamedTuple):
 
     def by_row(self, values: pl.Series, summary: pl.Expr) -> pl.Series:
         """A summary of each row's values; null for a row that has none."""
-        groups = pl.DataFrame({"row": self.rows.set_sorted(), "value": values}).group_by("row").agg(value=summary)
-        every = pl.int_range(len(self.scope), dtype=pl.UInt32, eager=True).to_frame("row")
-        return every.join(groups, on="row", how="left", maintain_order="left")["value"]
+        return by_row(values, self.rows, len(self.scope), summary)
 
     def _keep(self, mask: pl.Series) -> Items:
         return self if mask.all() else Items(self.scope, self.values.filter(mask), self.rows.filter(mask))

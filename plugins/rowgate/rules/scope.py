@@ -7,6 +7,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from rowgate.data import Column, Failures, Kind, Reading, Rows, types
+from rowgate.data.lists import positions
 from rowgate.data.nested import Record, as_lists, positions_in_lists
 from rowgate.data.numbers import NumberReader
 from rowgate.data.series import choose, join, repeat
@@ -102,7 +103,7 @@ class Scope:
             indexes = positions_in_lists(rows)
             origin, empty = _Origin(self._weak, field.name, rows, indexes), values.absent
         else:
-            values, origin = subject.column, _Origin(self._weak, field.name, _positions(len(self.record)), None)
+            values, origin = subject.column, _Origin(self._weak, field.name, positions(len(self.record)), None)
             empty = subject.blank
         # An object that is not there still lacks its required fields, unless it is only there sometimes.
         skips_empty = field.reader.has("sometimes") and not field.is_list
@@ -166,10 +167,6 @@ def _cleaned(column: Column, cleaning: Cleaning, reading: Reading, spoilt: Failu
     for transform in cleaning.transforms:
         changed = apply(transform, changed, lambda rows, rule, problem: spoilt.add(rows, "", rule, problem))
     return changed.replace(column.is_(Kind.MISSING), column) if cleaning.transforms else column
-
-
-def _positions(length: int) -> pl.Series:
-    return pl.int_range(length, dtype=pl.UInt32, eager=True)
 
 
 def _worded(message: str, key: str | pl.Series) -> str | pl.Series:
