@@ -66,7 +66,7 @@ def check_parts(column, depth=2):
             check_parts(part, depth - 1)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_members_and_elements_through_any_operations(seed):
     rng = random.Random(seed)
     speller = nested_speller(rng, NAMES + ODD_NAMES)

@@ -15,8 +15,7 @@ import msgspec
 from rowgate.data import types
 from rowgate.data.caching import cached_property
 from rowgate.data.decoding import Members, compact, json_array, layout_of, names_in, split_arrays
-from rowgate.data.lists import join_by_row, list_bounds, owners
-from rowgate.data.lists import positions as every_position
+from rowgate.data.lists import join_by_row, list_bounds, numbering, owners
 from rowgate.data.series import choose, join, json_string, matches, repeat
 from rowgate.data.types import Type
 from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder, to_json_each
@@ -32,9 +31,9 @@ _NATIVE_KINDS = {
 _KINDS_BY_START = {"": Kind.MISSING.value, "n": Kind.NULL.value, "{": Kind.OBJECT.value, "[": Kind.ARRAY.value}
 _KEPT_NUMBER = r"^(0|-?[1-9][0-9]{0,30}|-?[0-9]{1,30}\.[0-9]{1,30})$"  # decoding would not respell it
 _RESPELT_NUMBER = r"(^|[:,\[])(-?[0-9.]+[eE]|-0($|[,\]}]))|0{99}"
-_EXTREME_NUMBER = r"[:,\[ \t\r\n](-0[.0]*[eE]|-?[0-9.]+[eE][-+]?[0-9]{9}|-?[0-9]{99})"  # decoding may refuse it
+# Decoding may refuse these, or as with -0e0 give a spelling that decoding again would change.
+_EXTREME_NUMBER = r"[:,\[ \t\r\n](-0[.0]*[eE]|-?[0-9.]+[eE][-+]?[0-9]{9}|-?[0-9]{99})"
 _SAMPLED_OBJECTS = 32
-_MOST_SAMPLED_NAMES = 64
 _NATIVE_DTYPES: dict[type, str] = {str: "String", int: "Int64", bool: "Boolean", bytes: "Binary"}
 
 
@@ -43,6 +42,7 @@ class Column:
 
     Native: `values` is String, Int64, Float64, Boolean or Binary, and a null in it is NULL.
     Mixed: `kinds` gives each row's Kind, and `values` its text: a number's digits, an object's JSON, base64 of bytes.
+    A `Nested` is a mixed column that puts off writing that JSON.
 
     Which one a batch gets depends on its values, so results may rest on the views below and never on the form.
     No view that answers yes or no holds a null.
@@ -253,10 +253,11 @@ class Column:
 
     @cached_property
     def _members(self) -> Members:
-        objects = self.loose_json(Kind.OBJECT).fill_null("{}")
-        sample = objects.filter(self.is_(Kind.OBJECT))
-        layout = layout_of(decoder.decode(json_array(sample.gather_every(len(sample) // _SAMPLED_OBJECTS + 1))))
-        return Members(json_array(objects), dict(islice(layout.items(), _MOST_SAMPLED_NAMES)))
+        objects = self.loose_json(Kind.OBJECT)
+        json, found = json_array(objects.fill_null("{}")), objects.drop_nulls()
+        layout = layout_of(decoder.decode(json_array(found.gather_every(len(found) // _SAMPLED_OBJECTS + 1))))
+        # Every object takes room for every name, which is too much if most lack most of them.
+        return Members(json, dict(islice(layout.items(), len(json) // len(self))))
 
     @property
     def _plain_text(self) -> pl.Series:
@@ -326,7 +327,7 @@ class Nested(Column):
         return self._outline.values
 
     def _each(self, change: Callable[[pl.Series], pl.Series]) -> Column:
-        return self.take(change(every_position(len(self))))
+        return self.take(change(numbering(len(self))))
 
 
 def outline_of(kind: Kind, length: int, type: Type = types.JSON) -> Column:

@@ -11,7 +11,7 @@ import msgspec
 from rowgate import limits
 from rowgate.data import types
 from rowgate.data.column import Column
-from rowgate.data.lists import join_by_row, list_bounds, positions
+from rowgate.data.lists import join_by_row, list_bounds, numbering
 from rowgate.data.rows import Rows
 from rowgate.data.series import choose, matches, repeat, settle
 from rowgate.data.values import KINDS, MISSING, TEXTS, Kind, decoder, to_json
@@ -111,7 +111,7 @@ def join_lists(column: Column, *, of_any: bool = False) -> Column:
 
 def positions_in_lists(rows: pl.Series) -> pl.Series:
     """From the row of each element, as `Column.elements` gives them."""
-    return positions(len(rows)) - rows.search_sorted(rows)
+    return numbering(len(rows)) - rows.search_sorted(rows)
 
 
 def follow(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> Column:
@@ -128,7 +128,7 @@ def follow(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> Column
 def search(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> tuple[Column, pl.Series]:
     """The matches, end to end, and the row that each came from."""
     column, steps = _start(record, steps)
-    rows = positions(len(column))
+    rows = numbering(len(column))
     for step in steps:
         if not isinstance(step, Each):
             column = _advance(column, step, lone)

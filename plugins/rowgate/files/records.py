@@ -1,4 +1,4 @@
-"""Chunks from records that were read as Python values: JSON's and XML's."""
+"""Chunks from the records of JSON and XML, which come as Python values or, from JSON, as columns."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from rowgate import limits
-from rowgate.data import Chunk, Kind, Reading, Rows
+from rowgate.data import Chunk, Column, Kind, Reading, Rows
 from rowgate.data.values import to_json
 from rowgate.files.amending import with_aliases
 from rowgate.files.file import File, Unparsed, make_chunk, spans, wrong_count
@@ -28,7 +28,7 @@ class Records:
         self._file = file
         self._reading = reading
         self._names: dict[str, int] = {}  # with the order in which the file first gave them
-        self._stay_text: set[str] = set()  # the names that have held nested values or fractions
+        self._stay_text: set[str] = set()
         self._has_begun = False
         self._lists: _ListTable | None = None
 
@@ -70,6 +70,7 @@ class Records:
             records = values[span]
             table = Rows.from_records(records, names)
             self._check_columns(table, lines[span])
+            self._stay_text.update(name for name, column in table.columns.items() if _is_quicker_as_text(column))
             within = {at - span.start: record for at, record in unparsed.items() if span.start <= at < span.stop}
             yield make_chunk(
                 table if self._lists else with_aliases(table, self._file), self._reading, lines[span], within
@@ -95,9 +96,7 @@ class Records:
         return unparsed
 
     def _check_columns(self, table: Rows, lines: pl.Series) -> None:
-        for name, column in table.columns.items():
-            if column.kinds is not None and column.is_(Kind.OBJECT, Kind.ARRAY, Kind.NUMBER).any():
-                self._stay_text.add(name)
+        for column in table.columns.values():
             if column.is_nested.any():
                 self._check_nesting(column.loose_json(Kind.OBJECT, Kind.ARRAY), lines, above=1)
 
@@ -144,6 +143,11 @@ class _ListTable:
         if len(value) != width:
             return _Misfit(value, wrong_count(len(value), width), cells if len(value) < width else {})
         return _Misfit(value, REPEATED_HEADER, cells) if value == self._header else cells
+
+
+def _is_quicker_as_text(column: Column) -> bool:
+    """Whether it has nested values, or numbers that polars does not hold natively."""
+    return column.kinds is not None and column.is_(Kind.OBJECT, Kind.ARRAY, Kind.NUMBER).any()
 
 
 def _names(records: Sequence[dict[str, Any]]) -> list[str]:

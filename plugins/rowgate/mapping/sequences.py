@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rowgate.data import Column, Kind
-from rowgate.data.lists import by_row, positions
+from rowgate.data.lists import by_row, numbering
 from rowgate.data.nested import as_lists, mask_of
 from rowgate.lazy import pl
 from rowgate.mapping.operators import truth
@@ -23,7 +23,7 @@ class Items(NamedTuple):
 
     @staticmethod
     def start(scope: Evaluation, values: Column, *, last: bool) -> Items:
-        return Items(scope, values, positions(len(scope))).flat(last)
+        return Items(scope, values, numbering(len(scope))).flat(last)
 
     def member(self, name: str, *, last: bool) -> Items:
         return self._replace(values=self.values.field(name)).flat(last)

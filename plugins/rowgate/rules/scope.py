@@ -7,7 +7,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from rowgate.data import Column, Failures, Kind, Reading, Rows, types
-from rowgate.data.lists import positions
+from rowgate.data.lists import numbering
 from rowgate.data.nested import Record, as_lists, positions_in_lists
 from rowgate.data.numbers import NumberReader
 from rowgate.data.series import choose, join, repeat
@@ -103,7 +103,7 @@ class Scope:
             indexes = positions_in_lists(rows)
             origin, empty = _Origin(self._weak, field.name, rows, indexes), values.absent
         else:
-            values, origin = subject.column, _Origin(self._weak, field.name, positions(len(self.record)), None)
+            values, origin = subject.column, _Origin(self._weak, field.name, numbering(len(self.record)), None)
             empty = subject.blank
         # An object that is not there still lacks its required fields, unless it is only there sometimes.
         skips_empty = field.reader.has("sometimes") and not field.is_list
