@@ -93,21 +93,20 @@ PARAMS = {"shop": "o'brien", "rate": D("1.10"), "max": 2, "on": True, "none": No
 
 
 @pytest.mark.parametrize(
-    ("text", "result", "read"),
+    ("text", "result"),
     [
-        ("$shop & a", "o'brien3", {"shop"}),
-        ("$on ? $round(a * $rate, 2)", D("3.3"), {"on", "rate"}),
-        ("$max([a, $max])", 3, {"max"}),
-        ("[a, 5] ~> $max", 5, set()),
-        ("($shop := 'x'; $shop)", "x", set()),
-        ("'<' & $none & '>'", "<>", {"none"}),
-        ("$map([1], function($n) {$n + $max})", 3, {"max"}),
+        ("$shop & a", "o'brien3"),
+        ("$on ? $round(a * $rate, 2)", D("3.3")),
+        ("$max([a, $max])", 3),
+        ("[a, 5] ~> $max", 5),
+        ("($shop := 'x'; $shop)", "x"),
+        ("'<' & $none & '>'", "<>"),
+        ("$map([1], function($n) {$n + $max})", 3),
     ],
 )
-def test_params(clock, text, result, read):
+def test_params(clock, text, result):
     expression = Expression(text, Place("config.yaml", {}), clock, PARAMS)
     assert expression(Rows.from_records([{"a": 3}]), Reading())[0].to_python() == [result]
-    assert expression.params == read
 
 
 def test_a_param_runs_on_columns_and_a_misspelt_one_is_named(clock):

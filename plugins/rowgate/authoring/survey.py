@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from rowgate.authoring.profile import Profile
 from rowgate.authoring.sample import FileSample, Steps
 from rowgate.data import Batch, Chunk, Reading, Rows
-from rowgate.data.nested import TEXT_KEY, follow, mask_of
+from rowgate.data.nested import TEXT_KEY, follow
+from rowgate.data.series import mask_of
 from rowgate.errors import RowgateError
 from rowgate.files.delimited import QuoteError
 from rowgate.lazy import pl

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from rowgate.data.rows import Rows
-from rowgate.data.series import repeat
+from rowgate.data.series import mask_of, repeat
 from rowgate.lazy import pl
 
 
@@ -74,8 +74,7 @@ class Failures:
 
     def passed(self, height: int) -> pl.Series:
         """The mask of the rows that have no failure."""
-        mask = repeat(True, height)
-        return mask.scatter(self.frame()["index"].unique(), False) if self else mask
+        return ~mask_of(self.frame()["index"], height) if self else repeat(True, height)
 
 
 @dataclass(frozen=True)
@@ -104,13 +103,16 @@ class Batch:
     def rejected(self) -> int:
         return self.size - len(self.rows) - self.skipped
 
+    @property
+    def remains(self) -> pl.Series:
+        """The mask of the chunk's records that are still among the rows."""
+        return repeat(False, self.size).scatter(self.index, True)
+
     def standing_warnings(self) -> pl.DataFrame | None:
         """The warnings of the rows that remain, if there are any."""
         if self.warnings is None:
             return None
-        standing = self.warnings.filter(
-            repeat(False, self.size).scatter(self.index, True).gather(self.warnings["index"])
-        )
+        standing = self.warnings.filter(self.remains.gather(self.warnings["index"]))
         return standing if len(standing) else None
 
     @property

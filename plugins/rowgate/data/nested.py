@@ -146,10 +146,6 @@ def search(record: Record, steps: tuple[PathStep, ...], *, lone: bool) -> tuple[
     return column.filter(is_found := ~column.is_(Kind.MISSING)), rows.filter(is_found)
 
 
-def mask_of(rows: pl.Series, height: int) -> pl.Series:
-    return repeat(False, height).scatter(rows.unique(), True)
-
-
 def _advance(column: Column, step: PathStep, lone: bool) -> Column:
     if isinstance(step, int):
         elements, rows = (as_lists(column) if lone else column).elements

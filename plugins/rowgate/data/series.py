@@ -14,6 +14,11 @@ def repeat(value: Any, length: int, dtype: Any = None) -> pl.Series:
     return pl.Series([value], dtype=dtype).new_from_index(0, length)
 
 
+def mask_of(positions: pl.Series, length: int) -> pl.Series:
+    mask = repeat(False, length)
+    return mask.scatter(positions.unique(), True) if len(positions) else mask
+
+
 def choose(mask: pl.Series, then: Any, otherwise: Any = None) -> pl.Series:
     """`then` where the mask is true, else `otherwise`. Each is a Series or a plain value."""
     if isinstance(then, pl.Series) and len(then) == len(mask):  # this way is many times quicker on a few rows

@@ -83,8 +83,6 @@ class Steps:
         problems.raise_any()
         self._watches: list[TrailWatch | Lookup] = [*lookups.values()]
         self.validate, self.map = self._step("validate", self._validator), self._step("map", self._mapper)
-        # The params that its expressions read.
-        self.params = {name for part in (self.skip_if, self._validator, self._mapper) if part for name in part.params}
         self.volatile: set[str] = self._mapper.volatile if self._mapper else set()  # from the clock or by chance
 
     @property

@@ -15,7 +15,6 @@ from rowgate.config.source import SourceSection
 from rowgate.config.tables import finished, place_of
 from rowgate.connections import Connection, find_connection, sqlite_file
 from rowgate.data import Batch, Chunk, Rows
-from rowgate.data.series import repeat
 from rowgate.databases import Statement
 from rowgate.engine.admit import admit
 from rowgate.engine.children import with_children
@@ -94,7 +93,7 @@ class Table:
         """What these loaded fields would have been in the batch's rejected rows, and in its dismissed ones."""
         if len(batch.rows) == batch.size:
             return Rows({}, 0).select(names)
-        chunk, is_out = batch.chunk(), repeat(True, batch.size).scatter(batch.index, False)
+        chunk, is_out = batch.chunk(), ~batch.remains
         return self.steps.fields_of(self.admit(Chunk(chunk.table.filter(is_out), chunk.reading)), names)
 
     def named(self, text: str) -> str:

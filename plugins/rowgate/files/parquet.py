@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 
 from rowgate import limits
 from rowgate.data import Chunk, Column, Kind, Rows, types
-from rowgate.data.nested import mask_of
-from rowgate.data.series import join, json_string, repeat
+from rowgate.data.series import join, json_string, mask_of, repeat
 from rowgate.data.values import decoder
 from rowgate.files.file import BLOCK_BYTES, File, Unparsed, chunk_rows, clock_text, is_store_failure, make_chunk
 from rowgate.files.header import name_columns

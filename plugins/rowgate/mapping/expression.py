@@ -26,8 +26,8 @@ class Expression:
         from rowgate.mapping.workers import RowByRow
 
         try:
-            self.params = syntax.parse(str(text), tuple(params)).params
-            values = to_json({name: params[name] for name in sorted(self.params)})
+            names = syntax.parse(str(text), tuple(params)).params
+            values = to_json({name: params[name] for name in sorted(names)})
             parsed = syntax.parse(str(text), tuple(params), values)
         except ValueError as error:
             raise place.error(f"the expression is not valid: {error}") from None

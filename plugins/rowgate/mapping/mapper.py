@@ -47,7 +47,6 @@ class Mapper:
         problems.raise_any()
         self.origins = {field.name: field.uses for field in self._fields.fields}
         self.uses, self.hashed, self.row_by_row = self._fields.uses, self._fields.hashed, self._fields.row_by_row
-        self.params = tools.params_read
         self._by_name = {field.name: field for field in self._fields.fields}
         self.volatile = {field.name for field in self._fields.fields if field.volatile}
         self.passes_others = others == "pass" and all(use.name is not None for use in self.hashed)

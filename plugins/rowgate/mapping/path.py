@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from rowgate.config import Place
 from rowgate.data import Column, Reading
-from rowgate.data.nested import QUOTED, Each, PathStep, Record, follow, mask_of, quote, respell_quotes, search, unquote
-from rowgate.data.series import repeat
+from rowgate.data.nested import QUOTED, Each, PathStep, Record, follow, quote, respell_quotes, search, unquote
+from rowgate.data.series import mask_of, repeat
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 from rowgate.mapping.context import Use

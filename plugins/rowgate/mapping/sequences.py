@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from rowgate.data import Column, Kind
 from rowgate.data.lists import by_row, numbering
-from rowgate.data.nested import as_lists, mask_of
+from rowgate.data.nested import as_lists
+from rowgate.data.series import mask_of
 from rowgate.lazy import pl
 from rowgate.mapping.operators import truth
 from rowgate.mapping.scope import Compiled, Evaluation

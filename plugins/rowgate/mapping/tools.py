@@ -1,6 +1,6 @@
 """All that the fields of a rule set or a mapping may call on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rowgate.config import Place
 from rowgate.mapping.context import Clock, Given
@@ -13,9 +13,6 @@ class Tools:
     clock: Clock
     given: Given
     transformers: Transformers
-    params_read: set[str] = field(default_factory=set)
 
     def expression(self, text: str, place: Place, *, places: int | None = None) -> Expression:
-        expression = Expression(text, place, self.clock, self.given.params, places=places)
-        self.params_read.update(expression.params)
-        return expression
+        return Expression(text, place, self.clock, self.given.params, places=places)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rowgate.data import Batch, Chunk, Rows
 from rowgate.data.digits import canonical
-from rowgate.data.series import choose, repeat
+from rowgate.data.series import choose, mask_of, repeat
 from rowgate.lazy import pl
 from rowgate.quarantine.entries import blanked, column_of, content_of, raw_of
 from rowgate.quarantine.identity import Identity, Twins, by_key, unnumbered
@@ -49,7 +49,7 @@ def corrected(rows: Rows, edits: pl.DataFrame) -> Rows:
     """The rows with the values of those corrections that hold. `edits` are as `Amendments.matching` gives them."""
     for (name,), part in edits.filter("holds", action=CORRECT).group_by("column", maintain_order=True):
         part, old = part.sort("index"), rows.field(name)
-        mask = marked(part["index"], len(rows))
+        mask = mask_of(part["index"], len(rows))
         new = column_of(part["new"], part["kind"]).take((mask.cum_sum().cast(pl.Int64) - 1).clip(0))
         rows = rows.with_columns({name: old.replace(mask, new)})
     return rows
@@ -57,11 +57,7 @@ def corrected(rows: Rows, edits: pl.DataFrame) -> Rows:
 
 def having(edits: pl.DataFrame, action: str, height: int) -> pl.Series:
     """The mask of the rows for which such an edit holds."""
-    return marked(edits.filter("holds", action=action)["index"], height)
-
-
-def marked(index: pl.Series, height: int) -> pl.Series:
-    return repeat(False, height).scatter(index.unique().sort(), True) if len(index) else repeat(False, height)
+    return mask_of(edits.filter("holds", action=action)["index"], height)
 
 
 def amended(chunk: Chunk, edits: pl.DataFrame, admit: Callable[[Chunk], Batch]) -> Batch:

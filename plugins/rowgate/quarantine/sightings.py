@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from rowgate.data import Batch, Chunk, Failures, Reading, Rows, Type
-from rowgate.data.series import choose, join, repeat
+from rowgate.data.series import choose, join, mask_of, repeat
 from rowgate.data.spool import Spool
 from rowgate.lazy import pl
-from rowgate.quarantine.amendments import Amendments, Recogniser, having, marked
+from rowgate.quarantine.amendments import Amendments, Recogniser, having
 from rowgate.quarantine.entries import CORRECTED, EXTRA, end_to_end, entries_of, no_failures, records_at, verdicts
 from rowgate.quarantine.identity import BY_KEY, Identity, Twins, by_key, unnumbered
 from rowgate.quarantine.journal import CORRECT, DISMISS
@@ -147,13 +147,13 @@ class Sightings:
         """`orders` has each record's place in the whole reading."""
         chunk, identity, size = batch.chunk(), self._identity, batch.size
         rejected = verdicts(batch.failures if batch.failures is not None else no_failures())
-        facts = pl.DataFrame({"is_listed": marked(rejected["index"], size)}).with_row_index()
+        facts = pl.DataFrame({"is_listed": mask_of(rejected["index"], size)}).with_row_index()
         facts = facts.with_columns(ident=pl.lit(None, pl.String), state=pl.lit("missing"))
         if self._recognise:
             idents, edits = self._recognise(chunk, origin.place)
             stays_out = facts["is_listed"] | having(edits, DISMISS, size)
             state = choose(stays_out, "missing", choose(having(edits, CORRECT, size), CORRECTED, MENDED))
-            facts = facts.with_columns(is_listed=stays_out | marked(edits["index"], size), ident=idents, state=state)
+            facts = facts.with_columns(is_listed=stays_out | mask_of(edits["index"], size), ident=idents, state=state)
         facts = facts.filter("is_listed").join(rejected, on="index", how="left", maintain_order="left")
         if facts.is_empty():
             return
@@ -221,7 +221,7 @@ class Sightings:
                 add(identity.contents(records_at(batch.chunk(), batch.index), origin.place), batch.index, rows)
         if batch.skipped and identity.is_by_key:
             judged = batch.index if batch.failures is None else pl.concat([batch.index, batch.failures["index"]])
-            index = (~marked(judged, batch.size)).arg_true()
+            index = (~mask_of(judged, batch.size)).arg_true()
             fields = identity.fields_of(records_at(batch.chunk(), index))
             add(by_key(identity.keys(fields)), index, fields, is_loaded=False)
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rowgate.data import Batch, Chunk, Column, Rows
-from rowgate.data.series import choose, repeat
+from rowgate.data.series import choose, mask_of, repeat
 from rowgate.lazy import pl
-from rowgate.quarantine.amendments import Amendments, having, marked
+from rowgate.quarantine.amendments import Amendments, having
 from rowgate.quarantine.entries import CORRECTED, OPEN_STATES, chunks_of, raw_of, rows_of, verdicts, whys
 from rowgate.quarantine.identity import BY_CONTENT, Identity
 from rowgate.quarantine.journal import CORRECT, DISMISS
@@ -50,7 +50,7 @@ class Tries:
         if not changes:
             return entries
         changed = pl.concat(changes, how="diagonal")
-        same = entries_at.filter(~marked(changed["at"], entries.height))
+        same = entries_at.filter(~mask_of(changed["at"], entries.height))
         return pl.concat([same, changed.drop_nulls("state")], how="diagonal").sort("at").drop("at", "now")
 
     def _are_due(self, entries: pl.DataFrame) -> pl.Series:
@@ -87,7 +87,7 @@ class Tries:
         rejected = repeat(False, height)
         if (failures := batch.failures) is not None:
             now = whys(failures)
-            rejected = marked(now["index"], height)
+            rejected = mask_of(now["index"], height)
             differs = now["why"].ne_missing(entries["why"].gather(now["index"])) | was_edited.gather(now["index"])
             if differs.any():
                 found = verdicts(failures.filter(pl.col("index").is_in(now["index"].filter(differs).implode())))
@@ -95,11 +95,11 @@ class Tries:
                     *found.drop("index"), pl.col("state").replace(CORRECTED, "stale")
                 )
         if batch.skipped:  # `skip_if` has come to leave them out
-            yield entries.filter(~rejected & ~marked(batch.index, height)).with_columns(state=pl.lit(None, pl.String))
+            yield entries.filter(~rejected & ~mask_of(batch.index, height)).with_columns(state=pl.lit(None, pl.String))
 
 
 def still_repeats(entries: pl.DataFrame, edits: pl.DataFrame) -> pl.Series:
     """The mask of the rows that `unique` refused, and in which nobody has corrected the repeated value."""
     corrections = edits.filter("holds", action=CORRECT)
     mends = corrections.filter(pl.col("column").is_in(entries["repeats"].gather(corrections["index"])))
-    return entries["repeats"].is_not_null() & ~marked(mends["index"], entries.height)
+    return entries["repeats"].is_not_null() & ~mask_of(mends["index"], entries.height)

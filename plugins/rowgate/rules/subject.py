@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from rowgate.data import Column, Kind, Reading, Rows, Type, types
 from rowgate.data.booleans import read_booleans
+from rowgate.data.caching import cached_property
 from rowgate.data.digits import canonical
+from rowgate.data.lists import list_bounds
 from rowgate.data.nested import Record
 from rowgate.data.numbers import UNSURE_THOUSANDS, NumberReader, exact_numbers
 from rowgate.data.series import choose, matches, repeat
@@ -63,7 +64,7 @@ class Subject:
     @cached_property
     def blank(self) -> pl.Series:
         """Missing, null, or text with nothing but space."""
-        if self.column.values.dtype != pl.String:
+        if self.column.kinds is None and self.column.values.dtype != pl.String:
             return self.column.absent
         text = self.column.text_of(Kind.TEXT)
         may_be_space = ((text < "!") | (text > "\x7f")).any()
@@ -73,7 +74,7 @@ class Subject:
     def filled(self) -> pl.Series:
         if self.column.kinds is None:
             return ~self.blank
-        return ~(self.blank | (self.column.text_of(Kind.ARRAY) == "[]").fill_null(False))
+        return ~(self.blank | self.column.empty_lists)
 
     @cached_property
     def text(self) -> pl.Series:
@@ -145,8 +146,11 @@ class Subject:
         if self.reader.has(*NUMERIC):
             return self.numbers[0], repeat(False, len(column))
         lengths = column.text_of(Kind.TEXT).str.len_chars().cast(pl.Int64)
-        if (has_parts := column.is_(Kind.ARRAY, Kind.BYTES)).any():
-            lengths = lengths.scatter(has_parts.arg_true(), list(map(len, column.filter(has_parts).to_python(float))))
+        if (is_list := column.is_(Kind.ARRAY)).any():
+            starts, ends = list_bounds(column.elements[1], len(column))
+            lengths = choose(is_list, (ends - starts).cast(pl.Int64), lengths)
+        if (is_bytes := column.is_(Kind.BYTES)).any():
+            lengths = lengths.scatter(is_bytes.arg_true(), list(map(len, column.filter(is_bytes).to_python())))
         is_number = column.is_(Kind.NUMBER)
         return Column(lengths).replace(is_number, column), ~is_number
 

@@ -40,7 +40,7 @@ class Validator:
         transformers: Transformers | None = None,
     ) -> None:
         tools = Tools(clock, given, transformers or Transformers(clock.zone))
-        self._fields, self.params = compile_fields(rules, place, tools, in_pipeline), tools.params_read
+        self._fields = compile_fields(rules, place, tools, in_pipeline)
         self.passes_others, self._convert, self._keeps_order = others == "pass", convert, keeps_order
         self.uses = [use for field in self._fields.values() for use in field.uses]
         self.origins = {name: field.origins for name, field in self._fields.items()}

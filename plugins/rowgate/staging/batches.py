@@ -16,7 +16,7 @@ import msgspec
 
 from rowgate import storage
 from rowgate.data import Batch, Chunk, Column, Reading, Rows, Type
-from rowgate.data.series import choose, repeat
+from rowgate.data.series import choose
 from rowgate.errors import StaleReadError
 from rowgate.lazy import pl
 from rowgate.staging.folder import RunFolder
@@ -77,7 +77,7 @@ class BatchFiles:
             lines = None if read.lines is None else layer.add(read.lines)
             unparsed = self.put_frame(read.unparsed)
             chunk = StagedChunk(layer.place(read.table), batch.size, read.reading, lines, unparsed)
-        remains = None if len(batch.rows) == batch.size else repeat(False, batch.size).scatter(batch.index, True)
+        remains = None if len(batch.rows) == batch.size else batch.remains
         columns, mask = layer.place(batch.rows, remains), None if remains is None else layer.add(remains)
         files = (*layer.earlier, *filter(None, [self.put_frame(layer.frame())]))
         failures, warnings = self.put_frame(batch.failures), self.put_frame(batch.warnings)

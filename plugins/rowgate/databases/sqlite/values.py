@@ -165,9 +165,9 @@ def _shared_text(parts: list[pl.Series]) -> str | None:
 
 
 def _binds_as_it_is(column: Column, pull: str) -> bool:
-    dtype = column.values.dtype
     if column.kinds is not None:
         return False
+    dtype = column.values.dtype
     if dtype == pl.String:
         return pull in ("TEXT", "NONE")
     if dtype == pl.Float64:
