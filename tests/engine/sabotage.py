@@ -90,7 +90,7 @@ def main(fault):
             seconds, kills = trial(step)["seconds"], 12 if step == "load" else 3
             faults = [partial(trial, kill_after=seconds * (n + 1) / (kills + 1)) for n in range(kills)]
         else:
-            faults = [partial(trial, file_limit=100_000 if step == "load" else 5000)]
+            faults = [partial(trial, file_limit=100_000 if step == "load" else 1500)]
         trials += [broken(step) for broken in faults]
         shutil.rmtree(os.environ["ROWGATE_STAGING"])
         shutil.move("staged", os.environ["ROWGATE_STAGING"])

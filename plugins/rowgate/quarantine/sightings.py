@@ -112,7 +112,7 @@ class Sightings:
 
     def passed(self, hashes: pl.Series) -> pl.DataFrame:
         """Once only. The rows that loaded or were skipped and have one of these keys, contents or groups."""
-        wanted = hashes.drop_nulls().implode()
+        wanted = hashes.drop_nulls().unique().implode()
         schema = {"key": pl.UInt64, "order": pl.Int64, "delivery": pl.Int64, "version": pl.Float64}
         none = pl.DataFrame(schema=schema | {"is_loaded": pl.Boolean})
         return pl.concat([none, *(some.among(wanted) for some in self._passed)])
