@@ -1,6 +1,7 @@
 """rowgate's DAG under a real scheduler, from trigger to finish, and the time that its DAG file takes to parse."""
 
 import json
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -110,7 +111,7 @@ def _runs(session: Session) -> None:
             timings = race({"rowgate": ours, "GenericTransfer": theirs}, session.repeat)
             print_race(f"The DAG, {many.rows:,} rows", timings, {"GenericTransfer": Goal("rowgate", "≥", 2.3)})
             print(f"\nrowgate's peak MB {verdict(timings['rowgate'].megabytes, '<', 400)}.")
-    print("\nA DAG's CPU seconds are the scheduler's and its tasks'; its peak is sampled ten times a second.")
+    print("\nA DAG's CPU seconds are the scheduler's and its tasks'; its peak is read once a second.")
 
 
 def _run(dag: Dag) -> Timing:
@@ -118,9 +119,8 @@ def _run(dag: Dag) -> Timing:
     cpu_before, peak = _cpu(scheduler), 0
     run = dag.trigger()
     while (details := run.get())["state"] not in ("success", "failed"):
-        for _ in range(10):
-            peak = max(peak, *map(_resident_bytes, scheduler.children(recursive=True)), 0)
-            time.sleep(0.1)
+        time.sleep(1)  # looking more often would take a core from the tasks
+        peak = max(peak, *map(_peak_bytes, scheduler.children(recursive=True)), 0)
     if details["state"] == "failed":
         logs = (run.log(task) for task, state in run.states.items() if state == "failed")
         raise BenchmarkError("\n".join([f"the DAG {dag.id} failed:", *logs]))
@@ -128,9 +128,10 @@ def _run(dag: Dag) -> Timing:
     return Timing((end - start).total_seconds(), _cpu(scheduler) - cpu_before, peak / 1e6)
 
 
-def _resident_bytes(process: psutil.Process) -> int:
-    with suppress(psutil.NoSuchProcess):
-        return process.memory_info().rss
+def _peak_bytes(process: psutil.Process) -> int:
+    with suppress(OSError):
+        found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+        return int(found[1]) * 1024 if found else 0
     return 0
 
 

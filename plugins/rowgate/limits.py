@@ -25,6 +25,11 @@ def batch_rows(row_bytes: int = 0) -> int:
     return max(1, min(int(stated) if stated.isdecimal() else 65536, 8 * MB // max(row_bytes, 1)))
 
 
+def share_one_arena() -> None:
+    """Before polars is imported. Its allocator then lets one step's thread reuse what another's has freed."""
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
+
+
 def lock_seconds() -> float:
     """How long a load waits for another one, or for any other lock."""
     return seconds("ROWGATE_LOCK_SECONDS", 600)

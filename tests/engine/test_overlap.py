@@ -62,3 +62,15 @@ def test_deletes_are_the_same_whether_the_keys_are_dense_or_sparse(site: Site, s
     run = site.load([{"id": n} for n in random.sample(ids, len(ids))], **FOLLOW)
     assert run.summary["deleted"] == 100 - len(ids)
     assert site.rows("SELECT id FROM t ORDER BY id") == [(n,) for n in ids]
+
+
+@pytest.mark.parametrize(("ids", "repeats"), [("1 2 3 4 5", 0), ("1 2 2 3 4", 1), ("1 2 3 4 1 5 2", 2), ("4 4", 1)])
+def test_a_repeated_key_is_noticed_also_after_many_that_rise(project, monkeypatch, ids, repeats):
+    monkeypatch.setenv("ROWGATE_BATCH_ROWS", "2")
+    project.write("in.csv", "\n".join(["id", *ids.split()]))
+    project.config("""
+        source: {file: in.csv}
+        validate: {rules: {id: integer}}
+        load: {database: out.db, table: t, key: id}
+    """)
+    assert [note.split()[0] for note in project.run().summary["notes"]] == [str(repeats)] * bool(repeats)

@@ -45,6 +45,7 @@ def _retrying(*also: type[RowgateError]) -> Iterator[None]:
     """Lets Airflow retry only what a retry can mend. Errors and logs name the form's fields, and not flags."""
     thresholds = gc.get_threshold()
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
+    limits.share_one_arena()
     tasks.log.addFilter(_reword)
     try:
         with raising_on_sigterm():  # Airflow's own handler would let the task go on

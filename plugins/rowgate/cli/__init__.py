@@ -12,8 +12,7 @@ from rowgate.waiting import Terminated, raising_on_sigterm
 def main() -> None:
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
     sys.setswitchinterval(0.0005)  # the thread that feeds the database needs the interpreter often, and briefly
-    # One arena for polars' allocator, so that what one step frees, the next step's thread reuses.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
+    limits.share_one_arena()
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # to find any, it opens every installed package
     from rowgate.cli.app import app
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 
 from rowgate.config.load import LoadSection
 from rowgate.data import Batch, Rows
 from rowgate.data.series import repeat
-from rowgate.data.spool import KeyedHashes
+from rowgate.data.spool import KeyedHashes, Spool
 from rowgate.engine.chain import Stream
 from rowgate.engine.plan import TablePlan
 from rowgate.engine.table import Table
@@ -21,10 +23,21 @@ class RepeatedKeys(KeyedHashes):
     def __init__(self, load: LoadSection, delivery: str) -> None:
         super().__init__()
         self._load, self._delivery = load, delivery
+        # Integers that only ever rise have no repeat. Their hashes wait here, in case a later one falls.
+        self._rising, self._greatest = Spool["pl.Series"](), -math.inf
 
     def note(self, batch: Batch) -> None:
-        if self._load.key:
-            self.add(key=batch.rows.select(self._load.row_key).hashes())
+        if not (self._load.key and len(keys := batch.rows.select(self._load.row_key))):
+            return
+        first = next(iter(keys.columns.values()))
+        numbers = first.values if first.kinds is None and first.values.dtype == pl.Int64 else None
+        if numbers is not None and not numbers.has_nulls() and numbers[0] > self._greatest and _rise(numbers):
+            self._greatest = numbers[-1]
+            self._rising.park(keys.hashes())
+            return
+        self._greatest = math.inf
+        for hashes in chain(self._rising, [keys.hashes()]):
+            self.add(key=hashes)
 
     def report(self, note: Callable[[str], None]) -> int:
         """Gives their number."""
@@ -37,6 +50,10 @@ class RepeatedKeys(KeyedHashes):
                 "wins. The rule `unique` would reject repeats."
             )
         return repeats
+
+
+def _rise(numbers: pl.Series) -> bool:
+    return bool((numbers[1:] > numbers[:-1]).all())
 
 
 class LaterKeys:

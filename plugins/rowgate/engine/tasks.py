@@ -82,9 +82,9 @@ def validate(manifest: Json, parts: Sequence[Json] = ()) -> Json:
 
     def check(run: Run, table: Table, given: Manifest) -> Stream:
         step, earlier = run.validation(table), _in_order(parts)[: given.part]
-        for batch in _resume(run, table, earlier).batches() if table.steps.needs_whole_run else ():
+        for batch in _resume(run, table, earlier, "validate").batches() if table.steps.needs_whole_run else ():
             step(batch)
-        return _resume(run, table, [given]).through(step)
+        return _resume(run, table, [given], "validate").through(step)
 
     return _task("validate", manifest, check)
 
@@ -95,7 +95,7 @@ def transform(manifest: Json, name: str, step: Step | None = None) -> Json:
     def change(run: Run, table: Table, given: Manifest) -> Stream:
         if step:
             run.quarantine.note_own_step()
-        return _resume(run, table, [given]).through(step or table.steps.map)
+        return _resume(run, table, [given], name).through(step or table.steps.map)
 
     return _task(name, manifest, change)
 
@@ -111,7 +111,7 @@ def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _
                 raise StaleReadError("the staged parts are not those of one whole reading of the source.")
             if not run.recover():
                 tables = run.pipeline.tables
-                load_streams(run, {table.name: run.ahead(_resume(run, table, given), "load") for table in tables})
+                load_streams(run, {table.name: _resume(run, table, given, "load") for table in tables})
     summary = run.folder.own_summary()
     if is_new:
         log.info("Committed: %s.", summary.in_words())
@@ -182,9 +182,10 @@ def _open(manifest: Manifest) -> Run:
     return run
 
 
-def _resume(run: Run, table: Table, manifests: Sequence[Manifest]) -> Stream:
+def _resume(run: Run, table: Table, manifests: Sequence[Manifest], step: str) -> Stream:
     outputs = (manifest.output for manifest in manifests if manifest.output)
-    return resume([run.checkpoints(output)[table.name] for output in outputs], BatchFiles(run.folder))
+    checkpoints = [run.checkpoints(output)[table.name] for output in outputs]
+    return run.ahead(resume(checkpoints, BatchFiles(run.folder)), step)
 
 
 def _in_order(manifests: Sequence[Json]) -> list[Manifest]:

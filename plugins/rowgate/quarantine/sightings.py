@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from rowgate.data import Batch, Chunk, Failures, Reading, Rows, Type
@@ -21,6 +22,7 @@ from rowgate.staging import Exposure
 MENDED = "mended"  # an entry of this run only: the row had edits, and the source has outdated them all
 _GROUP = "g"
 _GATHERED_BATCHES, _GATHERED_ROWS = 6, 20_000
+_SEARCHED_BATCHES = 24  # at once, since each search indexes all that is wanted anew
 
 
 class Origin(NamedTuple):
@@ -50,8 +52,7 @@ class _Passed(NamedTuple):
     delivery: int
     is_loaded: bool
 
-    def among(self, wanted: pl.Series) -> pl.DataFrame:
-        at = self.hashes.is_in(wanted).arg_true()
+    def rows(self, at: pl.Series) -> pl.DataFrame:
         return pl.DataFrame({"key": self.hashes[at], "order": self.positions[at].cast(pl.Int64)}).with_columns(
             pl.col("order") + self.read_before,
             delivery=pl.lit(self.delivery, pl.Int64),
@@ -114,8 +115,13 @@ class Sightings:
         """Once only. The rows that loaded or were skipped and have one of these keys, contents or groups."""
         wanted = hashes.drop_nulls().unique().implode()
         schema = {"key": pl.UInt64, "order": pl.Int64, "delivery": pl.Int64, "version": pl.Float64}
-        none = pl.DataFrame(schema=schema | {"is_loaded": pl.Boolean})
-        return pl.concat([none, *(some.among(wanted) for some in self._passed)])
+        found, passed = [pl.DataFrame(schema=schema | {"is_loaded": pl.Boolean})], iter(self._passed)
+        while group := list(islice(passed, _SEARCHED_BATCHES)):
+            is_wanted = pl.concat(some.hashes for some in group).is_in(wanted)
+            for some in group:
+                mask, is_wanted = is_wanted[: len(some.hashes)], is_wanted[len(some.hashes) :]
+                found += [some.rows(mask.arg_true())] if mask.any() else []
+        return pl.concat(found)
 
     def _gather(self, chunk: Chunk, failures: pl.DataFrame, origin: Origin) -> None:
         """Making entries costs much the same for a few rows as for thousands, so those of several batches wait."""

@@ -189,7 +189,7 @@ def _ends(series: pl.Series) -> tuple[Any, ...]:
 def _are_same(one: pl.Series, other: pl.Series) -> bool:
     if one.dtype == pl.Float64:  # by their bits, since 0.0 equals -0.0
         one, other = one.reinterpret(dtype=pl.Int64), other.reinterpret(dtype=pl.Int64)
-    return one.equals(other)
+    return one is other or one.equals(other)
 
 
 def _encoded(frame: pl.DataFrame) -> memoryview:
