@@ -74,3 +74,18 @@ def test_a_repeated_key_is_noticed_also_after_many_that_rise(project, monkeypatc
         load: {database: out.db, table: t, key: id}
     """)
     assert [note.split()[0] for note in project.run().summary["notes"]] == [str(repeats)] * bool(repeats)
+
+
+@on("postgres")
+def test_a_time_that_many_new_rows_share_is_loaded_and_leaves_no_default(site: Site):
+    site.project.write("in.csv", "id\n" + "\n".join(map(str, range(9000))))
+    mapping = {"id": "$.id", "at": {"expr": "utc()"}}
+    run = site.run(
+        source={"file": "in.csv"}, map={"mapping": mapping}, load={"connection": "db", "table": "t", **FOLLOW}
+    )
+    assert run.counts == (9000, 9000, 0)
+    assert site.rows("SELECT count(at), count(DISTINCT at), pg_typeof(max(at))::text FROM t") == [
+        (9000, 1, "timestamp with time zone")
+    ]
+    site.execute("INSERT INTO t (id) VALUES ('other')")
+    assert site.rows("SELECT at FROM t WHERE id = 'other'") == [(None,)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -98,18 +97,17 @@ def _next(queue: SimpleQueue[T]) -> T:
 @contextmanager
 def behind(finish: Callable[[Batch], None]) -> Iterator[Callable[[Batch], None]]:
     """A function that hands each batch to `finish` in another thread. All are finished, in order, at the end."""
-    pending: deque[Future[None]] = deque()
+    pending: list[Future[None]] = []
 
-    def wait(leaving: int = 0) -> None:
-        while len(pending) > leaving:
-            pending.popleft().result()
+    def wait() -> None:
+        if pending:
+            pending.pop().result()
 
     def hand_over(batch: Batch) -> None:
+        wait()
         if batch.size < FEW_ROWS:
-            wait()
             finish(batch)
         else:
-            wait(leaving=_DEPTH - 1)
             pending.append(thread.submit(finish, batch))
 
     with ThreadPoolExecutor(1) as thread:

@@ -137,9 +137,11 @@ class PostgresTransaction(ServerTransaction):
     def __init__(self, target: PostgresTarget, tables: Iterable[str], session: PostgresSession) -> None:
         super().__init__(target, tables)
         self._session = session
+        self._created: set[str] = set()
 
     def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
         super().create(table, types, merge)
+        self._created.add(table)
         if merge is None:  # or a publication FOR ALL TABLES would forbid deleting its rows
             self.define(f"ALTER TABLE {self._target.quote_table(table)} REPLICA IDENTITY FULL")
 
@@ -153,7 +155,7 @@ class PostgresTransaction(ServerTransaction):
     def _writer(self, shape: Shape, merge: Merge | None) -> Writer:
         assert isinstance(shape, catalog.PostgresShape)
         filled = self._target.filled.setdefault(shape.name, set(merge.key if merge else ()))
-        return PostgresWriter(self._target, shape, merge, self._session, filled)
+        return PostgresWriter(self._target, shape, merge, self._session, filled, is_new=shape.name in self._created)
 
     def _commit(self) -> None:
         for table, columns in self._target.filled.items():

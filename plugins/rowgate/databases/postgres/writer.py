@@ -14,20 +14,21 @@ from io import BytesIO
 import psycopg
 
 from rowgate.data import Column, Failures
+from rowgate.data.series import is_constant
 from rowgate.databases.postgres import staged
 from rowgate.databases.postgres.capacities import from_text
 from rowgate.databases.postgres.cascades import Cascades
 from rowgate.databases.postgres.catalog import PostgresShape
 from rowgate.databases.postgres.held import HeldRows
 from rowgate.databases.postgres.refusals import refusal, refusing, undo
-from rowgate.databases.postgres.session import PostgresSession
+from rowgate.databases.postgres.session import PostgresSession, literal
 from rowgate.databases.server.refusals import Refusal, as_failures, sift
 from rowgate.databases.server.target import Returned, ServerTarget
 from rowgate.databases.server.writer import ServerWriter
 from rowgate.databases.shape import ForeignKey, Merge, Slot
 from rowgate.lazy import pl
 
-_MANY_REPEATS = 4
+_MANY_REPEATS, _COPIED_AT_ONCE = 4, 8192
 _DIFFERS = '{}::text COLLATE "C" IS DISTINCT FROM {}::text'  # as text, since json and some others have no `=`
 
 
@@ -41,10 +42,12 @@ class PostgresWriter(ServerWriter):
         merge: Merge | None,
         session: PostgresSession,
         filled: set[str],
+        *,
+        is_new: bool,
     ) -> None:
-        """It adds the columns that it writes to `filled`."""
+        """It adds the columns that it writes to `filled`. `is_new` if this transaction has made the table."""
         super().__init__(target, shape, merge)
-        self._session, self._filled = session, filled
+        self._session, self._filled, self._is_new = session, filled, is_new
         self._held: HeldRows | None = None
         self._copies: bool | None = None  # whether to try the first way
 
@@ -58,7 +61,7 @@ class PostgresWriter(ServerWriter):
             is_plain = shape.takes_copy and not any(slot.declared.startswith("money") for slot in columns)
             self._copies = is_plain and not (merge and target.has_rows(shape.name))
         if self._copies and not by_row:
-            self._copies = self._copy(self._table, frame) is None
+            self._copies = self._copy_into_table(frame, columns) is None
             if self._copies:
                 return Failures()
         refusals, insert, rows = self._stage(frame), self._insert(columns), staged.rows(frame.width)
@@ -106,15 +109,37 @@ class PostgresWriter(ServerWriter):
         rows = frame.rename(dict(zip(frame.columns, names, strict=True))).with_row_index("position")
         return sift(rows.height, lambda start, end: self._copy(staged.rows(frame.width), rows[start:end]))
 
+    def _copy_into_table(self, frame: pl.DataFrame, slots: Iterable[Slot]) -> Refusal | None:
+        """Parsing a time takes the server a fifth of a row's work. So one that all rows share is briefly the default.
+
+        That takes a table which nobody else can see, and whose keys have no checks pending.
+        """
+        shared = [
+            slot.name
+            for slot in list(slots)[1:]
+            if slot.declared.startswith("timestamp") and slot.default is None and is_constant(frame[slot.name])
+        ]
+        if not (shared and self._is_new and frame.height > _COPIED_AT_ONCE) or self.shape.foreign_keys:
+            return self._copy(self._table, frame)
+        alter, run = f"ALTER TABLE {self._table} ALTER", self._session.rows
+        for name in shared:
+            run(f"{alter} {self.target.quote(name)} SET DEFAULT {literal(frame[name][0])}")
+        refused = self._copy(self._table, frame.drop(shared))
+        for name in shared:
+            run(f"{alter} {self.target.quote(name)} DROP DEFAULT")
+        return refused
+
     def _copy(self, table: str, frame: pl.DataFrame) -> Refusal | None:
-        block, session = BytesIO(), self._session
-        frame.write_csv(block, include_header=False, quote_style="non_numeric")
+        """In slices, so that the server works on one while the next is written."""
+        session = self._session
         sql = f"COPY {table} ({self.target.listed(frame.columns)}) FROM STDIN (FORMAT csv)"
         session.rows("SAVEPOINT rowgate")
         with session.explained():
             try:
                 with session.connection.cursor().copy(sql.encode()) as copy:
-                    copy.write(block.getbuffer())
+                    for rows in frame.iter_slices(_COPIED_AT_ONCE):
+                        rows.write_csv(block := BytesIO(), include_header=False, quote_style="non_numeric")
+                        copy.write(block.getbuffer())
             except psycopg.Error as error:
                 return undo(session, self.shape, error)
         session.rows("RELEASE rowgate")

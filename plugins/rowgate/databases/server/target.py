@@ -37,6 +37,7 @@ class ServerTarget(Target):
     def __init__(self, label: str) -> None:
         super().__init__(label)
         self._spellings: WeakKeyDictionary[Column, dict[Slot, pl.Series]] = WeakKeyDictionary()
+        self._constants: dict[Slot, tuple[object, pl.Series]] = {}
 
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
         pieces = sql.split("?") if values else [sql]
@@ -149,10 +150,16 @@ class ServerTarget(Target):
         """A batch with no misfit is written from the very columns that were checked."""
         known, capacity = self._spellings.setdefault(column, {}), self.capacity(slot)
         if slot not in known:
-            is_one_value = is_constant(column.values) and (column.kinds is None or is_constant(column.kinds))
-            spelled = capacity.spell(column.slice(0, 1) if is_one_value else column)
-            known[slot] = spelled.new_from_index(0, len(column)) if is_one_value else spelled
+            is_one_text = column.kinds is None and column.values.dtype == pl.String and is_constant(column.values)
+            known[slot] = self._spelled_once(column, slot) if is_one_text else capacity.spell(column)
         return known[slot]
+
+    def _spelled_once(self, column: Column, slot: Slot) -> pl.Series:
+        """For a text that every row has, and that the next batch is likely to have too."""
+        text, last = (column.values[0], column.type), self._constants.get(slot)
+        if last is None or last[0] != text:
+            last = self._constants[slot] = text, self.capacity(slot).spell(column.slice(0, 1))
+        return last[1].new_from_index(0, len(column))
 
     def literals(self, column: Column, slot: Slot) -> pl.Series:
         capacity, text = self.capacity(slot), self.spelled(column, slot)
