@@ -1,9 +1,11 @@
 """A table as its database describes it."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 
 class Slot(NamedTuple):
@@ -34,6 +36,15 @@ class ForeignKey(NamedTuple):
     @property
     def is_own(self) -> bool:
         return self.child == self.parent
+
+
+def foreign_keys_from(parts: Iterable[Sequence[Any]]) -> list[ForeignKey]:
+    """From a row for each column, in order: child, parent, the key's name, whether it cascades, and both columns."""
+    found = []
+    for (child, parent, _, cascades), key in groupby(parts, itemgetter(0, 1, 2, 3)):
+        columns, parent_columns = zip(*(part[4:] for part in key), strict=True)
+        found.append(ForeignKey(child, parent, columns, parent_columns, bool(cascades)))
+    return found
 
 
 @dataclass(frozen=True, kw_only=True)

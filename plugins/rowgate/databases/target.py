@@ -97,6 +97,10 @@ class Target(ABC):
             )
         return f"{self.quote(name)} {declared}".rstrip()
 
+    def shapes(self, tables: Sequence[str]) -> Mapping[str, Shape | None]:
+        """Of tables that are named as the database lists them."""
+        return {table: self.shape(table) for table in tables}
+
     def holds_only_integers(self, slot: Slot) -> bool:
         return slot.is_integer
 

@@ -47,7 +47,8 @@ def find_tables(connection: Connection, source: SourceSection) -> list[Found]:
     with open_target(connection) as database:
         catalogue = Catalogue(database)
         places = dict(_wanted(catalogue, source, has_schemas=database.dialect != "sqlite"))
-        shapes = {name: database.shape(place) for name, place in places.items()}
+        by_place = database.shapes(list(places.values()))
+        shapes = {name: by_place[place] for name, place in places.items()}
         if unreadable := [name for name, shape in shapes.items() if shape is None]:
             raise RowgateError(f"{connection.label}: cannot read the table {unreadable[0]}. Add it to source.except.")
         names = {catalogue.name(place): name for name, place in places.items()}

@@ -76,10 +76,13 @@ class MysqlTarget(ServerTarget):
         return MysqlTransaction(self, tables, self._session)
 
     def shape(self, table: str) -> catalog.MysqlShape | None:
-        return catalog.shape(self._session, table)
+        return catalog.shapes(self._session, [table])[table]
+
+    def shapes(self, tables: Sequence[str]) -> Mapping[str, Shape | None]:
+        return catalog.shapes(self._session, tables)
 
     def referring(self, shape: Shape) -> list[ForeignKey]:
-        return catalog.foreign_keys(self._session, "referenced_table", shape.name)
+        return catalog.referring(self._session, shape.name)
 
     def misfits(self, column: Column, slot: Slot) -> pl.Series:
         """MariaDB takes a null in a NOT NULL TIMESTAMP column for the present time."""

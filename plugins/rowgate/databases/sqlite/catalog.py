@@ -3,7 +3,7 @@
 from itertools import groupby
 from operator import itemgetter
 
-from rowgate.databases.shape import ForeignKey, Shape, Slot
+from rowgate.databases.shape import ForeignKey, Shape, Slot, foreign_keys_from
 from rowgate.databases.sqlite.values import ROWID, affinity
 from rowgate.databases.target import Target
 
@@ -18,7 +18,8 @@ SELECT i.name, i.origin, i.partial, coalesce(c.name, '') FROM pragma_index_list(
 WHERE i."unique" ORDER BY i.name, c.seqno
 """
 _FOREIGN_KEYS = """
-SELECT t.name, coalesce(parent.name, k."table"), k.id, k.on_delete NOT IN ('NO ACTION', 'RESTRICT'), k."from",
+SELECT 'main.' || t.name, 'main.' || coalesce(parent.name, k."table"),
+    k.id, k.on_delete NOT IN ('NO ACTION', 'RESTRICT'), k."from",
     coalesce(k."to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1), '')
 FROM sqlite_master t, pragma_foreign_key_list(t.name) k
 LEFT JOIN sqlite_master parent ON parent.type = 'table' AND parent.name = k."table" COLLATE NOCASE
@@ -73,8 +74,4 @@ def definitions(target: Target, table: str) -> list[str]:
 
 
 def _foreign_keys(target: Target, side: str, table: str) -> list[ForeignKey]:
-    parts, found = target.rows(_FOREIGN_KEYS.format(side), table), []
-    for (child, parent, _, cascades), key in groupby(parts, itemgetter(0, 1, 2, 3)):
-        columns, parent_columns = zip(*(part[4:] for part in key), strict=True)
-        found.append(ForeignKey(SCHEMA + child, SCHEMA + parent, columns, parent_columns, bool(cascades)))
-    return found
+    return foreign_keys_from(target.rows(_FOREIGN_KEYS.format(side), table))

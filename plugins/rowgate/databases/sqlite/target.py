@@ -53,6 +53,7 @@ class SqliteTarget(Target):
         if self._mode not in _MODES:
             raise RowgateError(f'{self.label}: rowgate cannot honour the mode "{self._mode}". Use ro, rw or rwc.')
         self._driver: Driver | None = None
+        self._shapes: dict[tuple[str, int], Shape | None] = {}  # until a rollback may give a version another meaning
         self._turn, self._has_turn = _TURNS.setdefault(self._path.resolve(), threading.RLock()), False
 
     @property
@@ -82,7 +83,12 @@ class SqliteTarget(Target):
         return SqliteTransaction(self, tables)
 
     def shape(self, table: str) -> Shape | None:
-        return catalog.shape(self, table) if self._path.exists() else None
+        if not self._path.exists():
+            return None
+        key = table, self.rows("PRAGMA schema_version")[0][0]
+        if key not in self._shapes:
+            self._shapes[key] = catalog.shape(self, table)
+        return self._shapes[key]
 
     def referring(self, shape: Shape) -> list[ForeignKey]:
         return catalog.referring(self, shape.name)
@@ -142,7 +148,7 @@ class SqliteTarget(Target):
         return self.quote(name.removeprefix(catalog.SCHEMA))
 
     def close(self) -> None:
-        driver, self._driver = self._driver, None
+        driver, self._driver, self._shapes = self._driver, None, {}
         if driver:
             driver.close()
         if self._has_turn:
