@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from msgspec.structs import asdict
 
+from rowgate import limits
 from rowgate.data import Counts
 from rowgate.databases import Target
 from rowgate.databases.ledger import Record
@@ -22,6 +24,8 @@ from rowgate.errors import RowgateError, StaleReadError, TransientError
 from rowgate.report.rejects import logging_rejects
 from rowgate.report.tally import ReportedTable
 from rowgate.staging import Summary
+
+_SMALL_TABLES_TO_A_BATCH = 32
 
 
 def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
@@ -49,8 +53,8 @@ def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
 def _commit(run: Run, target: Target, loads: Sequence[TableLoad]) -> dict[str, Record]:
     merges = {one.table.target_name: merge_of(one.table.load) for one in loads}
     merges |= {child: None for one in loads for child in child_tables(one.table.load, target).values()}
-    by_writers = all(one.goes_by_writer for one in loads)
-    with target.transaction(merges, by_writers=by_writers) as transaction:
+    in_bulk = all(one.goes_by_writer for one in loads) and not _are_small(loads)
+    with target.transaction(merges, by_writers=in_bulk) as transaction:
         for one in loads:
             one.open(target).ledger.ensure(transaction)
         if records := {one.table.name: record for one in loads if (record := one.committed_record())}:
@@ -63,6 +67,13 @@ def _commit(run: Run, target: Target, loads: Sequence[TableLoad]) -> dict[str, R
         if needed:
             run.quarantine.draft([one.quarantine for one in needed if one.quarantine])
         return {one.table.name: one.record(is_kept=one in needed) for one in loads}
+
+
+def _are_small(loads: Sequence[TableLoad]) -> bool:
+    """Whether the questions about the tables will take longer than their rows."""
+    staged = [one.intake.stream.counts for one in loads]
+    rows = sum(counts.read if counts else math.inf for counts in staged)
+    return rows < len(loads) * limits.batch_rows() / _SMALL_TABLES_TO_A_BATCH
 
 
 @contextmanager
