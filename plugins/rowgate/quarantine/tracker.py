@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -212,10 +213,10 @@ class Tracker:
 
     def _numbered(self, entries: pl.DataFrame) -> pl.DataFrame:
         """A row that was listed before keeps its serial and its age."""
-        if self._earlier:
-            self._earlier = [pl.concat(self._earlier).unique("hash", keep="first")]
-            known = entries.select(hash=entries["ident"].hash())
-            known = known.join(self._earlier[0], on="hash", how="left", maintain_order="left")
+        if any(map(len, self._earlier)):
+            earlier, hashes = self._earlier_by_hash, entries["ident"].hash()
+            at = earlier["hash"].search_sorted(hashes).clip(upper_bound=earlier.height - 1)
+            known = earlier.select(pl.all().gather(choose(earlier["hash"].gather(at) == hashes, at)))
             was_tried = pl.col("failures").is_not_null()
             entries = entries.with_columns(
                 *(
@@ -229,6 +230,12 @@ class Tracker:
         serials = entries["serial"].fill_null(is_new.cum_sum().cast(pl.Int64) + self._next_serial - 1)
         self._next_serial += int(is_new.sum())
         return entries.with_columns(serial=serials)
+
+    @cached_property
+    def _earlier_by_hash(self) -> pl.DataFrame:
+        """In order, and of one hash the first that was listed comes first."""
+        self._earlier = [pl.concat(self._earlier).sort("hash", maintain_order=True)]
+        return self._earlier[0]
 
     def _are_open(self, entries: pl.DataFrame) -> pl.Series:
         is_open = entries["state"].is_in(OPEN_STATES)
