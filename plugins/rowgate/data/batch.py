@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from rowgate.data.lists import numbering
 from rowgate.data.rows import Rows
 from rowgate.data.series import mask_of, repeat
 from rowgate.lazy import pl
@@ -93,7 +94,7 @@ class Batch:
     @staticmethod
     def start(chunk: Chunk) -> Batch:
         size = len(chunk.table)
-        batch = Batch(lambda: chunk, chunk.reading, size, chunk.table, pl.int_range(size, dtype=pl.UInt32, eager=True))
+        batch = Batch(lambda: chunk, chunk.reading, size, chunk.table, numbering(size))
         failures = Failures()
         if chunk.unparsed is not None:
             failures.add(chunk.unparsed["index"], "_record", "parse", chunk.unparsed["message"])

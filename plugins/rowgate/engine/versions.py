@@ -10,7 +10,7 @@ from functools import partial
 from rowgate.config.load import VALID_FROM, VALID_TO, LoadSection
 from rowgate.data import Column, Failures, types
 from rowgate.data.digits import EXACT, PLAIN_NUMBER, canonical_digits
-from rowgate.data.series import choose, for_distinct, matches, repeat
+from rowgate.data.series import choose, for_distinct, mask_of, matches, repeat
 from rowgate.data.spool import KeyedHashes
 from rowgate.data.times import instants
 from rowgate.databases import Slot
@@ -115,7 +115,7 @@ class Versions:
                 known = _stacked(known, filtered(part, is_own))
                 known = known if condition == self.is_current else self._beside(known, places)
             is_unmatched &= ~among(places["key"], self._keys(known))
-        may_be_confused = has_strangers and not all(slot.is_integer for slot in self._key)
+        may_be_confused = has_strangers and not all(map(self._target.holds_only_integers, self._key))
         confused = self._matched(filtered(keys, is_unmatched)) if may_be_confused else []
         return known, among(places["key"], pl.Series(confused, dtype=pl.UInt64))
 
@@ -159,7 +159,7 @@ class Versions:
             values = Column.concat([known[slot], rows[slot]]).typed(rows[slot].type)
             written[slot] = values.take(new["heir_of"].fill_null(new["first_row"] + count))
         written |= {self._from: times.take(new["start"]), self._to: times.take(new["end"])}
-        return self._table.write(written).among(repeat(False, height(rows)).scatter(new["row"], True))
+        return self._table.write(written).among(mask_of(new["row"], height(rows)))
 
     def _line(self, rows: Columns, known: Columns, is_old: pl.Series) -> pl.DataFrame:
         """Each version in order: `at` among the known, `row` among the rows, or both.

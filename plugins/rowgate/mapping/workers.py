@@ -19,6 +19,7 @@ import msgspec
 from rowgate import limits
 from rowgate.config import Place
 from rowgate.data import Column, types
+from rowgate.data.lists import numbering
 from rowgate.data.nested import Record
 from rowgate.data.series import choose
 from rowgate.errors import RowgateError, TransientError
@@ -51,7 +52,7 @@ class RowByRow:
         values = Column.from_json(pl.concat([pl.Series(r.values, dtype=pl.String) for r in replies]), types.UNKNOWN)
         errors = pl.concat([pl.Series(reply.errors, dtype=pl.String) for reply in replies])
         if self.repeatable:
-            positions = rows.replace_strict(asked, pl.int_range(len(asked), dtype=pl.UInt32, eager=True))
+            positions = rows.replace_strict(asked, numbering(len(asked)))
             values, errors = values.take(positions), errors.gather(positions)
         slow = errors == TOO_SLOW
         limit = f"the limit of {limits.EXPRESSION_SECONDS:g} s for a row"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from rowgate.data import MISSING, Chunk, Column, Rows
 from rowgate.data.digits import canonical
+from rowgate.data.lists import numbering
 from rowgate.data.series import choose, join, repeat
 from rowgate.data.values import decoder
 from rowgate.lazy import pl
@@ -166,7 +167,7 @@ class Listing:
         return found | self.among(self.failures.filter(pl.col("message").str.contains(pattern))["index"])
 
     def among(self, index: pl.Series) -> pl.Series:
-        return pl.int_range(self.entries.height, dtype=pl.UInt32, eager=True).is_in(index.implode())
+        return numbering(self.entries.height).is_in(index.implode())
 
     def alike(self, at: int, column: str) -> pl.Series:
         """The rows that are out and have the same source value as this one. Of a secret, that is not told."""

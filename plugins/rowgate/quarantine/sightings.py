@@ -8,6 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from rowgate.data import Batch, Chunk, Failures, Reading, Rows, Type
+from rowgate.data.lists import numbering
 from rowgate.data.series import choose, join, mask_of, repeat
 from rowgate.data.spool import Spool
 from rowgate.lazy import pl
@@ -84,7 +85,7 @@ class Sightings:
 
     def note_blocked(self, keys: Rows, message: str, origin: Origin) -> None:
         """The source no longer has these rows, so their entries have no values."""
-        failures, index = Failures(), pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
+        failures, index = Failures(), numbering(len(keys))
         failures.add(index, WHOLE_RECORD, "delete", message)
         found = verdicts(failures.frame().with_columns(step=pl.lit("load"))).sort("index").drop("index")
         texts = self._identity.keys(keys)

@@ -16,6 +16,7 @@ import msgspec
 
 from rowgate import storage
 from rowgate.data import Batch, Chunk, Column, Reading, Rows, Type
+from rowgate.data.lists import numbering
 from rowgate.data.series import choose
 from rowgate.errors import StaleReadError
 from rowgate.lazy import pl
@@ -85,7 +86,7 @@ class BatchFiles:
 
     def get_batch(self, staged: StagedBatch) -> Batch:
         series, size = _StagedSeries(self, staged), staged.chunk.height
-        rows, index = series.rows(staged.columns), pl.int_range(size, dtype=pl.UInt32, eager=True)
+        rows, index = series.rows(staged.columns), numbering(size)
         if staged.remains:
             rows, index = rows.filter(remains := series.at(staged.remains)), index.filter(remains)
         batch = Batch(series, staged.chunk.reading, size, rows, index, self.get_frame(staged.failures), staged.skipped)

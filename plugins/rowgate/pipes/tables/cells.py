@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from rowgate.data import Column, Kind, Rows
+from rowgate.data.lists import numbering
 from rowgate.data.nested import follow, join_lists, positions_in_lists
 from rowgate.data.series import choose, repeat
 from rowgate.lazy import pl
@@ -50,7 +51,7 @@ def stack(cells: Mapping[K, Cells], height: int, *, repeats: bool = False) -> di
 
 def _aligned(cells: Mapping[K, Cells], height: int, *, repeats: bool) -> tuple[dict[K, pl.Series], pl.Series]:
     """Also gives the record of each row. With `repeats`, a record's single values fill all of its rows."""
-    records = pl.int_range(height, dtype=pl.UInt32, eager=True)
+    records = numbering(height)
     spans = {
         key: (one.owners.search_sorted(records, "left"), one.owners.search_sorted(records, "right"))
         for key, one in cells.items()
