@@ -3,7 +3,7 @@
 import openpyxl
 import pytest
 
-from tests.engine.test_stored_formats import STORED, stock  # noqa: F401 - a fixture
+from tests.stored_formats.test_release_0_1 import STORED, stock  # noqa: F401 - a fixture
 
 CONFIG = (STORED / "config.yaml").read_text()
 

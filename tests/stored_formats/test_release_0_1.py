@@ -1,4 +1,4 @@
-"""What a release stored opens in every later one. The files in format_1/ are such a store: never write them anew."""
+"""What a release stored opens in every later one. The files in release_0_1/ are such a store: never write them anew."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +9,7 @@ import pytest
 from rowgate.report.narrative import Report
 from rowgate.staging import RunFolder
 
-STORED = Path(__file__).with_name("format_1")
+STORED = Path(__file__).with_name("release_0_1")
 RUN = "20270102T095723.300402-95f3a2_first"
 
 

@@ -1,0 +1,9 @@
+BEGIN TRANSACTION;
+CREATE TABLE "_rowgate_runs" ("read_id" TEXT, "pipeline" TEXT, "run_id" TEXT, "scope" TEXT, "logic" TEXT, "kind" TEXT, "read_at" TEXT, "loaded_at" TEXT, "window_start" TEXT, "window_end" TEXT, "saved_cursor" TEXT, "rows_read" INTEGER, "rows_loaded" INTEGER, "rows_rejected" INTEGER, "rows_skipped" INTEGER, "details" TEXT, "target" TEXT, "position" INTEGER, "voided" INTEGER, "format" INTEGER, PRIMARY KEY ("read_id"));
+INSERT INTO "_rowgate_runs" VALUES('t1f7101fe71011ba00000000000_20270104T154555.047906-a83c51','sales','first','34e824126c95:cf1cbb66a638','2ea86c62c431','plain','2027-01-04T15:45:55.047906Z','2027-01-04T15:45:55.279045Z',NULL,NULL,NULL,4,2,2,0,'{"files":[{"name":"inbox/monday.csv","size":29,"modified":1799077506.0228186,"digest":"e4808680b13dfc299ee2c9481281b327","unit":"inbox/monday.csv e4808680b13d"}],"appended":[{"unit":"inbox/monday.csv e4808680b13d","window":[null,null],"rows":2,"checksum":112476038,"columns":["qty","sku"]}],"open":2,"opened":2,"changes":[2,0,0],"folder":"/srv/pipelines/sales","params":{},"mapping":"0e9037335563dcc54deb6fb7f30765d3","whole_rows":4,"left_rows":true}','sale',0,0,2);
+INSERT INTO "_rowgate_runs" VALUES('t1f7101fe71011ba00000000001_20270104T154557.524420-0d3ec2','sales','second','34e824126c95:cf1cbb66a638','2ea86c62c431','plain','2027-01-04T15:45:57.524420Z','2027-01-04T15:45:57.601917Z',NULL,NULL,NULL,1,1,0,0,'{"appended":[{"unit":"inbox/monday.csv e4808680b13d","window":[null,null],"rows":1,"checksum":3535024802,"columns":["qty","sku"],"params":{}}],"recovered":1,"open":1,"changes":[1,0,0],"folder":"/srv/pipelines/sales","params":{},"mapping":"0e9037335563dcc54deb6fb7f30765d3","whole_rows":4,"left_rows":true}','sale',1,0,2);
+CREATE TABLE "sale" ("sku" TEXT, "qty" INTEGER);
+INSERT INTO "sale" VALUES('a',1);
+INSERT INTO "sale" VALUES('a',1);
+INSERT INTO "sale" VALUES('b',7);
+COMMIT;

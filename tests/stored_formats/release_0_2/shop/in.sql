@@ -1,0 +1,17 @@
+BEGIN TRANSACTION;
+CREATE TABLE bill (id INTEGER PRIMARY KEY, buyer INTEGER REFERENCES buyer (id), total INTEGER, lines JSON, seen INTEGER);
+INSERT INTO "bill" VALUES(10,1,5,'[{"sku":"A"},{"sku":"B"}]',1);
+INSERT INTO "bill" VALUES(20,2,7,'[{"sku":"A"}]',2);
+INSERT INTO "bill" VALUES(90,9,1,'[]',3);
+CREATE TABLE buyer (id INTEGER PRIMARY KEY, mail TEXT, seen INTEGER);
+INSERT INTO "buyer" VALUES(1,'a@example.com',1);
+INSERT INTO "buyer" VALUES(2,'b@',2);
+INSERT INTO "buyer" VALUES(3,'c@',8);
+INSERT INTO "buyer" VALUES(4,'d@',4);
+INSERT INTO "buyer" VALUES(5,'e@',5);
+INSERT INTO "buyer" VALUES(6,'f@',6);
+INSERT INTO "buyer" VALUES(7,'g@example.com',10);
+INSERT INTO "buyer" VALUES(9,'z@example.com',9);
+CREATE TABLE price (sku TEXT PRIMARY KEY, cents INTEGER, seen INTEGER);
+INSERT INTO "price" VALUES('A',120,2);
+COMMIT;
