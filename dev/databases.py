@@ -90,17 +90,22 @@ def database_server(kind: Kind) -> Iterator[Database]:
 
 @contextmanager
 def local_server(kind: Kind, port: int = 0, extra: Sequence[str] = (), *, oldest: bool = False) -> Iterator[Database]:
-    program = from_conda_forge(*OLDEST[kind]) if oldest else None
-    if oldest and not program:
-        raise UnavailableError(f"no old {kind} server: install micromamba")
     # Not under pytest's folder: a socket's path must be short, and PostgreSQL may run as another user.
     with tempfile.TemporaryDirectory(prefix=f"rowgate-{kind}-", ignore_cleanup_errors=True) as folder:
+        program = from_conda_forge(*OLDEST[kind], _programs_folder(kind, Path(folder))) if oldest else None
+        if oldest and not program:
+            raise UnavailableError(f"no old {kind} server: install micromamba")
         port = free_port(port)
         launch = {"mysql": _mysql, "mariadb": _mariadb, "postgres": _postgres}[kind]
         server = Database(kind, _uri(kind, HOST, port))
         with launch(Path(folder), port, extra, program) as process:
             process.wait_until(server.answers)
             yield server
+
+
+def _programs_folder(kind: Kind, server_folder: Path) -> Path:
+    """For root, PostgreSQL runs as `nobody`, who may not be able to enter the checkout."""
+    return server_folder if kind == "postgres" and os.geteuid() == 0 else LOCAL
 
 
 def _uri(kind: Kind, host: str, port: int) -> str:
@@ -166,10 +171,11 @@ def _serving_options(folder: Path, port: int) -> list[str]:
 
 def _postgres(folder: Path, port: int, extra: Sequence[str], program: Path | None) -> AbstractContextManager[Any]:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    program = program or installed("postgres", *debian) or from_conda_forge("postgresql", "postgres")
+    programs = _programs_folder("postgres", folder)
+    program = program or installed("postgres", *debian) or from_conda_forge("postgresql", "postgres", programs)
     if not program:
         raise _unavailable("postgres", "install PostgreSQL or micromamba")
-    if program.is_relative_to(LOCAL) and not (zones := program.parents[1] / "share/zoneinfo").exists():
+    if program.is_relative_to(programs) and not (zones := program.parents[1] / "share/zoneinfo").exists():
         zones.symlink_to("/usr/share/zoneinfo")  # conda-forge's PostgreSQL 12 comes without them
     process: dict[str, Any] = {"cwd": folder}
     if os.geteuid() == 0:  # PostgreSQL refuses to run as root

@@ -70,9 +70,9 @@ def installed(program: str, *folders: Path) -> Path | None:
     return Path(found) if found else None
 
 
-def from_conda_forge(package: str, program: str) -> Path | None:
-    """A program in .local/, installed on first use where micromamba exists."""
-    prefix = LOCAL / package
+def from_conda_forge(package: str, program: str, folder: Path = LOCAL) -> Path | None:
+    """A program in .local/ or another folder, installed on first use where micromamba exists."""
+    prefix = folder / package
     LOCAL.mkdir(exist_ok=True)
     with (LOCAL / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
