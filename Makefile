@@ -7,7 +7,7 @@ BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --prefer-binary --constraint constraints.txt
 PYTEST := $(BIN)/pytest -rfEs
 
-.PHONY: help install demo airflow test test-quick test-wheel test-cluster bench lint constraints
+.PHONY: help install demo airflow test test-quick test-airflow test-model test-wheel test-cluster bench lint constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -20,12 +20,18 @@ demo: install ## Run the four examples as Airflow DAG runs, and show what they d
 airflow: install ## Start Airflow's UI and scheduler on loopback, with the examples
 	@$(BIN)/python -m dev.serve
 
-# More workers than cores, fed one test at a time: the tests that run DAGs mostly wait.
-test: install ## Run the tests
-	$(PYTEST) --numprocesses 4 --maxschedchunk 1
+test: install ## Run the tests, with real databases and a mail server
+	$(PYTEST) --numprocesses 3 --dist worksteal --ignore tests/model -m "not airflow"
 
 test-quick: install ## Run the tests that need no server
-	$(PYTEST) --numprocesses auto --dist worksteal -m "not server and not slow"
+	$(PYTEST) --numprocesses auto --dist worksteal --ignore tests/model -m "not server and not slow"
+
+# More workers than cores, fed one test at a time: the tests that run DAGs mostly wait.
+test-airflow: install ## Run DAGs under a scheduler, and use the pages in Chromium
+	$(PYTEST) --numprocesses 4 --maxschedchunk 1 -m airflow
+
+test-model: install ## Play random histories against a model; ROWGATE_TEST_SEEDS=100-110 plays other ones
+	$(PYTEST) --numprocesses 3 --maxschedchunk 1 tests/model
 
 test-wheel: install ## Test the wheel on the oldest and the newest versions that it allows
 	$(PYTEST) --numprocesses 2 --dist loadgroup tests/deployments/test_wheel.py

@@ -22,17 +22,24 @@ from dev.examples import copy_project, example_airflow
 from dev.mail import Mailbox, mail_server
 from dev.processes import UnavailableError, stop_on_signals
 from dev.sharing import shared
+from tests.model.seeds import SEEDS
 
 Launch = Callable[[], AbstractContextManager[Any]]
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Marks the tests that `make test-quick` leaves out."""
+    """Marks the tests that `make test-quick` leaves out, and those that `make test-airflow` runs."""
     for item in items:
         params = item.callspec.params.values() if hasattr(item, "callspec") else ()
         names = {*getattr(item, "fixturenames", ()), *(value for value in params if isinstance(value, str))}
         if names & {"share", "smtp", "mysql", "mariadb", "postgres"}:
             item.add_marker("server")
+        if "airflow_and_mail" in names or item.path.parent.name == "airflow_runs":
+            item.add_marker("airflow")
+
+
+def pytest_report_header() -> str:
+    return f"random histories: ROWGATE_TEST_SEEDS={SEEDS.start}-{SEEDS.stop}"
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,15 @@
 """Runs the steps one at a time, as Airflow's tasks do."""
 
 import os
+from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from rowgate.config import Config
+from rowgate.data import Counts
 from rowgate.engine import tasks
+from rowgate.engine.custom import apply
 from rowgate.engine.request import Request
 
 CONFIG = Path("config.yaml")
@@ -20,9 +25,18 @@ def stage(run_id=None, **request):
     return tasks.transform(tasks.validate(query(run_id, **request)), "map")
 
 
+def through_python(manifest, function):
+    """As a PythonStepOperator does it."""
+    return tasks.transform(manifest, "own", partial(apply, "own", function))
+
+
+def counts_of_load(*manifests):
+    return msgspec.convert(tasks.load(manifests), Counts)
+
+
 def load(*manifests):
-    result = tasks.load(manifests)
-    return result["read"], result["loaded"], result["rejected"]
+    counts = counts_of_load(*manifests)
+    return counts.read, counts.loaded, counts.rejected
 
 
 def stage_parts(run_id="parts"):

@@ -5,7 +5,6 @@ It is a program of its own because a process that has computed with polars canno
 
 import json
 import os
-import pkgutil
 import resource
 import shutil
 import signal
@@ -14,14 +13,12 @@ import sys
 import time
 from contextlib import closing
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 import adbc_driver_sqlite  # noqa: F401 - each child would spend most of its short life importing these
 import polars  # noqa: F401
 
-import rowgate
-from rowgate.engine import runner, tasks  # noqa: F401
+from rowgate.engine import tasks
 from rowgate.errors import TransientError
 from tests.engine import by_task
 
@@ -100,32 +97,5 @@ def main(fault):
     print(json.dumps(trials))
 
 
-def die_after(method, nth):
-    """Has the process killed as soon as a method, named as `module:Class.method`, has returned so many times."""
-    owner, _, name = method.rpartition(".")
-    original, calls = pkgutil.resolve_name(method), count(1)
-
-    def fatal(*args, **kwargs):
-        result = original(*args, **kwargs)
-        if next(calls) == nth:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return result
-
-    setattr(pkgutil.resolve_name(owner), name, fatal)
-
-
-def serve():
-    """For each line `method nth`, makes a whole run that dies there, and prints its exit code."""
-    for method, nth in map(str.split, sys.stdin):
-        if not (child := os.fork()):
-            try:
-                die_after(method, int(nth))
-                rowgate.run(".")
-            except BaseException:
-                sys.excepthook(*sys.exc_info())
-            os._exit(1)
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
-
-
 if __name__ == "__main__":
-    serve() if sys.argv[1] == "serve" else main(sys.argv[1])
+    main(sys.argv[1])

@@ -1,17 +1,12 @@
-"""Random histories of related tables, held against a plain model. ROWGATE_TEST_SEEDS=100-400 runs more of them."""
+"""A copy of related tables while someone is writing to the source."""
 
 import random
 import threading
 
-import pytest
-
 import rowgate
-from tests.databases.pipelines import on, on_servers
-from tests.engine import by_task
-from tests.engine.test_laws import FIRST, LAST
+from tests.databases.pipelines import on_servers
 
 PARENT = {"a": "a", "b": "a", "c": "b"}  # the table that each one's `up` refers to
-MOVES = 8
 
 
 def create(copy):
@@ -51,47 +46,6 @@ class Source:
 
 def stored(copy):
     return {(name, id): (up, v) for name in PARENT for id, up, v in copy.site.rows(f"SELECT id, up, v FROM {name}")}
-
-
-def parent_of(key, row):
-    return None if row[0] is None else (PARENT[key[0]], row[0])
-
-
-def after_a_whole_reading(before, source):
-    loading = {key: row for key, row in source.items() if row[1] >= 0}
-    while orphans := [key for key, row in loading.items() if parent_of(key, row) not in {None, *loading, *before}]:
-        del loading[orphans[0]]
-    rows, staying = before | loading, source.keys() & (before | loading).keys()
-    while held := {parent_of(key, rows[key]) for key in staying} - {None, *staying}:
-        staying |= held
-    return {key: rows[key] for key in staying}
-
-
-@pytest.mark.slow
-@on("sqlite", "mysql", "postgres")
-@pytest.mark.parametrize("cursor", [None, "seen"])
-@pytest.mark.parametrize("seed", range(int(FIRST), int(LAST)))
-def test_the_copy_is_what_the_model_says(copy, cursor, seed, monkeypatch):
-    chance = random.Random(f"{copy.site.kind} {cursor} {seed}")
-    source, before = Source(copy, chance), {}
-    create(copy)
-    copy.configure({"cursor": cursor, "lookback": cursor and 0}, validate={"rules": {"v": "integer|min:0"}})
-    for _ in range(MOVES):
-        for move in chance.choices([source.write, source.delete], [4, 1], k=6):
-            move()
-        monkeypatch.setenv("ROWGATE_BATCH_ROWS", chance.choice(["2", "1000"]))
-        is_full = not cursor or chance.random() < 0.2
-        if chance.random() < 0.25:
-            by_task.load(by_task.stage(full=is_full))
-        else:
-            counts = rowgate.run(".", full=is_full)
-            assert counts.inserted - counts.deleted == len(stored(copy)) - len(before)
-        now = stored(copy)
-        assert all(parent_of(key, row) in {None, *now} for key, row in now.items())
-        if is_full:
-            assert now == after_a_whole_reading(before, source.rows)
-        assert copy.verify() == {}
-        before = now
 
 
 @on_servers

@@ -14,6 +14,7 @@ import pytest
 
 from tests.databases.pipelines import Site, on, on_servers
 from tests.engine.related import CHECKS_MAIL, foreign_keys
+from tests.model.runs import AFTER_THE_COMMIT, killing
 
 ROWS = 10_000
 NUMBERS = f"WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < {ROWS}) SELECT i, hex(i) FROM n"
@@ -31,7 +32,6 @@ BEFORE_THE_COMMIT = [
     "rowgate.engine.recovery:RunQuarantine.draft 1",
     "rowgate.databases.ledger:Ledger.add 2",
 ]
-AFTER_THE_COMMIT = "rowgate.databases.target:Transaction.__exit__ 1"
 
 
 def sabotage(project, fault, source, load):
@@ -58,19 +58,6 @@ def test_kill_9_in_each_step_at_many_moments(project, mode):
     for trial in trials:
         assert trial["broken"] in (before, complete)
         assert trial["retried"] == complete
-
-
-@contextmanager
-def killing():
-    """Gives the function that makes a run and kills it at a moment."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*SABOTAGE, "serve"], env=os.environ | ROOT, **pipes) as saboteur:
-
-        def kill(moment):
-            print(moment, file=saboteur.stdin, flush=True)
-            assert saboteur.stdout.readline() == "-9\n", moment
-
-        yield kill
 
 
 def state_of(shop):

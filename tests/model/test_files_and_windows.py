@@ -1,23 +1,18 @@
-"""The five laws, held against a plain model over random histories. ROWGATE_TEST_SEEDS=100-400 runs more of them."""
+"""The five laws for files, windows and appends, held against a plain model over random histories."""
 
 import json
 import os
 import random
-import subprocess
-import sys
-import time
 from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import pytest
-
 import rowgate
-from tests.databases.pipelines import on
 from tests.engine import by_task
+from tests.model import runs
+from tests.model.seeds import every_move, on_rotating_targets
 
-FIRST, _, LAST = os.environ.get("ROWGATE_TEST_SEEDS", "0-1").partition("-")
-START, DAYS, MOVES = datetime(2025, 3, 1), 3, 16
+START, DAYS = datetime(2025, 3, 1), 3
 
 
 class History:
@@ -31,9 +26,9 @@ class History:
         self.table = Counter()  # of (id, day, made value)
         self.run_ids, self.log, self.clock = [], [], 0
 
-    def play(self):
-        moves = [getattr(self, name) for name in dir(self) if name.startswith("move_")]
-        for move in self.chance.choices([*moves, *[self.move_run, self.move_write] * 3], k=MOVES):
+    def play(self, kill):
+        self.kill = kill
+        for move in every_move(self, [self.move_run, self.move_write] * 4):
             self.log.append(move.__name__)
             move()
         self.move_run()
@@ -137,24 +132,14 @@ class History:
         """The run that follows must give what it would have given alone, whether or not this one committed."""
         options = self.options()
         self.configure()
-        flags = [f"--{name.rstrip('_')}={value.isoformat()}" for name, value in options.items()]
-        with subprocess.Popen(
-            [Path(sys.executable).with_name("rowgate"), "run", ".", *flags], stdout=-3, stderr=-3
-        ) as run:
-            deadline = time.monotonic() + 20
-            while run.poll() is None and time.monotonic() < deadline and not self._has_begun_to_load():
-                time.sleep(0.002)
-            time.sleep(self.chance.random() / 30)
-            run.kill()
-        expected = self.expected(options)
-        if (stored := self.stored()) != self.table:
-            assert stored == expected, self.log
-            self.table = stored
-            self.committed(options)
+        if not isinstance(expected := self.expected(options), str):
+            moment = self.chance.choice([runs.JUST_BEFORE_THE_COMMIT, runs.AFTER_THE_COMMIT])
+            self.kill(moment, **{name: value.isoformat() for name, value in options.items()})
+            if moment == runs.AFTER_THE_COMMIT:
+                self.table = expected
+                self.committed(options)
+            assert self.stored() == self.table, self.log
         self.run(**options)
-
-    def _has_begun_to_load(self):
-        return any(Path(os.environ["ROWGATE_STAGING"]).glob("*/runs/*/.draft-*"))
 
 
 class OfQuery(History):
@@ -187,7 +172,7 @@ class OfQuery(History):
         return [(id, str(at.date()), value) for id, (at, value) in self.rows.items() if start <= at < end]
 
     def run(self, **options):
-        """tests/quarantine/ holds this law to corrections as well."""
+        """test_quarantine_edits.py holds this law to corrections as well."""
         is_committed = not isinstance(self.expected(options), str)
         super().run(**options)
         bad = Counter((id, value) for id, _, value in self.read(options) if value < self.least)
@@ -200,35 +185,11 @@ class OfQuery(History):
         return {"from_": start, "to": start + timedelta(days=self.chance.choice([0.5, 1, 1, 2]))}
 
 
-class Cursor(OfQuery):
-    load = {"key": "id"}
-
-    def source(self):
-        return super().source() | {"cursor": "at"}
-
-    def time_of(self, id):
-        self.clock += 1
-        return START + timedelta(hours=self.clock)
-
-    def move_backfill(self):
-        self.run(**self.window())
-
-    def expected(self, options):
-        return self.upserted(self.table, self.read(options))
-
-
 class Replace(OfQuery):
     load = {"mode": "replace", "allow_empty": True}
 
     def expected(self, options):
         return Counter(self.good(self.read(options)))
-
-
-class ReplaceByKey(OfQuery):
-    load = Replace.load | {"key": "id"}
-
-    def expected(self, options):
-        return self.upserted([row for row in self.table if row[0] in self.rows], self.read(options))
 
 
 class Windows(OfQuery):
@@ -349,7 +310,9 @@ class Deliveries(OfFiles):
         self.least += 1
         self.run(full=True)
 
-    def move_edit_the_mapping(self):
+    move_edit_the_mapping = None  # the rows of a file that is gone would keep the old mapping
+
+    def move_start_again_with_another_mapping(self):
         self.move_empty_the_table()
         self.factor += not self.table
 
@@ -371,8 +334,7 @@ class Deliveries(OfFiles):
 class DeliveriesOfGroups(Deliveries):
     load, files_are = {"mode": "replace", "by": "day"}, "deliveries"
 
-    def move_edit_the_rules(self):
-        pass
+    move_edit_the_rules = None  # the model does not know which groups a stricter rule empties
 
     def expected(self, options):
         table = self.table
@@ -417,12 +379,6 @@ class AppendFiles(OfFiles):
         super().committed(options)
 
 
-HISTORIES = [Cursor, Replace, ReplaceByKey, ReplaceDays, AppendWindows, Deliveries, DeliveriesOfGroups, AppendFiles]
-
-
-@pytest.mark.slow
-@on("sqlite", "mysql", "postgres")
-@pytest.mark.parametrize("history", HISTORIES)
-@pytest.mark.parametrize("seed", range(int(FIRST), int(LAST)))
-def test_the_table_is_what_the_model_says(site, history, seed):
-    history(site, random.Random(f"{history.__name__} {site.kind} {seed}")).play()
+@on_rotating_targets([Replace, ReplaceDays, AppendWindows, Deliveries, DeliveriesOfGroups, AppendFiles])
+def test_the_table_is_what_the_model_says(site, history, seed, kill):
+    history(site, random.Random(f"{history.__name__} {seed}")).play(kill)

@@ -1,21 +1,11 @@
-"""The histories of test_laws.py, loaded with `mode: history` and with `children`."""
+"""The file deliveries of test_files_and_windows.py, loaded with `mode: history` and with `children`."""
 
 import random
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-import pytest
-
-from tests.databases.pipelines import on
-from tests.engine import test_laws as laws
-
-
-class FollowsDeletes:
-    """Each reading has all the rows, but for a window."""
-
-    def expected(self, options):
-        staying = [row for row in self.table if row[0] in self.rows or "to" in options]
-        return self.upserted(staying, self.read(options))
+from tests.model import test_files_and_windows as laws
+from tests.model.seeds import on_rotating_targets
 
 
 class Snapshots(laws.Deliveries):
@@ -50,7 +40,7 @@ class KeepsVersions:
 
     def committed(self, options):
         table, after = self.current, getattr(self, "after", self.upserted)
-        tables = [table := after(table, self.files[name]) for name in getattr(self, "waiting", ())]
+        tables = [table := after(table, self.files[name]) for name in self.waiting]
         for table in map(set, [*tables, self.table]):
             for id, day, value in table - self.current:
                 self.versions[id].append((day, value))
@@ -81,16 +71,12 @@ class KeepsVersions:
         return self.site.rows(select) if self.site.has_table("t") else []
 
 
-class HistoryByCursor(KeepsVersions, FollowsDeletes, laws.Cursor):
-    load = {"key": "id", "mode": "history", "deletes": "follow"}
-
-
 class HistoryOfDeliveries(KeepsVersions, laws.Deliveries):
     load = {"key": "id", "mode": "history"}
 
 
 class HistoryOfSnapshots(KeepsVersions, Snapshots):
-    load = HistoryByCursor.load
+    load = {"key": "id", "mode": "history", "deletes": "follow"}
 
 
 class HasChildren:
@@ -125,25 +111,10 @@ class HasChildren:
         super().move_empty_the_table()
 
 
-class ChildrenByCursor(HasChildren, FollowsDeletes, laws.Cursor):
-    load = {"key": "id", "deletes": "follow"}
-
-
-class ChildrenReplaced(HasChildren, laws.ReplaceByKey):
-    pass
-
-
 class ChildrenOfDeliveries(HasChildren, laws.Deliveries):
     pass
 
 
-HISTORIES = [HistoryByCursor, HistoryOfDeliveries, HistoryOfSnapshots]
-HISTORIES += [ChildrenByCursor, ChildrenReplaced, ChildrenOfDeliveries]
-
-
-@pytest.mark.slow
-@on("sqlite", "mysql", "postgres")
-@pytest.mark.parametrize("history", HISTORIES)
-@pytest.mark.parametrize("seed", range(int(laws.FIRST), int(laws.LAST)))
-def test_the_tables_are_what_the_model_says(site, history, seed):
-    history(site, random.Random(f"{history.__name__} {site.kind} {seed}")).play()
+@on_rotating_targets([HistoryOfDeliveries, HistoryOfSnapshots, ChildrenOfDeliveries])
+def test_the_tables_are_what_the_model_says(site, history, seed, kill):
+    history(site, random.Random(f"{history.__name__} {seed}")).play(kill)

@@ -1,37 +1,13 @@
-"""source = table + quarantine, over random histories with corrections, dismissals and kills.
-
-ROWGATE_TEST_SEEDS=100-400 runs more of them. tests/engine/test_laws.py has the other laws.
-"""
+"""source = table + quarantine, over random histories in which edits are made, withdrawn and outdated."""
 
 import json
-import os
 import random
-import subprocess
-import sys
 from collections import Counter
 
-import pytest
-
 import rowgate
-from tests.databases.pipelines import on
 from tests.engine import by_task
-
-FIRST, _, LAST = os.environ.get("ROWGATE_TEST_SEEDS", "0-1").partition("-")
-MOVES = 20
-KILLED = """
-import os, signal, sys, rowgate
-from rowgate.quarantine.store import Store
-name, is_after = sys.argv[1], sys.argv[2] == "after"
-real = getattr(Store, name)
-def die(store, what):
-    if name == "confirm" and what not in store.unconfirmed():
-        return real(store, what)
-    if is_after:
-        real(store, what)
-    os.kill(os.getpid(), signal.SIGKILL)
-setattr(Store, name, die)
-rowgate.run(".")
-"""
+from tests.model import runs
+from tests.model.seeds import every_move, on_rotating_targets
 
 
 class History:
@@ -50,9 +26,9 @@ class History:
         self.move_write()
         self.move_run()
 
-    def play(self):
-        moves = [getattr(self, name) for name in dir(self) if name.startswith("move_")]
-        for move in self.chance.choices([*moves, *[self.move_run, self.move_write, self.move_correct] * 2], k=MOVES):
+    def play(self, kill):
+        self.kill = kill
+        for move in every_move(self, [self.move_run, self.move_write, self.move_correct] * 3):
             self.log.append(move.__name__)
             move()
         self.move_run()
@@ -163,10 +139,10 @@ class History:
 
     def move_kill(self):
         """Just before or just after the commit. Either way the list is true of the table."""
-        name, when = self.chance.choice([("draft", "after"), ("confirm", "before")])
+        moment = self.chance.choice([runs.JUST_BEFORE_THE_COMMIT, runs.AFTER_THE_COMMIT])
         before = self.listed(), self.stored()
-        assert subprocess.run([sys.executable, "-c", KILLED, name, when]).returncode == -9
-        if name == "draft":
+        self.kill(moment)
+        if moment == runs.JUST_BEFORE_THE_COMMIT:
             assert (self.listed(), self.stored()) == before, self.log
         else:
             self.read()
@@ -213,13 +189,9 @@ class Append(History):
     def move_correct(self, states=("missing",)):
         super().move_correct(states)
 
-    def move_withdraw(self):
-        pass
+    move_withdraw = None  # an append never changes a row that it has added
 
 
-@pytest.mark.slow
-@on("sqlite", "mysql", "postgres")
-@pytest.mark.parametrize("history", [History, Cursor, Deliveries, ReplaceByKey, Append])
-@pytest.mark.parametrize("seed", range(int(FIRST), int(LAST)))
-def test_every_source_row_is_in_the_table_or_in_quarantine(site, history, seed):
-    history(site, random.Random(f"{history.__name__} {site.kind} {seed}")).play()
+@on_rotating_targets([History, Cursor, Deliveries, ReplaceByKey, Append])
+def test_every_source_row_is_in_the_table_or_in_quarantine(site, history, seed, kill):
+    history(site, random.Random(f"{history.__name__} {seed}")).play(kill)
