@@ -50,7 +50,7 @@ def measure(name: str, work: Callable[[], object], times: int = 3) -> None:
 def main(root: Path) -> None:
     os.environ |= {"ROWGATE_STAGING": str(root / "staging"), "AIRFLOW_HOME": str(root / "airflow")}
     from rowgate.airflow import quarantine_page as tab
-    from rowgate.quarantine.desk import Selection
+    from rowgate.quarantine.editing.editor import Selection
 
     for name in ("clean", "full"):
         folder = pipeline(root / name, is_bad=name == "full")

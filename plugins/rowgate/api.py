@@ -20,17 +20,17 @@ from rowgate.config import Config, locate
 from rowgate.config.loader import pipeline_name
 from rowgate.data import Counts, Rows, types
 from rowgate.data.values import to_json
-from rowgate.engine.chain import Progress
-from rowgate.engine.custom import frame_of
-from rowgate.engine.request import Request
+from rowgate.engine.ranges.request import Request
+from rowgate.engine.steps.python_step import frame_of
+from rowgate.engine.steps.stream import Progress
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 from rowgate.report.masking import HIDDEN
 from rowgate.staging import RunFolder, Summary
 
 if TYPE_CHECKING:
-    from rowgate.engine.preview import Rehearsal
-    from rowgate.engine.verify import Comparison
+    from rowgate.engine.commands.dry_run import TablePreview
+    from rowgate.engine.commands.verify import Comparison
 
 Location = str | os.PathLike[str]
 
@@ -81,7 +81,7 @@ class Preview:
     """What a run would do. Masks apply to all of it."""
 
     outcome: Outcome  # as `rowgate run --dry-run --json` gives it: nothing is loaded
-    tables: list[Rehearsal]
+    tables: list[TablePreview]
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -99,7 +99,7 @@ class Preview:
 
 def run(pipeline: Location, **options: Unpack[Options]) -> Outcome:
     """Runs a pipeline now. Any failure raises a RowgateError, whose `outcome` says how far the run got."""
-    from rowgate.engine.runner import run_pipeline
+    from rowgate.engine.commands.in_process import run_pipeline
 
     with _requested(pipeline, options) as (config, request):
         folder, summary, error, mailed = run_pipeline(config, request, options.get("progress", lambda _: None))
@@ -116,7 +116,7 @@ def preview(pipeline: Location, *, limit: int = 1000, **options: Unpack[Options]
 
     If a real run would fail for what was read, `outcome.error` says why.
     """
-    from rowgate.engine.preview import rehearse
+    from rowgate.engine.commands.dry_run import rehearse
 
     with _requested(pipeline, options) as (config, request):
         tables = rehearse(config, request, limit, options.get("progress", lambda _: None))
@@ -136,7 +136,7 @@ def preview(pipeline: Location, *, limit: int = 1000, **options: Unpack[Options]
 
 def verify(pipeline: Location, *, limit: int = 100, **options: Unpack[Options]) -> list[Comparison]:
     """Compares each table with the whole source, and changes nothing. It lists up to `limit` rows of each kind."""
-    from rowgate.engine.verify import verify as compare
+    from rowgate.engine.commands.verify import verify as compare
 
     with _requested(pipeline, {**options, "full": True, "again": True}) as (config, request):
         return compare(config, request, limit)
@@ -175,7 +175,7 @@ def _requested(pipeline: Location, options: Options) -> Iterator[tuple[Config, R
         raise
 
 
-def _frame_of_rows(table: Rehearsal) -> pl.DataFrame:
+def _frame_of_rows(table: TablePreview) -> pl.DataFrame:
     masked = {name: types.TEXT for row in table.rows for name, value in row.items() if value == HIDDEN}
     return frame_of(Rows.from_records(table.rows, table.columns).typed(table.columns | masked))
 

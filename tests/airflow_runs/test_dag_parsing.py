@@ -26,7 +26,7 @@ from pathlib import Path
 from airflow.sdk import BaseOperator
 from rowgate.airflow.placement import check_placement
 from rowgate.config import Config
-from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.errors import ConfigError
 
 def is_refused(executor, load, task, environment):
@@ -84,7 +84,7 @@ import json, sys
 from pathlib import Path
 from rowgate.airflow.form import form, in_form_words
 from rowgate.config import Config
-from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.pipeline.pipeline import Pipeline
 
 configs, messages = json.loads(sys.argv[1])
 forms = [form(Pipeline(Config.parse(Path("p/config.yaml"), text))) for text in configs]

@@ -6,7 +6,7 @@ import pytest
 
 from dev.processes import HOST, free_port
 from rowgate.config import Config
-from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.errors import ConfigError
 
 EXAMPLES = Path(__file__).parents[2] / "include/config"

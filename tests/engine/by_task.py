@@ -8,30 +8,32 @@ import msgspec
 
 from rowgate.config import Config
 from rowgate.data import Counts
-from rowgate.engine import tasks
-from rowgate.engine.custom import apply
-from rowgate.engine.request import Request
+from rowgate.engine.commands import airflow_tasks
+from rowgate.engine.ranges.request import Request
+from rowgate.engine.steps.python_step import apply
 
 CONFIG = Path("config.yaml")
 
 
 def query(run_id=None, **request):
-    (manifest,) = tasks.plan(Config.read(CONFIG), Request(run_id or os.urandom(4).hex(), **request), is_split=False)
-    return tasks.query(manifest)
+    (manifest,) = airflow_tasks.plan(
+        Config.read(CONFIG), Request(run_id or os.urandom(4).hex(), **request), is_split=False
+    )
+    return airflow_tasks.query(manifest)
 
 
 def stage(run_id=None, **request):
     """Everything up to the load."""
-    return tasks.transform(tasks.validate(query(run_id, **request)), "map")
+    return airflow_tasks.transform(airflow_tasks.validate(query(run_id, **request)), "map")
 
 
 def through_python(manifest, function):
     """As a PythonStepOperator does it."""
-    return tasks.transform(manifest, "own", partial(apply, "own", function))
+    return airflow_tasks.transform(manifest, "own", partial(apply, "own", function))
 
 
 def counts_of_load(*manifests):
-    return msgspec.convert(tasks.load(manifests), Counts)
+    return msgspec.convert(airflow_tasks.load(manifests), Counts)
 
 
 def load(*manifests):
@@ -40,5 +42,5 @@ def load(*manifests):
 
 
 def stage_parts(run_id="parts"):
-    read = [tasks.query(one) for one in tasks.plan(Config.read(CONFIG), Request(run_id), is_split=True)]
-    return [tasks.transform(tasks.validate(one, read), "map") for one in read]
+    read = [airflow_tasks.query(one) for one in airflow_tasks.plan(Config.read(CONFIG), Request(run_id), is_split=True)]
+    return [airflow_tasks.transform(airflow_tasks.validate(one, read), "map") for one in read]

@@ -18,16 +18,16 @@ from pathlib import Path
 import adbc_driver_sqlite  # noqa: F401 - each child would spend most of its short life importing these
 import polars  # noqa: F401
 
-from rowgate.engine import tasks
+from rowgate.engine.commands import airflow_tasks
 from rowgate.errors import TransientError
 from tests.engine import by_task
 
 MANIFEST = Path("manifest.json")
 STEPS = {
     "query": lambda _: by_task.query("nightly"),
-    "validate": tasks.validate,
-    "map": lambda manifest: tasks.transform(manifest, "map"),
-    "load": lambda manifest: tasks.load([manifest]) and manifest,
+    "validate": airflow_tasks.validate,
+    "map": lambda manifest: airflow_tasks.transform(manifest, "map"),
+    "load": lambda manifest: airflow_tasks.load([manifest]) and manifest,
 }
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import rowgate
 from rowgate.data import Batch, Chunk, Column, Rows, types
-from rowgate.engine import custom
+from rowgate.engine.steps import python_step
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_mistakes_that_gave_tracebacks(people, monkeypatch):
     monkeypatch.setenv("ROWGATE_LOCK_SECONDS", "10m")
     assert "ROWGATE_LOCK_SECONDS" in people.run().error
     batch = Batch.start(Chunk(Rows({"n": Column.from_python([1, "many"], types.INTEGER)}, 2)))
-    assert custom.apply("own", lambda frame: frame, batch).failures["field"].to_list() == ["n"]
+    assert python_step.apply("own", lambda frame: frame, batch).failures["field"].to_list() == ["n"]
 
 
 def test_the_page_on_python_runs_as_written(project):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rowgate.config import Config
-from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.pipeline.pipeline import Pipeline
 
 RULES = "validate: {rules: {id: required, mail: {path: $.address, rule: email}}}\n"
 TABLE = "load: {database: out.db, table: t, key: [id]}\n"

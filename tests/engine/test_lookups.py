@@ -8,8 +8,9 @@ import pytest
 from rowgate.config import Config, Place
 from rowgate.config.lookups import LookupSection
 from rowgate.data import Chunk, Column, Rows
-from rowgate.engine import lookups, tasks
-from rowgate.engine.request import Request
+from rowgate.engine.commands import airflow_tasks
+from rowgate.engine.pipeline import lookups
+from rowgate.engine.ranges.request import Request
 from rowgate.mapping.lookup import Lookup
 
 ORDERS = """
@@ -56,9 +57,11 @@ def test_a_lookup_that_never_matches_gets_a_note(orders):
 
 
 def test_every_task_sees_the_rows_that_the_run_began_with(orders):
-    (manifest,) = tasks.plan(Config.read(Path("config.yaml")), Request("one"), is_split=False)
+    (manifest,) = airflow_tasks.plan(Config.read(Path("config.yaml")), Request("one"), is_split=False)
     orders.sql("DELETE FROM products")
-    outcome = tasks.load([tasks.transform(tasks.validate(tasks.query(manifest)), "map")])
+    outcome = airflow_tasks.load(
+        [airflow_tasks.transform(airflow_tasks.validate(airflow_tasks.query(manifest)), "map")]
+    )
     assert (outcome["loaded"], outcome["warned"]) == (2, 1)
     assert orders.rows("SELECT price FROM t WHERE id = 1") == [(2.5,)]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import apsw
 import pytest
 
-from rowgate.engine import tasks
-from rowgate.engine.request import Request
+from rowgate.engine.commands import airflow_tasks
+from rowgate.engine.ranges.request import Request
 from rowgate.errors import StaleReadError, TransientError
 from rowgate.staging import RunFolder, prune
 from tests.engine import by_task
@@ -37,12 +37,17 @@ def change_first_row(project):
 def test_each_step_of_a_committed_run_changes_nothing_and_announces_nothing(project):
     configure(project, "mode: append")
     read = by_task.query("daily")
-    mapped = tasks.transform(tasks.validate(read), "map")
+    mapped = airflow_tasks.transform(airflow_tasks.validate(read), "map")
     assert load(mapped) == (3, 2, 1)
-    tasks.cleanup("pipeline", "daily")
+    airflow_tasks.cleanup("pipeline", "daily")
     change_first_row(project)
-    assert load(mapped) == load(tasks.transform(tasks.validate(read), "map")) == load(stage("daily")) == (0, 0, 0)
-    assert not tasks.load([mapped])["is_new"]
+    assert (
+        load(mapped)
+        == load(airflow_tasks.transform(airflow_tasks.validate(read), "map"))
+        == load(stage("daily"))
+        == (0, 0, 0)
+    )
+    assert not airflow_tasks.load([mapped])["is_new"]
     assert project.rows("SELECT v FROM t") == [("old",), ("old",)]
     assert len(RunFolder.find("pipeline", "daily")[-1].rejects.read_text().splitlines()) == 1
 
@@ -59,7 +64,7 @@ def test_a_config_edited_in_mid_run_does_not_reach_the_run(project):
     configure(project)
     read = by_task.query()
     project.config("broken: [")
-    assert load(tasks.transform(tasks.validate(read), "map")) == (3, 2, 1)
+    assert load(airflow_tasks.transform(airflow_tasks.validate(read), "map")) == (3, 2, 1)
 
 
 @pytest.mark.parametrize("mode", ["key: id", "mode: replace"])
@@ -126,9 +131,9 @@ def test_a_table_dropped_after_the_read_is_not_refilled_with_only_the_changes(pr
 def test_a_damaged_batch_loads_nothing_and_reading_again_completes_the_run(project, monkeypatch, damage):
     monkeypatch.setenv("ROWGATE_BATCH_ROWS", "1")
     configure(project, "mode: append")
-    validated = tasks.validate(by_task.query("daily"))
+    validated = airflow_tasks.validate(by_task.query("daily"))
     before = set(project.folder.rglob("*.arrow"))
-    mapped = tasks.transform(validated, "map")
+    mapped = airflow_tasks.transform(validated, "map")
     second = sorted(set(project.folder.rglob("*.arrow")) - before)[1]
     second.write_bytes(damage(second.read_bytes()))
     with pytest.raises(StaleReadError, match="missing or damaged"):
@@ -177,7 +182,7 @@ def test_unique_and_max_rejected_hold_across_partitions(project):
 def test_the_report_of_a_killed_task_names_the_step(project):
     configure(project)
     by_task.query("daily")
-    summary = tasks.report(by_task.CONFIG.absolute(), Request("daily"), "validate", None)
+    summary = airflow_tasks.report(by_task.CONFIG.absolute(), Request("daily"), "validate", None)
     assert (summary.status, summary.failed_step) == ("failed", "validate")
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from rowgate.config import Config
 from rowgate.data import Batch, Chunk, Rows
-from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.pipeline.pipeline import Pipeline
 
 
 def steps_of(sections, source=""):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rowgate.config import Config
-from rowgate.engine.desks import opening_desk
+from rowgate.engine.rejects.editing import opening_editor
 from tests.engine import by_task
 
 
@@ -133,8 +133,8 @@ def test_people_who_edit_at_once_or_during_a_run_lose_nothing(shop):
     staged = by_task.stage("under way")
 
     def correct(id):
-        with opening_desk(Config.read(Path("config.yaml")), f"user {id}") as desk:
-            desk.fix(*desk.find(str(id)), {"age": "50"})
+        with opening_editor(Config.read(Path("config.yaml")), f"user {id}") as editor:
+            editor.fix(*editor.find(str(id)), {"age": "50"})
 
     with ThreadPoolExecutor(4) as people:
         list(people.map(correct, range(25)))

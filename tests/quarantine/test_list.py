@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from rowgate.data import Rows
-from rowgate.engine import recovery, tasks
-from rowgate.quarantine import tracker
-from rowgate.quarantine.store import Store
+from rowgate.engine.commands import airflow_tasks
+from rowgate.engine.rejects import run_quarantine
+from rowgate.quarantine.storage.store import Store
+from rowgate.quarantine.tracking import tracker
 from tests.databases.pipelines import on
 from tests.engine import by_task
 from tests.report.reading import Workbook
@@ -211,9 +212,9 @@ def test_the_list_agrees_with_the_target_after_a_crash_at_the_commit(shop, monke
         raise SystemExit(9)
 
     with monkeypatch.context() as crash:
-        crash.setattr(*((recovery.Store, "confirm") if has_committed else (Store, "draft")), die)
-        crash.setattr(recovery.RunQuarantine, "failed", recovery.RunList())
-        crash.setattr(Store, "current", lambda *_: recovery.RunList())
+        crash.setattr(*((run_quarantine.Store, "confirm") if has_committed else (Store, "draft")), die)
+        crash.setattr(run_quarantine.RunQuarantine, "failed", run_quarantine.RunList())
+        crash.setattr(Store, "current", lambda *_: run_quarantine.RunList())
         shop.project.run()
     assert shop.states() == ({"1": "stale"} if has_committed else {"2": "missing"})
     assert shop.table() == ([(1, 20), (2, 20)] if has_committed else [(1, 20)])
@@ -259,21 +260,21 @@ def test_a_try_never_passes_by_a_step_of_a_hand_written_dag(shop):
     cursor_source(shop, "(1, 17, '2026-01-01'), (2, 40, '2026-06-01')")
     shop.run()
     shop.command("fix", "1", "age=50")
-    by_task.load(tasks.transform(by_task.stage("own"), "own", lambda batch: batch))
+    by_task.load(airflow_tasks.transform(by_task.stage("own"), "own", lambda batch: batch))
     assert shop.states() == {"1": "missing"}
 
 
 def test_a_blocked_delete_is_extra_and_a_vanished_key_closes(shop, monkeypatch):
     cursor_source(shop, "(1, 3, '2026-01-01'), (2, 4, '2026-01-01'), (3, 40, '2026-06-01')")
     shop.run()
-    finish, blocked = recovery.TableQuarantine.finish, [[], [{"id": 7}]]
+    finish, blocked = run_quarantine.TableQuarantine.finish, [[], [{"id": 7}]]
 
     def with_deletes(self, *arguments):
         self.tracker.note_source_keys(Rows.from_records([{"id": 2}, {"id": 3}]))
         self.hold(Rows.from_records(blocked.pop()), "Another row refers to it.")
         return finish(self, *arguments)
 
-    monkeypatch.setattr(recovery.TableQuarantine, "finish", with_deletes)
+    monkeypatch.setattr(run_quarantine.TableQuarantine, "finish", with_deletes)
     assert (shop.counts()[3], shop.states()) == (2, {"7": "extra", "2": "missing"})
     assert (shop.counts()[2:], shop.states()) == ((0, 1), {"2": "missing"})
 

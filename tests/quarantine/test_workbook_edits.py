@@ -12,11 +12,11 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from rowgate.data import Chunk, Rows
-from rowgate.quarantine.desk import Desk, Selection
-from rowgate.quarantine.entries import entries_of
-from rowgate.quarantine.returned import read_returned
-from rowgate.quarantine.store import RunList, Store, TableList
-from rowgate.quarantine.workbook import write_workbook
+from rowgate.quarantine.editing.editor import QuarantineEditor, Selection
+from rowgate.quarantine.storage.entries import entries_of
+from rowgate.quarantine.storage.store import RunList, Store, TableList
+from rowgate.quarantine.workbook.export import write_workbook
+from rowgate.quarantine.workbook.returned import read_returned
 from rowgate.staging import Exposure
 from tests.report.reading import PEOPLE, PEOPLE_CSV, Workbook, people, unzipped, workbook_path
 
@@ -265,9 +265,11 @@ def workbook_of(records):
     """As if a run had rejected all of them."""
     store, table = Store("p", "target"), Rows.from_records(records)
     known = {"ident": "c", "serial": 1, "state": "missing", "edits": 0, "params": "{}", "since": datetime.now(UTC)}
-    desk = Desk(store, {"t": Exposure(shown=("*",))}, lambda *_: None)
-    desk.current = RunList(tables={"t": TableList(segments=(store.put("rows/1", entries_of(Chunk(table), **known)),))})
-    return write_workbook(desk, Selection()).content
+    editor = QuarantineEditor(store, {"t": Exposure(shown=("*",))}, lambda *_: None)
+    editor.current = RunList(
+        tables={"t": TableList(segments=(store.put("rows/1", entries_of(Chunk(table), **known)),))}
+    )
+    return write_workbook(editor, Selection()).content
 
 
 def changes_in(content):

@@ -11,8 +11,8 @@ from dev.mail import Mailbox, mail_server
 from dev.processes import free_port
 from rowgate import report
 from rowgate.config import Config
-from rowgate.engine.request import Request
-from rowgate.engine.runner import run_pipeline
+from rowgate.engine.commands.in_process import run_pipeline
+from rowgate.engine.ranges.request import Request
 from rowgate.errors import RowgateError, TransientError
 from rowgate.staging import RunFolder
 from tests.report.reading import HOSTILE, Html, Workbook, hostile_csv, people

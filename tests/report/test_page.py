@@ -7,7 +7,7 @@ import pytest
 
 from rowgate.data import Counts
 from rowgate.report.narrative import Report, share
-from rowgate.report.page import Links, render_page
+from rowgate.report.page import PageLinks, render_page
 from rowgate.staging import RunFolder
 from tests.report.reading import HOSTILE, PEOPLE_CSV, Html, hostile_csv, page_of, people, workbook_path
 
@@ -191,7 +191,7 @@ def test_a_report_on_many_tables_leads_with_those_that_need_attention(project):
     [folder] = RunFolder.find("pipeline")
     tables = {f"t{number}": Counts(read=5, loaded=5, open=0) for number in range(200)}
     tables |= {"t70": Counts(open=9), "people": Counts(read=3, rejected=2, open=2)}
-    page = Html(render_page(Report.of(folder, folder.update(tables=tables)), Links()))
+    page = Html(render_page(Report.of(folder, folder.update(tables=tables)), PageLinks()))
     assert page.texts("h2")[0] == "2 of 201 tables need attention"
     assert [one.text for one in page.elements if one.attributes.get("scope") == "row"][:3] == ["people", "t70", "t0"]
     assert page.texts("span", "what")[0].startswith("people: email")

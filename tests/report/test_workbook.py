@@ -1,6 +1,6 @@
 import pytest
 
-from rowgate.engine import desks
+from rowgate.engine.rejects import editing
 from tests.report.reading import HOSTILE, Workbook, hostile_csv, page_of, people, unzipped, workbook_path
 
 
@@ -43,7 +43,7 @@ def test_formulas_and_markup_stay_text(project):
 @pytest.mark.parametrize("batch_rows", ["2", ""])
 @pytest.mark.parametrize(("limit", "amount", "kept"), [("ATTACHED_ROWS", 3, 3), ("ATTACHED_BYTES", 2500, 2)])
 def test_a_workbook_that_is_cut_says_so(project, monkeypatch, limit, amount, kept, batch_rows):
-    monkeypatch.setattr(desks, limit, amount)
+    monkeypatch.setattr(editing, limit, amount)
     monkeypatch.setenv("ROWGATE_BATCH_ROWS", batch_rows)
     people(project, "id,name,email\n0,A,a@example.com\n" + "".join(f"{n},{'n' * 1000},x\n" for n in range(1, 6)))
     run = project.run()

@@ -8,10 +8,10 @@ from urllib.parse import quote
 from airflow.sdk import Asset, AssetAlias
 
 from rowgate.data import Counts
-from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.plan import Plan
-from rowgate.engine.table import Table
-from rowgate.engine.tasks import Json
+from rowgate.engine.commands.airflow_tasks import Json
+from rowgate.engine.pipeline.pipeline import Pipeline
+from rowgate.engine.pipeline.table import Table
+from rowgate.engine.planning.plan import Plan
 from rowgate.staging import RunFolder
 
 _RECEIPT = "announced.json"

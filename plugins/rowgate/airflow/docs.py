@@ -8,9 +8,9 @@ from pathlib import Path
 
 from rowgate.authoring.check import check_pipeline
 from rowgate.config.language import Rules
-from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.table import Table
-from rowgate.engine.tables import EVERY_OTHER
+from rowgate.engine.pipeline.pipeline import Pipeline
+from rowgate.engine.pipeline.table import Table
+from rowgate.engine.pipeline.table_list import EVERY_OTHER
 from rowgate.errors import ConfigError
 
 

@@ -17,8 +17,8 @@ from rowgate.airflow.placement import check_bundle
 from rowgate.config import Config, find_configs
 from rowgate.config.loader import pipeline_name
 from rowgate.config.pipeline import PipelineSection
-from rowgate.engine.pipeline import Pipeline, dag_id_of
-from rowgate.engine.window import PRESETS
+from rowgate.engine.pipeline.pipeline import Pipeline, dag_id_of
+from rowgate.engine.ranges.window import PRESETS
 from rowgate.errors import ConfigError
 
 try:

@@ -10,8 +10,8 @@ from typing import Any
 import pendulum
 from airflow.sdk import Context, Param
 
-from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.request import Request
+from rowgate.engine.pipeline.pipeline import Pipeline
+from rowgate.engine.ranges.request import Request
 from rowgate.errors import ConfigError
 from rowgate.files.listing import fixed_folder
 from rowgate.staging.summary import Trigger

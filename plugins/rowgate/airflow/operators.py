@@ -22,9 +22,9 @@ from rowgate.airflow.form import in_form_words, request_of, trigger_of
 from rowgate.airflow.placement import check_placement
 from rowgate.config import Config
 from rowgate.config.loader import locate, pipeline_name
-from rowgate.engine import tasks
-from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.request import Request
+from rowgate.engine.commands import airflow_tasks
+from rowgate.engine.pipeline.pipeline import Pipeline
+from rowgate.engine.ranges.request import Request
 from rowgate.errors import ConfigError, RowgateError, StaleReadError, TransientError
 from rowgate.staging import RunFolder, Summary
 from rowgate.waiting import raising_on_sigterm
@@ -35,7 +35,7 @@ except ImportError:  # before Airflow 3.2
     from airflow.exceptions import AirflowFailException  # type: ignore[no-redef]
 
 if TYPE_CHECKING:
-    from rowgate.engine.custom import Function
+    from rowgate.engine.steps.python_step import FrameFunction
 
 _LOGGED_FILES = 20
 
@@ -46,7 +46,7 @@ def _retrying(*also: type[RowgateError]) -> Iterator[None]:
     thresholds = gc.get_threshold()
     gc.set_threshold(limits.OBJECTS_PER_COLLECTION)
     limits.share_one_arena()
-    tasks.log.addFilter(_reword)
+    airflow_tasks.log.addFilter(_reword)
     try:
         with raising_on_sigterm():  # Airflow's own handler would let the task go on
             yield
@@ -57,7 +57,7 @@ def _retrying(*also: type[RowgateError]) -> Iterator[None]:
         raise AirflowFailException(str(error)) from None
     finally:
         gc.set_threshold(*thresholds)
-        tasks.log.removeFilter(_reword)
+        airflow_tasks.log.removeFilter(_reword)
 
 
 def _reword(record: logging.LogRecord) -> bool:
@@ -95,16 +95,16 @@ class _FromConfig(BaseOperator):
         super().__init__(**kwargs)
         self.config = str(config)
 
-    def _plan(self, context: Context, *, is_split: bool) -> list[tasks.Json]:
+    def _plan(self, context: Context, *, is_split: bool) -> list[airflow_tasks.Json]:
         path = locate(self.config)
         try:
             pipeline = Pipeline(config := Config.read(path))
         except ConfigError as error:
             raise ConfigError("\n".join(all_problems(path, error))) from None
-        with tasks.reporting_refusals(config, Request(context["run_id"], trigger_of(context))):
+        with airflow_tasks.reporting_refusals(config, Request(context["run_id"], trigger_of(context))):
             check_placement(pipeline, self)
             request = request_of(context, pipeline)
-        manifests = tasks.plan(config, request, is_split=is_split)
+        manifests = airflow_tasks.plan(config, request, is_split=is_split)
         summary = RunFolder(manifests[0]["pipeline"], manifests[0]["folder"]).own_summary()
         self.log.info("This run reads %s.", summary.source if request.rejects else _reading(summary, pipeline))
         if summary.kind == "cursor" and request.interval and request.trigger == "manual":
@@ -126,23 +126,23 @@ class _FromManifest(BaseOperator):
 class QueryOperator(_FromConfig):
     """Settles what the run reads, and reads it into staging."""
 
-    def execute(self, context: Context) -> tasks.Json:
+    def execute(self, context: Context) -> airflow_tasks.Json:
         with _retrying(StaleReadError):  # each try plans afresh
-            return tasks.query(*self._plan(context, is_split=False))
+            return airflow_tasks.query(*self._plan(context, is_split=False))
 
 
 class PlanOperator(_FromConfig):
     """For a partitioned source: settles what the run reads, and gives a manifest for each part."""
 
-    def execute(self, context: Context) -> list[tasks.Json]:
+    def execute(self, context: Context) -> list[airflow_tasks.Json]:
         with _retrying():
             return self._plan(context, is_split=True)
 
 
 class QueryPartOperator(_FromManifest):
-    def execute(self, context: Context) -> tasks.Json:
+    def execute(self, context: Context) -> airflow_tasks.Json:
         with _retrying():
-            return tasks.query(self.manifest)
+            return airflow_tasks.query(self.manifest)
 
 
 class ValidateOperator(_FromManifest):
@@ -154,29 +154,29 @@ class ValidateOperator(_FromManifest):
         super().__init__(**kwargs)
         self.parts = parts
 
-    def execute(self, context: Context) -> tasks.Json:
+    def execute(self, context: Context) -> airflow_tasks.Json:
         with _retrying():
-            return tasks.validate(self.manifest, self.parts)
+            return airflow_tasks.validate(self.manifest, self.parts)
 
 
 class MapOperator(_FromManifest):
-    def execute(self, context: Context) -> tasks.Json:
+    def execute(self, context: Context) -> airflow_tasks.Json:
         with _retrying():
-            return tasks.transform(self.manifest, "map")
+            return airflow_tasks.transform(self.manifest, "map")
 
 
 class PythonStepOperator(_FromManifest):
     """Passes each batch through `function`, from a polars DataFrame to one with as many rows."""
 
-    def __init__(self, *, function: Function, **kwargs: Any) -> None:
+    def __init__(self, *, function: FrameFunction, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.function = function
 
-    def execute(self, context: Context) -> tasks.Json:
-        from rowgate.engine.custom import apply
+    def execute(self, context: Context) -> airflow_tasks.Json:
+        from rowgate.engine.steps.python_step import apply
 
         with _retrying():
-            return tasks.transform(self.manifest, self.task_id, partial(apply, self.task_id, self.function))
+            return airflow_tasks.transform(self.manifest, self.task_id, partial(apply, self.task_id, self.function))
 
 
 class LoadOperator(_FromManifest):
@@ -184,10 +184,10 @@ class LoadOperator(_FromManifest):
 
     operator_extra_links = (ReportLink(),)
 
-    def execute(self, context: Context) -> tasks.Json:
+    def execute(self, context: Context) -> airflow_tasks.Json:
         manifests = [self.manifest] if isinstance(self.manifest, dict) else list(self.manifest)
         with _retrying():
-            result = tasks.load(manifests, partial(check_placement, task=self))
+            result = airflow_tasks.load(manifests, partial(check_placement, task=self))
             self._announce(Announcement(result), context)
         return result
 
@@ -217,7 +217,7 @@ class ReportOperator(_FromConfig):
         failed = {name for key, state in states.items() if state == "failed" for name in (key, key.rpartition("_")[0])}
         failed_step = min(failed & self.get_flat_relative_ids(upstream=True), default=None)
         with _retrying():
-            tasks.report(locate(self.config), Request(run_id, trigger_of(context)), failed_step, link)
+            airflow_tasks.report(locate(self.config), Request(run_id, trigger_of(context)), failed_step, link)
 
 
 class CleanupOperator(_FromConfig):
@@ -225,4 +225,4 @@ class CleanupOperator(_FromConfig):
 
     def execute(self, context: Context) -> None:
         with _retrying():
-            tasks.cleanup(pipeline_name(locate(self.config)), context["run_id"])
+            airflow_tasks.cleanup(pipeline_name(locate(self.config)), context["run_id"])

@@ -17,10 +17,10 @@ from sqlalchemy import select
 from rowgate.airflow import BROKEN_HEADING, TAG, quarantine_page
 from rowgate.airflow.access import COMMON_HEADERS, DagId, Viewer, may_view
 from rowgate.airflow.form import in_form_words
-from rowgate.engine.desks import staged_desk
+from rowgate.engine.rejects.editing import staged_editor
 from rowgate.errors import ConfigError, RowgateError, TooManyRejectedError
 from rowgate.report.narrative import Report
-from rowgate.report.page import CONTENT_POLICY, Links, render_notice, render_page
+from rowgate.report.page import CONTENT_POLICY, PageLinks, render_notice, render_page
 from rowgate.report.remasking import remasked
 from rowgate.staging import RunFolder, Summary
 
@@ -65,7 +65,7 @@ def report(dag_id: DagId, run_id: str, request: Request, _: Viewer) -> Response:
     if summary is None or finished is None:
         return _without_report(dag_id, run, has_begun=summary is not None)
     address = _quarantine_address(request, dag_id)
-    links = Links(f"{address}/workbook?view=out", address + "?view=failed" * (summary.status == "failed"))
+    links = PageLinks(f"{address}/workbook?view=out", address + "?view=failed" * (summary.status == "failed"))
     warning = "This run was cleared, and has loaded nothing since. This is its earlier attempt." if is_earlier else None
     page = render_page(_as_shown(folders[0], summary), links, warning)
     return HTMLResponse(page, headers=_HEADERS | (_REFRESH if run and run.is_under_way else {}))
@@ -135,8 +135,8 @@ def _quarantine_address(request: Request, dag_id: str) -> str:
 def _as_shown(folder: RunFolder, summary: Summary) -> Report:
     """With today's masks, and with the trigger form's words for the command line's flags."""
     notes, error = tuple(map(in_form_words, summary.notes)), summary.error and in_form_words(summary.error)
-    with staged_desk(folder.pipeline) as desk:
-        return remasked(Report.of(folder, replace(summary, notes=notes, error=error)), desk.exposures)
+    with staged_editor(folder.pipeline) as editor:
+        return remasked(Report.of(folder, replace(summary, notes=notes, error=error)), editor.exposures)
 
 
 def _airflow_run(dag_id: str, run_id: str) -> _AirflowRun | None:
@@ -190,9 +190,9 @@ def _glance(dag_id: str, description: str | None) -> _Glance:
     """A pipeline that cannot be read must not spoil the others."""
     line = _Glance(dag_id, description)
     try:
-        with staged_desk(dag_id, compiles=False) as desk:
-            is_known = desk.current.read_id and desk.is_complete
-            line.open, line.trend = desk.open if is_known else None, quarantine_page.chart(desk)
+        with staged_editor(dag_id, compiles=False) as editor:
+            is_known = editor.current.read_id and editor.is_complete
+            line.open, line.trend = editor.open if is_known else None, quarantine_page.chart(editor)
         for folder in RunFolder.find(dag_id)[:_RECENT_RUNS]:
             with suppress(RowgateError):
                 if (run := folder.summary()) and run.status == "success":

@@ -8,7 +8,7 @@ from airflow.configuration import conf
 from airflow.dag_processing.bundles.base import get_bundle_storage_root_path
 from airflow.sdk import BaseOperator
 
-from rowgate.engine.pipeline import Pipeline
+from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.errors import Problems
 from rowgate.files.listing import fixed_folder
 

@@ -15,15 +15,15 @@ from pydantic import BaseModel
 from rowgate import limits
 from rowgate.airflow.access import COMMON_HEADERS, DagId, Editor, Viewer, may_change
 from rowgate.data.values import to_json
-from rowgate.engine.desks import staged_desk
+from rowgate.engine.rejects.editing import staged_editor
 from rowgate.errors import ConfigError
 from rowgate.lazy import pl
-from rowgate.quarantine.corrections import judge
-from rowgate.quarantine.desk import VIEWS, Desk, Selection
-from rowgate.quarantine.listing import Listing
-from rowgate.quarantine.returned import is_corrections, read_returned
-from rowgate.quarantine.upload import take
-from rowgate.quarantine.workbook import write_workbook
+from rowgate.quarantine.editing.corrections import judge
+from rowgate.quarantine.editing.editor import VIEWS, QuarantineEditor, Selection
+from rowgate.quarantine.editing.listing import Listing
+from rowgate.quarantine.workbook.export import write_workbook
+from rowgate.quarantine.workbook.returned import is_corrections, read_returned
+from rowgate.quarantine.workbook.upload import take
 from rowgate.report.attachment import MEDIA_TYPE, WORKBOOK
 from rowgate.report.cells import text_of
 from rowgate.report.narrative import rows
@@ -51,7 +51,7 @@ def _selection(view: str = "open", q: str = "", reason: str = "", table: str | N
 Chosen = Annotated[Selection, Depends(_selection)]
 
 
-class Cell(BaseModel):
+class EditedCell(BaseModel):
     id: str
     column: str
     value: str = ""
@@ -66,14 +66,14 @@ class Action(BaseModel):
 
 @router.get("")
 def show(dag_id: DagId, request: Request, user: Viewer, selection: Chosen, start: int = 0) -> Response:
-    with staged_desk(dag_id) as desk:
-        found = desk.select(selection._replace(table=None))
+    with staged_editor(dag_id) as editor:
+        found = editor.select(selection._replace(table=None))
         tables = dict(sorted(((name, len(index)) for name, index in found.items()), key=lambda pair: -pair[1]))
         table = selection.table if selection.table in tables else next(iter(tables), None)
         total = tables.get(table or "", 0)
         start = max(0, min(start, (total - 1) // _PAGE_ROWS * _PAGE_ROWS))
-        shown = list(desk.rows({table: found[table]}, start, _PAGE_ROWS)) if table is not None else []
-        columns = desk.listings[table].columns if table is not None else []
+        shown = list(editor.rows({table: found[table]}, start, _PAGE_ROWS)) if table is not None else []
+        columns = editor.listings[table].columns if table is not None else []
         marked = {name for row in shown for name in (*row.bad, *row.was)}
         query = {"view": selection.view, "q": selection.text, "reason": selection.reason, "table": selection.table}
 
@@ -84,13 +84,13 @@ def show(dag_id: DagId, request: Request, user: Viewer, selection: Chosen, start
             request,
             "quarantine.html",
             dag_id=dag_id,
-            desk=desk,
+            editor=editor,
             selection=selection,
             link=link,
             may_change=may_change(user, dag_id),
-            counts={view: sum(map(len, desk.select(Selection(view)).values())) for view in VIEWS},
-            reasons=_reasons(desk, selection._replace(text="", reason="", table=table)),
-            chart=chart(desk),
+            counts={view: sum(map(len, editor.select(Selection(view)).values())) for view in VIEWS},
+            reasons=_reasons(editor, selection._replace(text="", reason="", table=table)),
+            chart=chart(editor),
             tables=tables,
             table=table,
             total=total,
@@ -98,7 +98,7 @@ def show(dag_id: DagId, request: Request, user: Viewer, selection: Chosen, start
             step=_PAGE_ROWS,
             shown=shown,
             columns=sorted(columns, key=lambda name: name not in marked),
-            recent_edits=desk.recent_edits(_RECENT_EDITS),
+            recent_edits=editor.recent_edits(_RECENT_EDITS),
             upload_bytes=UPLOAD_BYTES,
             script=_SCRIPT,
         )
@@ -106,17 +106,17 @@ def show(dag_id: DagId, request: Request, user: Viewer, selection: Chosen, start
 
 @router.get("/workbook")
 def download(dag_id: DagId, _: Viewer, selection: Chosen) -> Response:
-    with staged_desk(dag_id) as desk:
-        content = write_workbook(desk, selection).content
+    with staged_editor(dag_id) as editor:
+        content = write_workbook(editor, selection).content
     headers = COMMON_HEADERS | {"Content-Disposition": f'attachment; filename="{WORKBOOK}"'}
     return Response(content, media_type=MEDIA_TYPE, headers=headers)
 
 
 @router.post("/check")
-def check(dag_id: DagId, user: Editor, cell: Cell) -> dict[str, Any]:
+def check(dag_id: DagId, user: Editor, cell: EditedCell) -> dict[str, Any]:
     """Whether a value would pass. Nothing is recorded."""
-    with _editing(dag_id, user) as desk:
-        listing, index = desk.find(cell.id)
+    with _editing(dag_id, user) as editor:
+        listing, index = editor.find(cell.id)
         at = index[0]
         edits, refusals = judge(listing, {at: {cell.column: cell.value}})
         left = listing.reasons(index.head(1), listing.edits_with(edits)).get(at)
@@ -129,15 +129,15 @@ def check(dag_id: DagId, user: Editor, cell: Cell) -> dict[str, Any]:
 
 
 @router.post("/fix")
-def fix(dag_id: DagId, user: Editor, cell: Cell) -> dict[str, str]:
-    with _editing(dag_id, user) as desk:
-        listing, index = desk.find(cell.id)
+def fix(dag_id: DagId, user: Editor, cell: EditedCell) -> dict[str, str]:
+    with _editing(dag_id, user) as editor:
+        listing, index = editor.find(cell.id)
         if not cell.everywhere:
-            desk.fix(listing, index, {cell.column: cell.value})
+            editor.fix(listing, index, {cell.column: cell.value})
             return {"message": f"Corrected {cell.column} in row {cell.id}."}
         alike = listing.alike(index[0], cell.column)
         edits, refusals = judge(listing, {at: {cell.column: cell.value} for at in alike})
-        message = f"Corrected {cell.column} in {rows(desk.save(edits))}."
+        message = f"Corrected {cell.column} in {rows(editor.save(edits))}."
         if refusals:
             message += f" In {rows(len({one.at for one in refusals}))} the value does not pass: {refusals[0].message}"
         return {"message": message}
@@ -145,8 +145,8 @@ def fix(dag_id: DagId, user: Editor, cell: Cell) -> dict[str, str]:
 
 @router.post("/undo")
 def undo(dag_id: DagId, user: Editor, action: Action) -> dict[str, str]:
-    with _editing(dag_id, user) as desk:
-        return {"message": f"Undone in {rows(desk.undo(action.order))}."}
+    with _editing(dag_id, user) as editor:
+        return {"message": f"Undone in {rows(editor.undo(action.order))}."}
 
 
 @router.post("/upload")
@@ -165,8 +165,8 @@ async def upload(dag_id: DagId, user: Editor, request: Request) -> dict[str, str
             raise ConfigError(
                 "This is not a workbook that rowgate gave out. Download one, correct it and save it as .xlsx."
             )
-        with _editing(dag_id, user) as desk:
-            return {"message": "\n".join(take(desk, read_returned(content, "The workbook", dag_id)).notes)}
+        with _editing(dag_id, user) as editor:
+            return {"message": "\n".join(take(editor, read_returned(content, "The workbook", dag_id)).notes)}
 
     return await run_in_threadpool(record)
 
@@ -175,17 +175,17 @@ async def upload(dag_id: DagId, user: Editor, request: Request) -> dict[str, str
 def act(
     dag_id: DagId, verb: Literal["dismiss", "reopen", "withdraw"], user: Editor, selection: Chosen, action: Action
 ) -> dict[str, str]:
-    with _editing(dag_id, user) as desk:
+    with _editing(dag_id, user) as editor:
 
         def apply(listing: Listing, index: pl.Series) -> int:
             if verb == "withdraw":
-                return desk.withdraw(listing, index, [action.column] if action.column else ())
-            return desk.dismiss(listing, index) if verb == "dismiss" else desk.reopen(listing, index)
+                return editor.withdraw(listing, index, [action.column] if action.column else ())
+            return editor.dismiss(listing, index) if verb == "dismiss" else editor.reopen(listing, index)
 
         if action.id is not None:
-            count = apply(*desk.find(action.id))
+            count = apply(*editor.find(action.id))
         else:
-            count = sum(apply(desk.listings[name], index) for name, index in desk.select(selection).items())
+            count = sum(apply(editor.listings[name], index) for name, index in editor.select(selection).items())
     done = {"dismiss": "Dismissed", "reopen": "Reopened", "withdraw": "Withdrew the correction of"}
     return {"message": f"{done[verb]} {rows(count)}."}
 
@@ -197,22 +197,22 @@ def page(request: Request, template: str, **values: Any) -> Response:
     return HTMLResponse(html, headers=COMMON_HEADERS | {"Content-Security-Policy": _POLICY})
 
 
-def chart(desk: Desk) -> tuple[tuple[datetime, int], ...]:
+def chart(editor: QuarantineEditor) -> tuple[tuple[datetime, int], ...]:
     """The open rows after each recent run."""
-    return desk.current.trend[-_CHART_RUNS:]
+    return editor.current.trend[-_CHART_RUNS:]
 
 
 @contextmanager
-def _editing(dag_id: str, user: Any) -> Iterator[Desk]:
-    with staged_desk(dag_id) as desk:
-        desk.user, desk.via = user.get_name(), "page"
-        yield desk
+def _editing(dag_id: str, user: Any) -> Iterator[QuarantineEditor]:
+    with staged_editor(dag_id) as editor:
+        editor.user, editor.via = user.get_name(), "page"
+        yield editor
 
 
-def _reasons(desk: Desk, selection: Selection) -> list[tuple[str, str, int]]:
+def _reasons(editor: QuarantineEditor, selection: Selection) -> list[tuple[str, str, int]]:
     """Each reason's name, one of its messages and its number of rows, commonest first."""
-    for name, index in desk.select(selection).items():
-        failures = desk.listings[name].failures.filter(pl.col("index").is_in(index.implode()))
+    for name, index in editor.select(selection).items():
+        failures = editor.listings[name].failures.filter(pl.col("index").is_in(index.implode()))
         counted = failures.group_by("reason").agg(pl.first("message"), pl.n_unique("index"))
         return counted.sort("index", "reason", descending=[True, False]).rows()
     return []

@@ -9,8 +9,8 @@ from pathlib import Path
 from rowgate.authoring.salvage import well_formed, well_shaped
 from rowgate.config import Config
 from rowgate.config.loader import config_in, configs_folder, find_configs, locate, pipeline_name, read_document
-from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.table import Table
+from rowgate.engine.pipeline.pipeline import Pipeline
+from rowgate.engine.pipeline.table import Table
 from rowgate.errors import ConfigError, RowgateError
 
 

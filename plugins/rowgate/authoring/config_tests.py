@@ -18,24 +18,24 @@ from rowgate.config.loader import read_document
 from rowgate.config.section import VARIABLE, AnyValue, Names, Section, build
 from rowgate.data import Batch, Chunk, Reading, Rows
 from rowgate.data.values import to_json
-from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.request import Request
-from rowgate.engine.table import Table
-from rowgate.engine.tables import EVERY_OTHER
+from rowgate.engine.pipeline.pipeline import Pipeline
+from rowgate.engine.pipeline.table import Table
+from rowgate.engine.pipeline.table_list import EVERY_OTHER
+from rowgate.engine.ranges.request import Request
 from rowgate.errors import ConfigError, Problems, RowgateError, suggest
 from rowgate.files import format_of
 from rowgate.mapping.lookup import Lookup
 
-Row = dict[str, Any]
+GivenRow = dict[str, Any]
 
 
 class ConfigTest(Section):
-    given: list[Row] = Field(min_length=1)
-    expect: list[Row] | None = None
+    given: list[GivenRow] = Field(min_length=1)
+    expect: list[GivenRow] | None = None
     rejects: dict[int, Names] | None = None
     warns: dict[int, Names] | None = None
     table: str | None = None
-    lookups: dict[str, list[Row]] = {}
+    lookups: dict[str, list[GivenRow]] = {}
     params: dict[str, AnyValue] = {}
 
     @model_validator(mode="after")
@@ -121,7 +121,7 @@ def _give_lookups(pipeline: Pipeline, test: ConfigTest, place: Place) -> None:
         lookup.read = read
 
 
-def _chunk(rows: Sequence[Row], source: FileOptions) -> Chunk:
+def _chunk(rows: Sequence[GivenRow], source: FileOptions) -> Chunk:
     """The rows as this source would give them: a CSV or XML file holds only text."""
     file, format = getattr(source, "file", None), None
     with suppress(ConfigError):  # a pattern may have no extension
@@ -140,7 +140,7 @@ def _cells(value: Any, nulls: Sequence[str]) -> Any:
     return None if value is None or value in nulls else str(value)
 
 
-def _row_differences(expected: Sequence[Row], batch: Batch) -> Iterator[str]:
+def _row_differences(expected: Sequence[GivenRow], batch: Batch) -> Iterator[str]:
     """Only the fields that an expected row names are compared."""
     rows, numbers = batch.rows.to_python(), [index + 1 for index in batch.index]
     for number, row, wanted in zip(numbers, rows, expected, strict=False):

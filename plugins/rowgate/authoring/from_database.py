@@ -9,7 +9,7 @@ from rowgate.authoring.from_table import CURSOR_NAME, EMAIL_NAME, TIME_TYPE
 from rowgate.config.source import SourceSection
 from rowgate.connections import Connection
 from rowgate.databases import open_target
-from rowgate.engine.found import Found, find_tables
+from rowgate.engine.pipeline.discovery import SourceTable, find_tables
 from rowgate.errors import RowgateError
 
 _MOST_NAMED = 10
@@ -17,7 +17,7 @@ _MOST_NAMED = 10
 
 @dataclass
 class DatabaseDraft(Draft):
-    tables: Sequence[Found] = ()
+    tables: Sequence[SourceTable] = ()
 
     def summary(self) -> str:
         return f"{len(self.tables)} table{'s' * (len(self.tables) != 1)}"
@@ -54,7 +54,7 @@ def draft_from_database(connection: Connection, stated: Mapping[str, str]) -> Dr
     return draft
 
 
-def _cursor(connection: Connection, tables: Sequence[Found]) -> str | None:
+def _cursor(connection: Connection, tables: Sequence[SourceTable]) -> str | None:
     """The time of a row's last change, by the name that most tables with a key give it."""
     keyed = (table for table in tables if table.primary_key and any(map(CURSOR_NAME.search, table.columns or ())))
     with open_target(connection) as database:

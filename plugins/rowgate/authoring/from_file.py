@@ -8,7 +8,7 @@ from pathlib import Path
 from rowgate.authoring.draft import Draft, DraftField, new_name
 from rowgate.authoring.guesses import KEY_NAME, Guess, decimal_mark, guess
 from rowgate.authoring.profile import Profile
-from rowgate.authoring.sample import FileSample, Steps
+from rowgate.authoring.sample import FieldPath, FileSample
 from rowgate.authoring.survey import Survey
 from rowgate.config import Place
 from rowgate.config.files import FileOptions
@@ -72,7 +72,7 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
     return draft
 
 
-def _add_fields(draft: Draft, survey: Survey, profiles: dict[Steps, Profile], decimal: str | None) -> None:
+def _add_fields(draft: Draft, survey: Survey, profiles: dict[FieldPath, Profile], decimal: str | None) -> None:
     named = _field_names(profiles, draft.unruled)
     # One file shows one value of each folder, which says nothing of the others.
     folders = [(name,) for name in survey.sample.folders if (name,) in named]
@@ -115,8 +115,8 @@ def stated_path(location: str, folder: Path) -> str:
     return os.path.relpath(path, folder) if path.is_relative_to(folder.parent.parent.parent) else str(path)
 
 
-def _field_names(profiles: Mapping[Steps, Profile], taken: Sequence[str]) -> dict[Steps, str]:
-    names: dict[Steps, str] = {}
+def _field_names(profiles: Mapping[FieldPath, Profile], taken: Sequence[str]) -> dict[FieldPath, str]:
+    names: dict[FieldPath, str] = {}
     for steps in profiles:
         names[steps] = new_name(
             " ".join(step for step in steps if step not in ("_attr", TEXT_KEY)), [*taken, *names.values()]
@@ -125,8 +125,8 @@ def _field_names(profiles: Mapping[Steps, Profile], taken: Sequence[str]) -> dic
 
 
 def _key(
-    survey: Survey, names: dict[Steps, str], profiles: dict[Steps, Profile], guesses: dict[Steps, Guess]
-) -> tuple[Steps | None, int]:
+    survey: Survey, names: dict[FieldPath, str], profiles: dict[FieldPath, Profile], guesses: dict[FieldPath, Guess]
+) -> tuple[FieldPath | None, int]:
     """The column that identifies a row, and how many of its values are repeats.
 
     Only `id` or the first column is taken: `customer_id` further along may be distinct by chance.
@@ -141,7 +141,7 @@ def _key(
     return None, 0
 
 
-def _field(name: str, steps: Steps, profile: Profile, found: Guess, rows: int, repeats: int | None) -> DraftField:
+def _field(name: str, steps: FieldPath, profile: Profile, found: Guess, rows: int, repeats: int | None) -> DraftField:
     """`repeats` is None unless it is the key."""
     counts, is_key = profile.counts, repeats is not None
     kept_markers = sum(count for marker, count in profile.markers.items() if marker not in found.nulls)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from rowgate.authoring.draft import Draft, DraftField
 from rowgate.connections import Connection
 from rowgate.data import Type, types
-from rowgate.databases import Query, Shape, Target, open_source, open_target
+from rowgate.databases import Query, TableSchema, Target, open_source, open_target
 from rowgate.databases.catalogue import Catalogue
 from rowgate.errors import RowgateError, suggest
 
@@ -39,7 +39,7 @@ def draft_from_table(connection: Connection, table: str, stated: Mapping[str, st
     return Draft({**stated, "query": query}, fields, key, cursor=cursor if key else None)
 
 
-def _select(catalog: Target, shape: Shape) -> str:
+def _select(catalog: Target, shape: TableSchema) -> str:
     lines = groupby(enumerate(shape.slots), lambda entry: entry[0] // _COLUMNS_A_LINE)
     listed = ",\n  ".join(catalog.listed(slot.name for _, slot in line) for _, line in lines)
     return f"SELECT {listed}\nFROM {catalog.quote_table(shape.name)}"
@@ -50,7 +50,7 @@ def _is_never_empty(type: Type) -> bool:
     return type.is_number or type.is_time or type == types.BOOLEAN
 
 
-def _sqlite_times(catalog: Target, shape: Shape) -> Iterator[tuple[str, Type]]:
+def _sqlite_times(catalog: Target, shape: TableSchema) -> Iterator[tuple[str, Type]]:
     """A column that is declared a date may as well hold Unix seconds there."""
     for name, declared, *_ in shape.slots if catalog.dialect == "sqlite" else ():
         numbers = f"SELECT 1 FROM {catalog.quote(shape.name)} WHERE {catalog.quote(name)} < '' LIMIT 1"
@@ -58,7 +58,7 @@ def _sqlite_times(catalog: Target, shape: Shape) -> Iterator[tuple[str, Type]]:
             yield name, types.DATETIME
 
 
-def _key(shape: Shape) -> Sequence[str]:
+def _key(shape: TableSchema) -> Sequence[str]:
     """The primary key, or else the narrowest unique index that holds no null."""
     names = [slot.name for slot in shape.slots]
     filled = {slot.name for slot in shape.slots if not slot.is_nullable}

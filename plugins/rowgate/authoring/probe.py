@@ -7,13 +7,13 @@ from functools import partial
 
 from rowgate.data import Chunk, Column, Rows, Type
 from rowgate.databases import Query, open_source, open_target
-from rowgate.engine.chain import Stream
-from rowgate.engine.following import gone_tables
-from rowgate.engine.pipeline import Pipeline
-from rowgate.engine.read import checked_columns
-from rowgate.engine.source_file import read_source_file
-from rowgate.engine.table import Table
-from rowgate.engine.window import ALL_TIME, WINDOW_NAMES, dated_paths
+from rowgate.engine.pipeline.pipeline import Pipeline
+from rowgate.engine.pipeline.source_file import read_source_file
+from rowgate.engine.pipeline.table import Table
+from rowgate.engine.planning.dropped_tables import gone_tables
+from rowgate.engine.ranges.window import ALL_TIME, WINDOW_NAMES, dated_paths
+from rowgate.engine.run.reader import checked_columns
+from rowgate.engine.steps.stream import Stream
 from rowgate.errors import RowgateError
 from rowgate.files import format_of, has_header
 from rowgate.report.masking import scrubbing

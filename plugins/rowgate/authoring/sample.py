@@ -23,7 +23,7 @@ from rowgate.files.header import UnsureHeaderError, UnsureSheetError
 from rowgate.files.xml_records import UnsureRootError
 from rowgate.lazy import pl
 
-Steps = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
 _WHOLE_LINES = {"delimiter": "\x1e\x1e", "quote": "none", "escape": None, "columns": ("line",), "trim": False}
 _UNUSUAL_DELIMITER = re.compile(r"[|~:;^#*@!$]{2,}|[~^\x01\x1f]")
@@ -171,7 +171,7 @@ class FileSample:
         return True
 
 
-def _lists_of_records(value: Any, steps: Steps) -> Iterator[tuple[int, Steps, Steps | None]]:
+def _lists_of_records(value: Any, steps: FieldPath) -> Iterator[tuple[int, FieldPath, FieldPath | None]]:
     """Each one's length and place. Lists of lists are records if they start with names, or `columns` is beside them."""
     for name, member in value.items() if isinstance(value, dict) else ():
         yield from _lists_of_records(member, (*steps, name))

@@ -8,7 +8,7 @@ from rowgate.authoring.draft import Draft
 from rowgate.authoring.schema import schema_text
 from rowgate.config import Config
 from rowgate.config.loader import config_in, configs_folder
-from rowgate.engine.pipeline import Pipeline, dag_id_of
+from rowgate.engine.pipeline.pipeline import Pipeline, dag_id_of
 from rowgate.errors import ConfigError
 
 SCHEMA = "config.schema.json"  # beside the pipelines' folders, where an editor finds it however rowgate is installed

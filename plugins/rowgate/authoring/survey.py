@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from rowgate.authoring.profile import Profile
-from rowgate.authoring.sample import FileSample, Steps
+from rowgate.authoring.sample import FieldPath, FileSample
 from rowgate.data import Batch, Chunk, Reading, Rows
 from rowgate.data.nested import TEXT_KEY, follow
 from rowgate.data.series import mask_of
@@ -53,7 +53,7 @@ class Survey:
             return Survey(survey.sample.with_escapes())._read()
         return survey
 
-    def leaves(self) -> dict[Steps, Profile]:
+    def leaves(self) -> dict[FieldPath, Profile]:
         """Each column or, where it always holds an object, that object's members."""
         return dict(_leaves(self.columns, ()))
 
@@ -65,7 +65,7 @@ class Survey:
         tests += [f"$not($exists(`{last}`)) and $contains($string(`{first}`), '{words}')" for words in self.footers]
         return " or ".join(tests) if tests and "`" not in first + last else None
 
-    def count_repeats(self, steps: Steps) -> int:
+    def count_repeats(self, steps: FieldPath) -> int:
         count = 0
         with closing(Seen()) as seen:
             for batch in map(Batch.start, self.sample.chunks()):
@@ -114,7 +114,7 @@ class Survey:
         return rows.slice(0, len(rows) - 1)
 
 
-def _leaves(profiles: dict[str, Profile], above: Steps) -> Iterator[tuple[Steps, Profile]]:
+def _leaves(profiles: dict[str, Profile], above: FieldPath) -> Iterator[tuple[FieldPath, Profile]]:
     for name, profile in profiles.items():
         steps, counts = (*above, name), profile.counts
         if not profile.members or profile.repeats or not (profile.is_xml or counts["object"] == counts["filled"]):

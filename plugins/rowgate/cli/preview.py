@@ -10,7 +10,7 @@ import typer
 from rowgate.api import Preview
 from rowgate.cli.grid import Cell, grid, one_line
 from rowgate.data.values import to_json
-from rowgate.engine.preview import Rehearsal
+from rowgate.engine.commands.dry_run import TablePreview
 from rowgate.report.cells import clip
 from rowgate.terminal import say
 
@@ -22,7 +22,7 @@ def print_preview(preview: Preview) -> None:
         _print_table(table.table.name if len(preview.tables) > 1 else preview.outcome.pipeline, table)
 
 
-def _print_table(name: str, table: Rehearsal) -> None:
+def _print_table(name: str, table: TablePreview) -> None:
     counts, width = table.counts, shutil.get_terminal_size((120, 0)).columns
     if fields := list(dict.fromkeys(field for row in table.rows for field in row)):
         say(f"{_heading('Good rows', len(table.rows), counts.loaded)}\n", "green")

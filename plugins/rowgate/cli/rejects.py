@@ -17,8 +17,8 @@ from rowgate.errors import ConfigError, RowgateError
 from rowgate.terminal import exiting_on_error, inert_json, results_only, say
 
 if TYPE_CHECKING:
-    from rowgate.quarantine.desk import Desk
-    from rowgate.quarantine.listing import ListedRow
+    from rowgate.quarantine.editing.editor import QuarantineEditor
+    from rowgate.quarantine.editing.listing import ListedRow
 
 app = Typer(help="See, correct and dismiss the rows in quarantine.", no_args_is_help=True)
 
@@ -41,25 +41,25 @@ def list_rows(
 ) -> None:
     """Show the rows that are still out, newest first."""
     from rowgate.data.values import to_json
-    from rowgate.quarantine.desk import Selection
+    from rowgate.quarantine.editing.editor import Selection
 
-    with _desk(pipeline, overrides) as desk:
-        chosen = desk.select(Selection("all" if everything else "open", find))
-        if not desk.is_complete:
+    with _desk(pipeline, overrides) as editor:
+        chosen = editor.select(Selection("all" if everything else "open", find))
+        if not editor.is_complete:
             say("This list may lack rows that earlier runs rejected. A --full run rebuilds it.", "yellow", err=True)
         if as_json:
-            for number, row in enumerate(desk.rows(chosen)):
+            for number, row in enumerate(editor.rows(chosen)):
                 sys.stdout.write(f"{',' if number else '['}\n{inert_json(to_json(_record(row)))}")
             print("\n]" if chosen else "[]")
             return
-        total, rows = sum(map(len, chosen.values())), list(desk.rows(chosen, count=limit or None))
+        total, rows = sum(map(len, chosen.values())), list(editor.rows(chosen, count=limit or None))
         for line in grid(["id", "state", "since (UTC)", "what is wrong"], list(map(_cells, rows))) if rows else ():
             echo(line)
         if not rows:
-            say(f"{desk.store.pipeline} has no {'such ' * bool(find)}{'open ' * (not everything)}row in quarantine.")
+            say(f"{editor.store.pipeline} has no {'such ' * bool(find)}{'open ' * (not everything)}row in quarantine.")
         elif len(rows) < total:
             say(f"\n--limit 0 shows all {total:,} rows.")
-        if not everything and desk.failed.read_id:
+        if not everything and editor.failed.read_id:
             say("The last run failed. --all also shows the rows that it rejected.", "yellow")
 
 
@@ -72,10 +72,10 @@ def fix(
     overrides: Overrides = None,
 ) -> None:
     """Correct source columns of a row, for as long as the source has their present values."""
-    with _desk(pipeline, overrides) as desk:
-        listing, index = desk.find(id)
+    with _desk(pipeline, overrides) as editor:
+        listing, index = editor.find(id)
         if undo:
-            if not desk.withdraw(listing, index, [value.partition("=")[0] for value in values or ()]):
+            if not editor.withdraw(listing, index, [value.partition("=")[0] for value in values or ()]):
                 raise RowgateError(
                     f"{id} has no such correction. `rowgate rejects list --all` shows those that there are."
                 )
@@ -83,8 +83,8 @@ def fix(
             return
         if not values:
             raise ConfigError(f"give the new values, as in: rowgate rejects fix {pipeline} {id} COLUMN=VALUE")
-        desk.fix(listing, index, pairs(values, "{}: write COLUMN=VALUE."))
-        row = next((desk := desk.refreshed()).rows({listing.name: desk.find(id)[1]}))
+        editor.fix(listing, index, pairs(values, "{}: write COLUMN=VALUE."))
+        row = next((editor := editor.refreshed()).rows({listing.name: editor.find(id)[1]}))
     if row.reasons:
         say(f"{id}: recorded. Still wrong: {_wrong(row)}", "yellow")
     else:
@@ -103,14 +103,14 @@ def dismiss(
     from rowgate.lazy import pl
     from rowgate.report.narrative import rows
 
-    with _desk(pipeline, overrides) as desk:
-        found, count = [desk.find(id) for id in dict.fromkeys(ids)], 0
+    with _desk(pipeline, overrides) as editor:
+        found, count = [editor.find(id) for id in dict.fromkeys(ids)], 0
         for id, (listing, index) in zip(dict.fromkeys(ids), found, strict=True):
             if not undo and (listing.states.gather(index) == "corrected").all():
                 raise RowgateError(f"{id} has been corrected and loaded. `rowgate rejects fix --undo` withdraws that.")
         for listing in dict.fromkeys(listing for listing, _ in found):
             index = pl.concat(index for its, index in found if its is listing)
-            count += desk.reopen(listing, index) if undo else desk.dismiss(listing, index)
+            count += editor.reopen(listing, index) if undo else editor.dismiss(listing, index)
     say(f"{rows(count)} {'reopened' if undo else 'dismissed'}.")
 
 
@@ -124,30 +124,30 @@ def export(
 ) -> None:
     """Write the workbook of all open rows. `rowgate run --file` takes it back."""
     from rowgate import storage
-    from rowgate.quarantine.desk import Selection
-    from rowgate.quarantine.workbook import write_workbook
+    from rowgate.quarantine.editing.editor import Selection
+    from rowgate.quarantine.workbook.export import write_workbook
     from rowgate.report.narrative import rows
 
-    with _desk(pipeline, overrides) as desk:
+    with _desk(pipeline, overrides) as editor:
         if file.suffix.lower() != ".xlsx":
             raise ConfigError(f"{file}: a workbook's name ends in .xlsx. For other formats, use `list --json`.")
-        workbook = write_workbook(desk, Selection("all" if everything else "open", find))
+        workbook = write_workbook(editor, Selection("all" if everything else "open", find))
         storage.publish(file, workbook.content)
     say(f"{file}: {rows(workbook.rows)}.")
 
 
 @contextmanager
-def _desk(pipeline: str, overrides: list[str] | None) -> Iterator[Desk]:
+def _desk(pipeline: str, overrides: list[str] | None) -> Iterator[QuarantineEditor]:
     from rowgate.config import Config, locate
-    from rowgate.engine.desks import opening_desk
+    from rowgate.engine.rejects.editing import opening_editor
 
     user = "command line"
     with suppress(KeyError, OSError):  # a container's user may have no name
         user = getpass.getuser()
     with exiting_on_error(), ExitStack() as stack:
         with results_only():
-            desk = stack.enter_context(opening_desk(Config.read(locate(pipeline), overrides or ()), user))
-        yield desk
+            editor = stack.enter_context(opening_editor(Config.read(locate(pipeline), overrides or ()), user))
+        yield editor
 
 
 def _record(row: ListedRow) -> dict[str, Any]:

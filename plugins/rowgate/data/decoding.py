@@ -19,7 +19,7 @@ from rowgate.data.lists import owners
 from rowgate.data.values import MISSING, decoder, to_json_each
 from rowgate.lazy import pl
 
-Layout = Mapping[str, bool]  # the names of members, and whether each stays text. That bears only on speed.
+MemberNames = Mapping[str, bool]  # the names of members, and whether each stays text. That bears only on speed.
 
 _NOT_FOR_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
 _RESPELT_FRACTION = r"[:,\[ \t\r\n]-?[0-9.]+[eE]|0{99}"
@@ -53,7 +53,9 @@ def layout_of(objects: Iterable[dict[str, Any]]) -> dict[str, bool]:
 class Members:
     """The members of objects that follow each other, or stand in an array."""
 
-    def __init__(self, json: str | bytes, layout: Layout, *, in_array: bool = True, only_these: bool = False) -> None:
+    def __init__(
+        self, json: str | bytes, layout: MemberNames, *, in_array: bool = True, only_these: bool = False
+    ) -> None:
         """With `only_these`, any other name is a ValidationError."""
         self._json, self._in_array = json, in_array
         self._layout = {name: is_text for name, is_text in layout.items() if not _NOT_FOR_A_STRUCT.search(name)}

@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from rowgate.connections import Connection
-from rowgate.databases.shape import Merge, Shape, Slot
+from rowgate.databases.shape import Merge, StoredColumn, TableSchema
 from rowgate.databases.source import Query, Range, Source
 from rowgate.databases.statement import Statement
 from rowgate.databases.target import Target, Transaction, Writer
@@ -14,10 +14,10 @@ __all__ = [
     "Merge",
     "Query",
     "Range",
-    "Shape",
-    "Slot",
     "Source",
     "Statement",
+    "StoredColumn",
+    "TableSchema",
     "Target",
     "Transaction",
     "Writer",

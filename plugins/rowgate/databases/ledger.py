@@ -70,7 +70,7 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     left_rows: bool | None = None  # whether the table had any afterwards
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True):
+class LoadRecord(msgspec.Struct, frozen=True, kw_only=True):
     read_id: str
     pipeline: str
     run_id: str
@@ -105,7 +105,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         return {name: Counts(inserted=one[0], updated=one[1], deleted=one[2]) for name, one in changes}
 
 
-_FIELDS = msgspec.structs.fields(Record)
+_FIELDS = msgspec.structs.fields(LoadRecord)
 
 
 class Ledger:
@@ -136,17 +136,17 @@ class Ledger:
         elif schema:  # format 1 kept every record in the connection's own schema, and those stay there
             self._table, self.exists = f"{schema}.{TABLE}", target.has_table(f"{schema}.{TABLE}")
 
-    def find(self, condition: str = "1 = 1", *values: str | int, limit: int | None = None) -> list[Record]:
+    def find(self, condition: str = "1 = 1", *values: str | int, limit: int | None = None) -> list[LoadRecord]:
         """The newest records that are not void, oldest first."""
         order = "position DESC, read_id DESC" if self._condition[1] else "read_id DESC"
         rest = f"voided = 0 AND {condition} ORDER BY {order}" + (f" LIMIT {limit}" if limit else "")
         return [self._record(row) for row in reversed(self._select(self._columns, rest, *values))]
 
-    def every_record(self) -> list[Record]:
+    def every_record(self) -> list[LoadRecord]:
         """Those that are void too."""
         return [self._record(row) for row in self._select(self._columns, "1 = 1 ORDER BY position")]
 
-    def since(self, position: int) -> list[Record]:
+    def since(self, position: int) -> list[LoadRecord]:
         return self.find(self.from_position(position))
 
     def next_position(self) -> int:
@@ -168,7 +168,7 @@ class Ledger:
         sql = f"UPDATE {self._target.quote_table(self._table)} SET voided = 1 WHERE {condition}"
         self._target.rows(f"{sql} AND voided = 0 AND position < {before}", *values)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: LoadRecord) -> None:
         values = msgspec.structs.asdict(record) | {"details": msgspec.json.encode(record.details).decode()}
         values |= {"read_id": f"{self._prefix}{record.position:010}_{record.read_id}", "target": self.name}
         into, marks = f"{self._target.quote_table(self._table)} ({self._columns})", ", ".join("?" * len(values))
@@ -182,12 +182,12 @@ class Ledger:
         sql = f"SELECT {columns} FROM {self._target.quote_table(self._table)} WHERE {condition} AND {rest}"
         return self._target.rows(sql, *spellings, *values) if self.exists else []
 
-    def _record(self, row: tuple[object, ...]) -> Record:
+    def _record(self, row: tuple[object, ...]) -> LoadRecord:
         values = {field.name: value for field, value in zip(_FIELDS, row, strict=True)}
         if values["format"] not in (1, FORMAT):
             raise RowgateError(f"{self._target.label}: {TABLE} was written by a newer rowgate. Upgrade this one.")
         values["read_id"] = str(values["read_id"]).rpartition("_")[2]
-        return msgspec.convert(values | {"details": msgspec.json.decode(str(values["details"]))}, Record)
+        return msgspec.convert(values | {"details": msgspec.json.decode(str(values["details"]))}, LoadRecord)
 
 
 def tables_loaded_by(target: Target, schema: str | None, pipeline: str) -> set[str]:

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from rowgate.databases.mysql.capacities import KEY_WIDTH
-from rowgate.databases.shape import ForeignKey, Shape, Slot
+from rowgate.databases.shape import ForeignKey, StoredColumn, TableSchema
 from rowgate.databases.sqlite.catalog import definitions
 from rowgate.databases.target import Target, Transaction
 from rowgate.errors import RowgateError, TransientError
@@ -27,10 +27,10 @@ _MYSQL_INDEXABLE = {"longtext": "VARCHAR({}) COLLATE utf8mb4_bin", "longblob": "
 class Link(NamedTuple):
     """Rows of the child refer to rows of the parent."""
 
-    child: Shape
-    columns: tuple[Slot, ...]
-    parent: Shape
-    parent_columns: tuple[Slot, ...]
+    child: TableSchema
+    columns: tuple[StoredColumn, ...]
+    parent: TableSchema
+    parent_columns: tuple[StoredColumn, ...]
 
     @property
     def key(self) -> ForeignKey:
@@ -80,13 +80,13 @@ def _clause(target: Target, link: Link) -> str:
     return f"FOREIGN KEY ({target.listed(own)}) REFERENCES {parent}{follows}"
 
 
-def _indexable(target: Target, shape: Shape, slots: Sequence[Slot]) -> list[str]:
+def _indexable(target: Target, shape: TableSchema, slots: Sequence[StoredColumn]) -> list[str]:
     alter, width = f"ALTER TABLE {target.quote_table(shape.name)} MODIFY", KEY_WIDTH // len(slots)
     long = [slot for slot in slots if target.dialect == "mysql" and slot.declared in _MYSQL_INDEXABLE]
     return [f"{alter} {target.quote(slot.name)} {_MYSQL_INDEXABLE[slot.declared].format(width)}" for slot in long]
 
 
-def _index(target: Target, shape: Shape, slots: Sequence[Slot], kind: str = "") -> str:
+def _index(target: Target, shape: TableSchema, slots: Sequence[StoredColumn], kind: str = "") -> str:
     columns, table = target.listed(slot.name for slot in slots), target.quote_table(shape.name)
     name = f"_rowgate_{sha256(f'{kind}{table}{columns}'.encode()).hexdigest()[:16]}"
     return f"CREATE {kind}INDEX {'' if target.dialect == 'mysql' else 'IF NOT EXISTS '}{name} ON {table} ({columns})"

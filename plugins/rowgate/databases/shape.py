@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 
-class Slot(NamedTuple):
+class StoredColumn(NamedTuple):
     """A column of a table."""
 
     name: str
@@ -48,9 +48,9 @@ def foreign_keys_from(parts: Iterable[Sequence[Any]]) -> list[ForeignKey]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shape:
+class TableSchema:
     name: str
-    slots: tuple[Slot, ...]
+    slots: tuple[StoredColumn, ...]
     primary_key: tuple[str, ...]
     indexes: Mapping[str, tuple[str, ...]]  # the unique ones. A part that is an expression is "".
     unique_keys: tuple[frozenset[str], ...]  # those that an upsert can go by
@@ -65,7 +65,7 @@ class Shape:
         """What an upsert of these columns must copy from the stored row, since NOT NULL is checked before the key."""
         return [slot.name for slot in self.slots if slot.is_required and slot.name not in names]
 
-    def slot(self, name: str) -> Slot | None:
+    def slot(self, name: str) -> StoredColumn | None:
         """The column of this name, in another letter case if need be."""
         alike = [slot for slot in self.slots if slot.name.lower() == name.lower()]
         return next((slot for slot in alike if slot.name == name), alike[0] if alike else None)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 from rowgate.data import Column, Counts, Failures, Rows, Type
-from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
+from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
 from rowgate.databases.statement import Statement
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
@@ -38,7 +38,7 @@ class Target(ABC):
         """Runs rowgate's own SQL, in which `?` stands for each value."""
 
     @abstractmethod
-    def select(self, shape: Shape, slots: Sequence[Slot], condition: str = EVERY_ROW) -> Iterator[Rows]:
+    def select(self, shape: TableSchema, slots: Sequence[StoredColumn], condition: str = EVERY_ROW) -> Iterator[Rows]:
         """Stored rows, as a source would read them. The connection is busy until the last is taken."""
 
     @abstractmethod
@@ -50,11 +50,11 @@ class Target(ABC):
         """
 
     @abstractmethod
-    def shape(self, table: str) -> Shape | None:
+    def shape(self, table: str) -> TableSchema | None:
         """None if there is no such table. Asking creates nothing."""
 
     @abstractmethod
-    def referring(self, shape: Shape) -> list[ForeignKey]:
+    def referring(self, shape: TableSchema) -> list[ForeignKey]:
         """The foreign keys that point at a table."""
 
     @abstractmethod
@@ -62,11 +62,11 @@ class Target(ABC):
         """How to declare a new column, or None if this database must be told more."""
 
     @abstractmethod
-    def misfits(self, column: Column, slot: Slot) -> pl.Series:
+    def misfits(self, column: Column, slot: StoredColumn) -> pl.Series:
         """The mask of the values that would not read back equal from this column."""
 
     @abstractmethod
-    def identity(self, column: Column, slot: Slot) -> pl.Series:
+    def identity(self, column: Column, slot: StoredColumn) -> pl.Series:
         """A text for each value that is not null. Two that share it are stored alike; the reverse need not hold."""
 
     @abstractmethod
@@ -74,7 +74,7 @@ class Target(ABC):
         self,
         statement: Statement,
         rows: Rows,
-        slots: Mapping[int, Slot],
+        slots: Mapping[int, StoredColumn],
         returned: Callable[[Rows], None] | None = None,
         passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
@@ -97,11 +97,11 @@ class Target(ABC):
             )
         return f"{self.quote(name)} {declared}".rstrip()
 
-    def shapes(self, tables: Sequence[str]) -> Mapping[str, Shape | None]:
+    def shapes(self, tables: Sequence[str]) -> Mapping[str, TableSchema | None]:
         """Of tables that are named as the database lists them."""
         return {table: self.shape(table) for table in tables}
 
-    def holds_only_integers(self, slot: Slot) -> bool:
+    def holds_only_integers(self, slot: StoredColumn) -> bool:
         return slot.is_integer
 
     def has_table(self, table: str) -> bool:
@@ -156,7 +156,7 @@ class Transaction(ABC):
         definition = self._target.definition(table, name, type, merge)
         self.define(f"ALTER TABLE {self._target.quote_table(table)} ADD COLUMN {definition}")
 
-    def writer(self, shape: Shape, merge: Merge | None) -> Writer:
+    def writer(self, shape: TableSchema, merge: Merge | None) -> Writer:
         """The Merge has the table's own names."""
         self._writers.append(self._writer(shape, merge))
         return self._writers[-1]
@@ -166,7 +166,7 @@ class Transaction(ABC):
         """Runs the user's statements, which bind nothing."""
 
     @abstractmethod
-    def _writer(self, shape: Shape, merge: Merge | None) -> Writer: ...
+    def _writer(self, shape: TableSchema, merge: Merge | None) -> Writer: ...
 
     @abstractmethod
     def _begin(self) -> None: ...
@@ -214,27 +214,27 @@ class Writer(ABC):
     rule that starts with "database": its message may quote the row.
     """
 
-    def __init__(self, target: Target, shape: Shape, merge: Merge | None) -> None:
+    def __init__(self, target: Target, shape: TableSchema, merge: Merge | None) -> None:
         self.target, self.shape, self.merge = target, shape, merge
         self._table = target.quote_table(shape.name)
         self._children: list[ForeignKey] | None = None  # known once a row is to be deleted
 
     @abstractmethod
-    def write(self, columns: Mapping[Slot, Column]) -> Failures:
+    def write(self, columns: Mapping[StoredColumn, Column]) -> Failures:
         """Inserts or upserts rows that have no misfit."""
 
     @abstractmethod
-    def conditions(self, matching: Mapping[Slot, Column]) -> Iterator[str]:
+    def conditions(self, matching: Mapping[StoredColumn, Column]) -> Iterator[str]:
         """SQL that finds the rows equal to one of these, where null equals null. Each holds until the next is taken."""
 
-    def watch(self, slots: Sequence[Slot]) -> Callable[[], Counts] | None:
+    def watch(self, slots: Sequence[StoredColumn]) -> Callable[[], Counts] | None:
         """What will give the net changes to these columns from now on, where the database can tell them cheaply."""
         return None
 
     def count(self, condition: str = EVERY_ROW) -> int:
         return int(self.target.rows(f"SELECT count(*) FROM {self._table} WHERE {condition}")[0][0])
 
-    def delete(self, matching: Mapping[Slot, Column] | None) -> int:
+    def delete(self, matching: Mapping[StoredColumn, Column] | None) -> int:
         """Deletes and counts all rows, or those that match.
 
         It raises rather than change a row that refers to one of them with ON DELETE CASCADE or SET NULL, so delete

@@ -5,7 +5,7 @@ import re
 from rowgate.data import Type
 from rowgate.databases.catalogue import Catalogue
 from rowgate.databases.references import CHECKS
-from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
+from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
 from rowgate.databases.sqlite.catalog import definitions
 from rowgate.databases.target import Target, Transaction
 
@@ -22,7 +22,7 @@ GROUP BY index_name HAVING MAX(column_name = ?) ORDER BY 1 DESC LIMIT 1
 
 
 class Widening:
-    def __init__(self, target: Target, shape: Shape, slot: Slot, type: Type) -> None:
+    def __init__(self, target: Target, shape: TableSchema, slot: StoredColumn, type: Type) -> None:
         self._target, self._shape, self._slot, self._type = target, shape, slot, type
         self._table, self._name = target.quote_table(shape.name), target.quote(slot.name)
         self._referring = target.referring(shape)

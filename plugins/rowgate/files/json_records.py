@@ -9,12 +9,12 @@ from rowgate import limits
 from rowgate.config.files import FileOptions
 from rowgate.data import Chunk
 from rowgate.files.file import File
-from rowgate.files.json_scanner import Scanner, Table, Values
+from rowgate.files.json_scanner import ScannedRows, Scanner, Values
 from rowgate.files.records import Records
 from rowgate.files.root import Root, refuse_wrapper
 from rowgate.files.text import text_blocks
 
-Shape = Literal["empty", "array", "object", "lines"]
+DocumentForm = Literal["empty", "array", "object", "lines"]
 
 
 class JsonInput:
@@ -32,7 +32,7 @@ class JsonInput:
         return self._document.chunks()
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> DocumentForm:
         return self._document.shape
 
 
@@ -49,14 +49,14 @@ class JsonDocument:
         self._records = Records(file, file.reading("plain"))
         self._scanner = Scanner(file, blocks, self._records.read_table)
         self._root = Root(file.options.root)
-        self.shape: Shape = "empty"
+        self.shape: DocumentForm = "empty"
 
     def chunks(self) -> Iterator[Chunk]:
         records = self._records
         for found in self._values():
-            yield from records.of_table(*found) if isinstance(found, Table) else records.chunks(*found)
+            yield from records.of_table(*found) if isinstance(found, ScannedRows) else records.chunks(*found)
 
-    def _values(self) -> Iterator[Values | Table]:
+    def _values(self) -> Iterator[Values | ScannedRows]:
         scanner = self._scanner
         if self._root.steps or self._root.rest or scanner.peek() == b"[":
             while scanner.peek():  # several documents, as when the pages of an API are joined
@@ -73,7 +73,7 @@ class JsonDocument:
             yield found
         refuse_wrapper(self._file, first, "$")
 
-    def _follow(self, reached: int) -> Iterator[Values | Table]:
+    def _follow(self, reached: int) -> Iterator[Values | ScannedRows]:
         scanner, steps = self._scanner, self._root.steps
         if reached == len(steps):
             yield from self._at_root()
@@ -93,7 +93,7 @@ class JsonDocument:
         if not is_found:
             raise self._root.not_found(self._file, reached, others)
 
-    def _at_root(self) -> Iterator[Values | Table]:
+    def _at_root(self) -> Iterator[Values | ScannedRows]:
         scanner, root = self._scanner, self._root
         if scanner.peek() == b"[" and root.takes_each_element:
             self.shape = "array"

@@ -33,7 +33,7 @@ class Values(NamedTuple):
     lines: Sequence[int] | pl.Series
 
 
-class Table(NamedTuple):
+class ScannedRows(NamedTuple):
     rows: Rows
     lines: pl.Series
 
@@ -99,11 +99,11 @@ class Scanner:
         """The elements of the array that starts here, as they arrive."""
         return (self._arrived(b",") for _ in self._through_array())
 
-    def records(self) -> Iterator[Values | Table]:
+    def records(self) -> Iterator[Values | ScannedRows]:
         """The same, as columns where that is quicker."""
         return (self._table(b",") or self._arrived(b",") for _ in self._through_array())
 
-    def documents(self) -> Iterator[Values | Table]:
+    def documents(self) -> Iterator[Values | ScannedRows]:
         """The values from here to the end, with only space between them."""
         while self.peek():
             yield self._table(b"") or self._arrived(b"")
@@ -131,7 +131,7 @@ class Scanner:
             yield
         self._expect(b"]")
 
-    def _table(self, separator: bytes) -> Table | None:
+    def _table(self, separator: bytes) -> ScannedRows | None:
         """The records that start here and have arrived, if they can be read straight into columns."""
         first_end = None
         while self.peek() and (first_end := self._end_of_value()) is None and self._extend():
@@ -146,7 +146,7 @@ class Scanner:
             return None
         lines = pl.concat([line_range(self.line, 1), lines])
         self._at, self.line, self._may_guess = end, line + breaks, False
-        return Table(rows, lines)
+        return ScannedRows(rows, lines)
 
     def _arrived(self, separator: bytes) -> Values:
         """The next value, and those after it that need no waiting for."""

@@ -25,7 +25,7 @@ def read(file: File) -> Iterator[Chunk]:
         head = list(islice(rows, SEARCHED_ROWS))
         header, columns = locate_table(file, _as_text(file, head))
         body = (row for row in chain(head, rows) if row.number > header.line)
-        yield from _Body(file, header.cells, columns).chunks(body)
+        yield from _SheetBody(file, header.cells, columns).chunks(body)
 
 
 def _choose_sheet(file: File, sheets: Sheets) -> str:
@@ -68,7 +68,7 @@ def _text(value: Any) -> str:
     return "" if value is None else value.text if isinstance(value, Faulty) else str(value)
 
 
-class _Body:
+class _SheetBody:
     """The rows below the header."""
 
     def __init__(self, file: File, header: Sequence[str], columns: dict[str, int]) -> None:

@@ -94,26 +94,26 @@ ZONED_PARTS = {"offset", "unix", "millis"}
 _ADVICE = "Use Moment's tokens, as in DD/MM/YYYY HH:mm:ss, and put plain letters in [brackets]."
 
 
-class Piece(NamedTuple):
+class FormatPart(NamedTuple):
     text: str
     token: DateToken | None = None
 
 
-def split(pattern: str, place: Place) -> list[Piece]:
-    pieces: list[Piece] = []
+def split(pattern: str, place: Place) -> list[FormatPart]:
+    pieces: list[FormatPart] = []
     for match in _PIECE.finditer(pattern):
         if name := match["token"]:
-            pieces += split(_PRESETS[name], place) if name in _PRESETS else [Piece(name, TOKENS[name])]
+            pieces += split(_PRESETS[name], place) if name in _PRESETS else [FormatPart(name, TOKENS[name])]
         elif re.fullmatch("[A-SU-Za-z%]", match[0]):
             raise place.error(f'"{match[0]}" in "{pattern}" is not a date token. {_ADVICE}')
         else:
-            pieces.append(Piece(match[match.lastgroup or 0]))
+            pieces.append(FormatPart(match[match.lastgroup or 0]))
     if not any(piece.token for piece in pieces):
         raise place.error(f'"{pattern}" holds no date token. {_ADVICE}')
     return pieces
 
 
-def write(pieces: list[Piece], wall: pl.Expr, offset: pl.Expr) -> pl.Expr:
+def write(pieces: list[FormatPart], wall: pl.Expr, offset: pl.Expr) -> pl.Expr:
     """The text of each time. `offset` is in minutes."""
     parts: list[str | pl.Expr] = [""]
     for text, token in pieces:

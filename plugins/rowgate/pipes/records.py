@@ -108,7 +108,7 @@ def _sort(
     """Prints what the step makes of each record, and counts those that it rejects."""
     from rowgate.data import Batch
     from rowgate.data.series import join
-    from rowgate.engine.chain import Stream, as_step
+    from rowgate.engine.steps.stream import Stream, as_step
 
     rejected = 0
     for batch in Stream(lambda: map(Batch.start, chunks)).through(as_step("pipe", step)).batches():

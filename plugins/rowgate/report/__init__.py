@@ -9,13 +9,13 @@ __all__ = ["publish", "send"]
 
 def publish(folder: RunFolder, summary: Summary, workbook: Attachment | None = None) -> None:
     from rowgate.report.narrative import Report
-    from rowgate.report.page import Links, render_page
+    from rowgate.report.page import PageLinks, render_page
 
     if not folder.rejects.exists():  # the run failed before its load
         folder.save(folder.rejects.name, b"")
     if workbook:
         folder.save(WORKBOOK, workbook.content)
-    page = render_page(Report.of(folder, summary, workbook), Links(WORKBOOK if workbook else None))
+    page = render_page(Report.of(folder, summary, workbook), PageLinks(WORKBOOK if workbook else None))
     folder.save(folder.report.name, page.encode())
 
 

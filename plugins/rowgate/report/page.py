@@ -25,7 +25,7 @@ STYLE = (TEMPLATES / "page.css").read_text(encoding="utf-8")
 CONTENT_POLICY = f"default-src 'none'; style-src {source_hash(STYLE)}; base-uri 'none'; form-action 'none'"
 
 
-class Links(NamedTuple):
+class PageLinks(NamedTuple):
     workbook: str | None = None
     quarantine: str | None = None
 
@@ -45,7 +45,7 @@ class Topic(NamedTuple):
     samples: list[Sample]
 
 
-def render_page(report: Report, links: Links, warning: str | None = None) -> str:
+def render_page(report: Report, links: PageLinks, warning: str | None = None) -> str:
     trend = [(run, run.rejected / max(run.read, 1)) for run in report.trend]
     return render("page.html", report, links=links, warning=warning, trend=trend, style=STYLE, policy=CONTENT_POLICY)
 

@@ -13,7 +13,7 @@ from rowgate.databases.mysql.capacities import IN_UTC
 from rowgate.databases.mysql.columns import MysqlField, select
 from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.server.source import Selected
-from rowgate.databases.shape import ForeignKey, Shape, Slot, foreign_keys_from
+from rowgate.databases.shape import ForeignKey, StoredColumn, TableSchema, foreign_keys_from
 from rowgate.databases.source import distinct_names
 
 ROW_ID = "_rowgate_id"  # the primary key of a table with no key, where the server demands one
@@ -61,7 +61,7 @@ WHERE constraint_schema = COALESCE(%s, DATABASE()) AND table_name IN %s
 
 
 @dataclass(frozen=True, kw_only=True)
-class MysqlShape(Shape):
+class MysqlTableSchema(TableSchema):
     engine_without_rollback: str | None
     is_view: bool
 
@@ -74,16 +74,18 @@ class Descriptions:
         self._session, self._schema, self._tables = session, schema, tables
         self._answers: dict[str, dict[str, list[Any]]] = {}
 
-    def shape(self, table: str, name: str) -> MysqlShape | None:
+    def shape(self, table: str, name: str) -> MysqlTableSchema | None:
         """`name` is what the shape is to call it."""
         if not (engines := self._rows(_ENGINES, table)):
             return None
         indexed, documents = self._rows(_INDEXES, table), self.json_columns(table)
         indexes = {index: tuple(column for _, column in parts) for index, parts in groupby(indexed, itemgetter(0))}
-        return MysqlShape(
+        return MysqlTableSchema(
             name=name,
             slots=tuple(
-                Slot(column, "json" if column in documents else declared, bool(is_nullable), default, *map(bool, flags))
+                StoredColumn(
+                    column, "json" if column in documents else declared, bool(is_nullable), default, *map(bool, flags)
+                )
                 for column, declared, is_nullable, default, *flags in self._rows(_COLUMNS, table)
             ),
             primary_key=indexes.get("PRIMARY", ()),
@@ -114,7 +116,7 @@ class Descriptions:
         return self._answers[sql][table]
 
 
-def shapes(session: MysqlSession, tables: Sequence[str]) -> dict[str, MysqlShape | None]:
+def shapes(session: MysqlSession, tables: Sequence[str]) -> dict[str, MysqlTableSchema | None]:
     places = {table: _place(table) for table in tables}
     schemas = {
         schema: Descriptions(session, schema, [name for its, name in places.values() if its == schema])

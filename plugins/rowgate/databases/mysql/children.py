@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pymysql
 
-from rowgate.databases.mysql.catalog import MysqlShape
+from rowgate.databases.mysql.catalog import MysqlTableSchema
 from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.server.target import Returned, ServerTarget
 from rowgate.errors import RowgateError
@@ -13,7 +13,9 @@ _NOWHERE = "_rowgate_nowhere"
 _NOT_FOUND = (1049, 1146)
 
 
-def sees_all_children(target: ServerTarget, session: MysqlSession, shape: MysqlShape, *, has_children: bool) -> bool:
+def sees_all_children(
+    target: ServerTarget, session: MysqlSession, shape: MysqlTableSchema, *, has_children: bool
+) -> bool:
     """False if one in another database cannot be ruled out. Raises if rows must not be deleted unseen."""
     schema = shape.name.partition(".")[0] if "." in shape.name else target.rows("SELECT DATABASE()")[0][0]
     if not shape.is_view and _may_read_all(session, _NOWHERE):
@@ -45,7 +47,7 @@ def _may_read_all(session: MysqlSession, schema: str) -> bool:
     return True
 
 
-def _is_referred(target: ServerTarget, shape: MysqlShape) -> bool | None:
+def _is_referred(target: ServerTarget, shape: MysqlTableSchema) -> bool | None:
     """Tries a REPLACE and undoes it. None if that does not tell.
 
     When a row clashes only on the last unique key, the server updates the stored row in place, unless the table has

@@ -3,7 +3,7 @@
 import re
 
 from rowgate.databases.server.refusals import Refusal
-from rowgate.databases.shape import Shape
+from rowgate.databases.shape import TableSchema
 
 _CONSTRAINTS = {
     **dict.fromkeys((1022, 1062, 1169, 1586, 1761, 1762), "unique"),
@@ -18,7 +18,7 @@ _COLUMN = re.compile(r"(?:^Column|^Field|for column) (?:'([^']+)'|`[^`]*`\.`[^`]
 _INDEX = re.compile(r"for key '(?:[^']*\.)?([^']+)'$")
 
 
-def refusal(code: int, text: str, shape: Shape | None) -> Refusal | None:
+def refusal(code: int, text: str, shape: TableSchema | None) -> Refusal | None:
     if code not in _CONSTRAINTS:
         return None
     text = re.sub(r" at row \d+$", "", text)

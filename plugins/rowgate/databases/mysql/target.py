@@ -24,7 +24,7 @@ from rowgate.databases.server.capacity import Capacity
 from rowgate.databases.server.refusals import Refusal
 from rowgate.databases.server.source import Described
 from rowgate.databases.server.target import Returned, ServerTarget
-from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
+from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
 from rowgate.databases.target import EVERY_ROW, Target, Transaction
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
@@ -63,7 +63,7 @@ class MysqlTarget(ServerTarget):
         if log != "STATEMENT":  # which forbids it. With no gap locks, loads of different tables never meet.
             self._run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
-    def select(self, shape: Shape, slots: Sequence[Slot], condition: str = EVERY_ROW) -> Iterator[Rows]:
+    def select(self, shape: TableSchema, slots: Sequence[StoredColumn], condition: str = EVERY_ROW) -> Iterator[Rows]:
         names, table = [self.quote(slot.name) for slot in slots], self.quote_table(shape.name)
         with self._session.explained():
             fields = self._session.results(f"SELECT {', '.join(names)} FROM {table} LIMIT 0")[0].fields
@@ -75,16 +75,16 @@ class MysqlTarget(ServerTarget):
     def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
         return MysqlTransaction(self, tables, self._session)
 
-    def shape(self, table: str) -> catalog.MysqlShape | None:
+    def shape(self, table: str) -> catalog.MysqlTableSchema | None:
         return catalog.shapes(self._session, [table])[table]
 
-    def shapes(self, tables: Sequence[str]) -> Mapping[str, Shape | None]:
+    def shapes(self, tables: Sequence[str]) -> Mapping[str, TableSchema | None]:
         return catalog.shapes(self._session, tables)
 
-    def referring(self, shape: Shape) -> list[ForeignKey]:
+    def referring(self, shape: TableSchema) -> list[ForeignKey]:
         return catalog.referring(self._session, shape.name)
 
-    def misfits(self, column: Column, slot: Slot) -> pl.Series:
+    def misfits(self, column: Column, slot: StoredColumn) -> pl.Series:
         """MariaDB takes a null in a NOT NULL TIMESTAMP column for the present time."""
         misfits = super().misfits(column, slot)
         return misfits | column.absent if slot.declared.startswith("timestamp") and not slot.is_nullable else misfits
@@ -113,7 +113,7 @@ class MysqlTarget(ServerTarget):
         return self._session.rows(sql)
 
     def attempt(
-        self, sql: str, shape: Shape | None, results: list[Returned], *, is_script: bool = False
+        self, sql: str, shape: TableSchema | None, results: list[Returned], *, is_script: bool = False
     ) -> Refusal | None:
         if too_long := self._too_long(sql):
             return too_long
@@ -130,14 +130,14 @@ class MysqlTarget(ServerTarget):
                 return refused
         return None
 
-    def _attempt_ignoring(self, sql: str, shape: Shape | None, results: list[Returned]) -> Refusal | None:
+    def _attempt_ignoring(self, sql: str, shape: TableSchema | None, results: list[Returned]) -> Refusal | None:
         """IGNORE turns every refusal into a warning, and then drops the row or stores another value."""
         self._run("SAVEPOINT rowgate_row")
         if refused := self.attempt(sql, shape, results) or self._ignored_refusal(shape):
             self._run("ROLLBACK TO SAVEPOINT rowgate_row")
         return refused
 
-    def _ignored_refusal(self, shape: Shape | None) -> Refusal | None:
+    def _ignored_refusal(self, shape: TableSchema | None) -> Refusal | None:
         count = self._session.wire.warnings
         warnings = self._run("SHOW WARNINGS") if count else []
         if len(warnings) < count or count == 65535:  # the protocol counts no further
@@ -162,7 +162,7 @@ class MysqlTarget(ServerTarget):
     def _declared(self, type: Type, *, is_key: bool) -> str | None:
         return capacities.declared(type, is_key=is_key)
 
-    def capacity(self, slot: Slot) -> Capacity:
+    def capacity(self, slot: StoredColumn) -> Capacity:
         return capacities.capacity(slot.declared, self.zone, is_mariadb=self._session.is_mariadb)
 
     def _literal(self, value: str | int | None) -> str:
@@ -174,8 +174,8 @@ class MysqlTarget(ServerTarget):
     def _blobs(self, hex: pl.Series) -> pl.Series:
         return join("x'", hex, "'")
 
-    def _may_join(self, shape: Shape) -> bool:
-        return isinstance(shape, catalog.MysqlShape) and not shape.engine_without_rollback
+    def _may_join(self, shape: TableSchema) -> bool:
+        return isinstance(shape, catalog.MysqlTableSchema) and not shape.engine_without_rollback
 
     def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Rows:
         pairs = zip(catalog.columns_of(self._session, fields).items(), fields, zip(*rows, strict=True), strict=True)

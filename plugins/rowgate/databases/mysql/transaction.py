@@ -7,12 +7,12 @@ from hashlib import sha256
 from rowgate.data import Type
 from rowgate.databases import ledger
 from rowgate.databases.catalogue import OWN_TABLE
-from rowgate.databases.mysql.catalog import ROW_ID, MysqlShape
+from rowgate.databases.mysql.catalog import ROW_ID, MysqlTableSchema
 from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.mysql.writer import MysqlWriter
 from rowgate.databases.server.target import ServerTarget
 from rowgate.databases.server.writer import ServerTransaction
-from rowgate.databases.shape import Merge, Shape
+from rowgate.databases.shape import Merge, TableSchema
 from rowgate.databases.statement import Statement
 from rowgate.databases.target import Writer
 from rowgate.errors import ConfigError, RowgateError
@@ -73,8 +73,8 @@ class MysqlTransaction(ServerTransaction):
         for change in changes:
             self._change(change)
 
-    def _writer(self, shape: Shape, merge: Merge | None) -> Writer:
-        assert isinstance(shape, MysqlShape)
+    def _writer(self, shape: TableSchema, merge: Merge | None) -> Writer:
+        assert isinstance(shape, MysqlTableSchema)
         return MysqlWriter(self._target, shape, merge, self._session)
 
     def _without_key(self) -> list[str]:
@@ -109,7 +109,7 @@ class MysqlTransaction(ServerTransaction):
     def _require_rollback(self) -> None:
         target = self._target
         for shape in map(target.shape, self._tables):
-            if isinstance(shape, MysqlShape) and (engine := shape.engine_without_rollback):
+            if isinstance(shape, MysqlTableSchema) and (engine := shape.engine_without_rollback):
                 raise RowgateError(
                     f"{target.label}: {shape.name} uses the {engine} engine, which cannot roll a failed load back. "
                     f"Run: ALTER TABLE {target.quote_table(shape.name)} ENGINE=InnoDB"

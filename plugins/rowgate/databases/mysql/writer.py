@@ -10,7 +10,7 @@ import pymysql
 
 from rowgate.data import Column, Failures
 from rowgate.data.series import join
-from rowgate.databases.mysql.catalog import MysqlShape
+from rowgate.databases.mysql.catalog import MysqlTableSchema
 from rowgate.databases.mysql.children import sees_all_children
 from rowgate.databases.mysql.refusals import refusal
 from rowgate.databases.mysql.session import MysqlSession
@@ -18,7 +18,7 @@ from rowgate.databases.server.capacity import Bytes
 from rowgate.databases.server.refusals import Refusal, as_failures, send_in_parts
 from rowgate.databases.server.target import ServerTarget
 from rowgate.databases.server.writer import ServerWriter
-from rowgate.databases.shape import Merge, Slot
+from rowgate.databases.shape import Merge, StoredColumn
 from rowgate.databases.target import CONFUSED_KEY
 from rowgate.lazy import pl
 
@@ -35,20 +35,22 @@ _NO_LOCAL_FILES = (1148, 3948, 4166)
 
 
 class MysqlWriter(ServerWriter):
-    shape: MysqlShape
+    shape: MysqlTableSchema
 
-    def __init__(self, target: ServerTarget, shape: MysqlShape, merge: Merge | None, session: MysqlSession) -> None:
+    def __init__(
+        self, target: ServerTarget, shape: MysqlTableSchema, merge: Merge | None, session: MysqlSession
+    ) -> None:
         super().__init__(target, shape, merge)
         self._session = session
         self._loads_data: bool | None = None  # whether to try LOAD DATA
 
-    def write(self, columns: Mapping[Slot, Column]) -> Failures:
+    def write(self, columns: Mapping[StoredColumn, Column]) -> Failures:
         if self._loads_data is None:
             self._loads_data = self._may_load_data(list(columns))
         self._loads_data = self._loads_data and self._load_data(columns)
         return Failures() if self._loads_data else self._insert(columns)
 
-    def _may_load_data(self, slots: Sequence[Slot]) -> bool:
+    def _may_load_data(self, slots: Sequence[StoredColumn]) -> bool:
         """The warnings of a trigger's own statements would not show."""
         target, shape = self.target, self.shape
         if shape.is_view or shape.watches_other_rows or shape.lacking([slot.name for slot in slots]):
@@ -57,7 +59,7 @@ class MysqlWriter(ServerWriter):
             return False
         return target.rows("SELECT @@local_infile") == [(1,)] and not (self.merge and target.has_rows(shape.name))
 
-    def _load_data(self, columns: Mapping[Slot, Column]) -> bool:
+    def _load_data(self, columns: Mapping[StoredColumn, Column]) -> bool:
         """It turns errors into warnings and passes over a repeated key. After either, it is undone and gives False."""
         target, session, block = self.target, self._session, BytesIO()
         frame = pl.DataFrame({slot.name: target.spelled(column, slot) for slot, column in columns.items()})
@@ -78,7 +80,7 @@ class MysqlWriter(ServerWriter):
         session.rows("ROLLBACK TO SAVEPOINT rowgate_data")
         return False
 
-    def _insert(self, columns: Mapping[Slot, Column]) -> Failures:
+    def _insert(self, columns: Mapping[StoredColumn, Column]) -> Failures:
         target, merge = self.target, self.merge
         values = {slot.name: target.literals(column, slot) for slot, column in columns.items()}
         tail, room = self._on_duplicate(list(values), merge) if merge else "", target.room

@@ -57,7 +57,7 @@ class _Uuids(holds.Texts):
 
 
 @dataclass(frozen=True)
-class _Arrays(holds.Capacity):
+class _ArrayCapacity(holds.Capacity):
     element: holds.Capacity
     is_text = True
 
@@ -88,7 +88,7 @@ def from_text(sql: str, declared: str) -> str:
 @lru_cache
 def capacity(declared: str, zone: ZoneInfo) -> holds.Capacity:
     if declared.endswith("[]"):
-        return _Arrays(capacity(declared.removesuffix("[]"), zone))
+        return _ArrayCapacity(capacity(declared.removesuffix("[]"), zone))
     sizes = [int(size) for found in _SIZES.findall(declared) for size in found.split(",")]
     name, size = _SIZES.sub("", declared), sizes[0] if sizes else None
     places = 6 if size is None else size

@@ -6,7 +6,7 @@ another session adds meanwhile. The transaction's own counts of changed rows mis
 
 from collections.abc import Iterable
 
-from rowgate.databases.postgres.catalog import BENEATH, PostgresShape
+from rowgate.databases.postgres.catalog import BENEATH, PostgresTableSchema
 from rowgate.databases.postgres.session import PostgresSession
 from rowgate.errors import RowgateError
 
@@ -21,7 +21,7 @@ _CHANGED = "pg_stat_get_xact_tuples_deleted(one) + pg_stat_get_xact_tuples_updat
 
 
 class Cascades:
-    def __init__(self, session: PostgresSession, shape: PostgresShape) -> None:
+    def __init__(self, session: PostgresSession, shape: PostgresTableSchema) -> None:
         self._session = session
         self._children: dict[int, str] = dict(session.rows(_CHILDREN.format(oid=shape.oid)))
         self._own = {oid for (oid,) in session.rows(f"{BENEATH} TABLE beneath".format(oid=shape.oid))}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rowgate.databases.postgres.session import PostgresSession, literal
-from rowgate.databases.shape import ForeignKey, Shape, Slot
+from rowgate.databases.shape import ForeignKey, StoredColumn, TableSchema
 
 # Not by to_regclass, whose cache may not yet show a table that another load has just created.
 _TABLE = """
@@ -61,14 +61,14 @@ WHERE contype = 'f' AND {{condition}} AND (conparentid = 0 OR NOT c.relispartiti
 
 
 @dataclass(frozen=True, kw_only=True)
-class PostgresShape(Shape):
+class PostgresTableSchema(TableSchema):
     oid: int
     settable: tuple[str, ...]  # the columns that the server does not generate
     takes_copy: bool  # whether COPY does to it what INSERT would
     index_terms: Mapping[str, Sequence[str]]  # the SQL of each unique index's parts
 
 
-def shape(session: PostgresSession, name: str) -> PostgresShape | None:
+def shape(session: PostgresSession, name: str) -> PostgresTableSchema | None:
     *schema, table = map(literal, name.split(".", 1))
     found = session.rows(
         _TABLE.format(name=table, schemas=f"ARRAY[{schema[0]}::name]" if schema else "current_schemas(false)")
@@ -77,9 +77,9 @@ def shape(session: PostgresSession, name: str) -> PostgresShape | None:
         return None
     oid, takes_copy, watches_other_rows = found[0]
     columns, indexes = (session.rows(sql.format(oid=oid)) for sql in (_COLUMNS, _INDEXES))
-    return PostgresShape(
+    return PostgresTableSchema(
         name=name,
-        slots=tuple(Slot(*column) for *column, _ in columns),
+        slots=tuple(StoredColumn(*column) for *column, _ in columns),
         primary_key=next((tuple(names) for _, names, _, is_primary, _ in indexes if is_primary), ()),
         indexes={index: tuple(names) for index, names, *_ in indexes},
         unique_keys=tuple(frozenset(names) for _, names, can_arbitrate, *_ in indexes if can_arbitrate),

@@ -6,13 +6,13 @@ its key overwrites it. If none comes, the load fails.
 
 from collections.abc import Mapping, Sequence
 
-from rowgate.databases.postgres.catalog import PostgresShape
+from rowgate.databases.postgres.catalog import PostgresTableSchema
 from rowgate.databases.shape import ForeignKey
 from rowgate.databases.target import Target
 
 
 class HeldRows:
-    def __init__(self, target: Target, shape: PostgresShape, children: Sequence[ForeignKey]) -> None:
+    def __init__(self, target: Target, shape: PostgresTableSchema, children: Sequence[ForeignKey]) -> None:
         self._target, self._shape, self._children = target, shape, children
         self._held = f"_rowgate_held_{shape.oid}"
         self._table = target.quote_table(shape.name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from rowgate.databases.postgres.catalog import PostgresShape
+from rowgate.databases.postgres.catalog import PostgresTableSchema
 from rowgate.databases.postgres.session import literal
 from rowgate.databases.target import Target
 
@@ -22,7 +22,7 @@ FROM used JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid 
 """
 
 
-def advance_sequences(target: Target, shape: PostgresShape, filled: Collection[str]) -> Iterator[str]:
+def advance_sequences(target: Target, shape: PostgresTableSchema, filled: Collection[str]) -> Iterator[str]:
     """Gives a note for each that this user may not move. None is ever moved back."""
     for name, sequence, rises, least, most, may_move in target.rows(_SEQUENCES.format(oid=shape.oid)):
         slot = shape.slot(name)

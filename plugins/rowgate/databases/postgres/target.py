@@ -22,7 +22,7 @@ from rowgate.databases.server.capacity import Capacity
 from rowgate.databases.server.refusals import Refusal
 from rowgate.databases.server.target import Returned, ServerTarget
 from rowgate.databases.server.writer import ServerTransaction
-from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
+from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
 from rowgate.databases.statement import Statement
 from rowgate.databases.target import EVERY_ROW, Target, Transaction, Writer
 from rowgate.errors import ConfigError, RowgateError
@@ -46,7 +46,7 @@ class PostgresTarget(ServerTarget):
         self.filled: dict[str, set[str]] = {}  # the columns of each table that this transaction has given values
         self._spellings_of_tables: dict[str, str] = {}
 
-    def select(self, shape: Shape, slots: Sequence[Slot], condition: str = EVERY_ROW) -> Iterator[Rows]:
+    def select(self, shape: TableSchema, slots: Sequence[StoredColumn], condition: str = EVERY_ROW) -> Iterator[Rows]:
         sql = f"SELECT {self.listed(slot.name for slot in slots)} FROM {self.quote_table(shape.name)}"
         described = describe(self._session, sql)._replace(sql=f"{sql} WHERE {condition}")
         return (described.rows(frame, self.label) for frame in frames(self._session, described))
@@ -54,7 +54,7 @@ class PostgresTarget(ServerTarget):
     def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
         return PostgresTransaction(self, tables, self._session)
 
-    def shape(self, table: str) -> catalog.PostgresShape | None:
+    def shape(self, table: str) -> catalog.PostgresTableSchema | None:
         """A table made as `CREATE TABLE Orders` is called `orders`, and answers to either."""
         for name in dict.fromkeys([table, table.lower()]):
             if shape := catalog.shape(self._session, name):
@@ -62,15 +62,15 @@ class PostgresTarget(ServerTarget):
                 return shape
         return None
 
-    def referring(self, shape: Shape) -> list[ForeignKey]:
-        assert isinstance(shape, catalog.PostgresShape)
+    def referring(self, shape: TableSchema) -> list[ForeignKey]:
+        assert isinstance(shape, catalog.PostgresTableSchema)
         return catalog.referring(self._session, shape.oid)
 
     def execute(
         self,
         statement: Statement,
         rows: Rows,
-        slots: Mapping[int, Slot],
+        slots: Mapping[int, StoredColumn],
         returned: Callable[[Rows], None] | None = None,
         passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
@@ -93,7 +93,7 @@ class PostgresTarget(ServerTarget):
         return self._session.rows(sql)
 
     def attempt(
-        self, sql: str, shape: Shape | None, results: list[Returned], *, is_script: bool = False
+        self, sql: str, shape: TableSchema | None, results: list[Returned], *, is_script: bool = False
     ) -> Refusal | None:
         with self._session.explained():
             try:
@@ -111,7 +111,7 @@ class PostgresTarget(ServerTarget):
     def _declared(self, type: Type, *, is_key: bool) -> str | None:
         return capacities.declared(type)
 
-    def capacity(self, slot: Slot) -> Capacity:
+    def capacity(self, slot: StoredColumn) -> Capacity:
         return capacities.capacity(slot.declared, self.zone)
 
     def _literal(self, value: str | int | None) -> str:
@@ -123,7 +123,7 @@ class PostgresTarget(ServerTarget):
     def _blobs(self, hex: pl.Series) -> pl.Series:
         return join("'\\x", hex, "'::bytea")
 
-    def _may_join(self, shape: Shape) -> bool:
+    def _may_join(self, shape: TableSchema) -> bool:
         return not any(key.is_own for key in shape.foreign_keys)
 
     def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Rows:
@@ -152,8 +152,8 @@ class PostgresTransaction(ServerTransaction):
             raise ConfigError(f"{self._target.label}: `before` runs in the load's transaction. Remove {found}.")
         self._session.rows(sql)
 
-    def _writer(self, shape: Shape, merge: Merge | None) -> Writer:
-        assert isinstance(shape, catalog.PostgresShape)
+    def _writer(self, shape: TableSchema, merge: Merge | None) -> Writer:
+        assert isinstance(shape, catalog.PostgresTableSchema)
         filled = self._target.filled.setdefault(shape.name, set(merge.key if merge else ()))
         return PostgresWriter(self._target, shape, merge, self._session, filled, is_new=shape.name in self._created)
 

@@ -18,14 +18,14 @@ from rowgate.data.series import is_constant
 from rowgate.databases.postgres import staged
 from rowgate.databases.postgres.capacities import from_text
 from rowgate.databases.postgres.cascades import Cascades
-from rowgate.databases.postgres.catalog import PostgresShape
+from rowgate.databases.postgres.catalog import PostgresTableSchema
 from rowgate.databases.postgres.held import HeldRows
 from rowgate.databases.postgres.refusals import refusal, refusing, undo
 from rowgate.databases.postgres.session import PostgresSession, literal
 from rowgate.databases.server.refusals import Refusal, as_failures, sift
 from rowgate.databases.server.target import Returned, ServerTarget
 from rowgate.databases.server.writer import ServerWriter
-from rowgate.databases.shape import ForeignKey, Merge, Slot
+from rowgate.databases.shape import ForeignKey, Merge, StoredColumn
 from rowgate.lazy import pl
 
 _MANY_REPEATS, _COPIED_AT_ONCE = 4, 8192
@@ -33,12 +33,12 @@ _DIFFERS = '{}::text COLLATE "C" IS DISTINCT FROM {}::text'  # as text, since js
 
 
 class PostgresWriter(ServerWriter):
-    shape: PostgresShape
+    shape: PostgresTableSchema
 
     def __init__(
         self,
         target: ServerTarget,
-        shape: PostgresShape,
+        shape: PostgresTableSchema,
         merge: Merge | None,
         session: PostgresSession,
         filled: set[str],
@@ -51,7 +51,7 @@ class PostgresWriter(ServerWriter):
         self._held: HeldRows | None = None
         self._copies: bool | None = None  # whether to try the first way
 
-    def write(self, columns: Mapping[Slot, Column]) -> Failures:
+    def write(self, columns: Mapping[StoredColumn, Column]) -> Failures:
         target, shape, merge = self.target, self.shape, self.merge
         frame = pl.DataFrame({slot.name: target.spelled(column, slot) for slot, column in columns.items()})
         self._filled.update(frame.columns)
@@ -87,7 +87,7 @@ class PostgresWriter(ServerWriter):
         target.rows(staged.loop(insert.trial(), rows))
         return insert.winners(merge, rows)
 
-    def _insert(self, slots: Iterable[Slot]) -> staged.Insert:
+    def _insert(self, slots: Iterable[StoredColumn]) -> staged.Insert:
         values = {slot.name: from_text(f"_row.c{n}", slot.declared) for n, slot in enumerate(slots)}
         reasons = dict.fromkeys(self._text_key, "spelling")
         if self.merge:
@@ -109,7 +109,7 @@ class PostgresWriter(ServerWriter):
         rows = frame.rename(dict(zip(frame.columns, names, strict=True))).with_row_index("position")
         return sift(rows.height, lambda start, end: self._copy(staged.rows(frame.width), rows[start:end]))
 
-    def _copy_into_table(self, frame: pl.DataFrame, slots: Iterable[Slot]) -> Refusal | None:
+    def _copy_into_table(self, frame: pl.DataFrame, slots: Iterable[StoredColumn]) -> Refusal | None:
         """Parsing a time takes the server a fifth of a row's work. So one that all rows share is briefly the default.
 
         That takes a table which nobody else can see, and whose keys have no checks pending.

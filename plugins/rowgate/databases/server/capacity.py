@@ -123,7 +123,7 @@ class Texts(Capacity):
 
 
 @dataclass(frozen=True)
-class Members(Capacity):
+class Choices(Capacity):
     """Text that `allows` accepts. MySQL would match another letter case, or take a number for a position."""
 
     allows: Callable[[str], bool]

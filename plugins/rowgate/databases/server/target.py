@@ -15,7 +15,7 @@ from rowgate.data import Column, Failures, Kind, Rows, Type, types
 from rowgate.data.series import choose, is_constant, join, matches, repeat
 from rowgate.databases.server.capacity import Bytes, Capacity, Texts
 from rowgate.databases.server.refusals import Refusal, as_failures, send_in_parts
-from rowgate.databases.shape import Shape, Slot
+from rowgate.databases.shape import StoredColumn, TableSchema
 from rowgate.databases.statement import Statement, Token
 from rowgate.databases.target import Target, passes_over_repeats, says_ignore
 from rowgate.errors import ConfigError, RowgateError
@@ -36,8 +36,8 @@ class ServerTarget(Target):
 
     def __init__(self, label: str) -> None:
         super().__init__(label)
-        self._spellings: WeakKeyDictionary[Column, dict[Slot, pl.Series]] = WeakKeyDictionary()
-        self._constants: dict[Slot, tuple[object, pl.Series]] = {}
+        self._spellings: WeakKeyDictionary[Column, dict[StoredColumn, pl.Series]] = WeakKeyDictionary()
+        self._constants: dict[StoredColumn, tuple[object, pl.Series]] = {}
 
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
         pieces = sql.split("?") if values else [sql]
@@ -47,10 +47,10 @@ class ServerTarget(Target):
     def column_type(self, type: Type, *, is_key: bool = False, is_version: bool = False) -> str | None:
         return self._declared(types.TIMESTAMP if is_version and type == types.TEXT else type, is_key=is_key)
 
-    def misfits(self, column: Column, slot: Slot) -> pl.Series:
+    def misfits(self, column: Column, slot: StoredColumn) -> pl.Series:
         return self.spelled(column, slot).is_null() & ~column.absent
 
-    def identity(self, column: Column, slot: Slot) -> pl.Series:
+    def identity(self, column: Column, slot: StoredColumn) -> pl.Series:
         if type(self.capacity(slot)) is Texts and column.kinds is None and column.values.dtype == pl.String:
             return column.values
         spelled = self.spelled(column, slot)
@@ -62,7 +62,7 @@ class ServerTarget(Target):
         self,
         statement: Statement,
         rows: Rows,
-        slots: Mapping[int, Slot],
+        slots: Mapping[int, StoredColumn],
         returned: Callable[[Rows], None] | None = None,
         passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
@@ -114,11 +114,11 @@ class ServerTarget(Target):
 
     @abstractmethod
     def attempt(
-        self, sql: str, shape: Shape | None, results: list[Returned], *, is_script: bool = False
+        self, sql: str, shape: TableSchema | None, results: list[Returned], *, is_script: bool = False
     ) -> Refusal | None:
         """Runs all of the SQL and adds to `results`, or undoes it and says why the server refused a row of `shape`."""
 
-    def _attempt_ignoring(self, sql: str, shape: Shape | None, results: list[Returned]) -> Refusal | None:
+    def _attempt_ignoring(self, sql: str, shape: TableSchema | None, results: list[Returned]) -> Refusal | None:
         """For SQL that says IGNORE: what the server would ignore is a refusal, unless it is a repeated key."""
         return self.attempt(sql, shape, results)
 
@@ -126,7 +126,7 @@ class ServerTarget(Target):
     def _declared(self, type: Type, *, is_key: bool) -> str | None: ...
 
     @abstractmethod
-    def capacity(self, slot: Slot) -> Capacity: ...
+    def capacity(self, slot: StoredColumn) -> Capacity: ...
 
     @abstractmethod
     def _literal(self, value: str | int | None) -> str: ...
@@ -138,7 +138,7 @@ class ServerTarget(Target):
     def _blobs(self, hex: pl.Series) -> pl.Series: ...
 
     @abstractmethod
-    def _may_join(self, shape: Shape) -> bool:
+    def _may_join(self, shape: TableSchema) -> bool:
         """Whether one INSERT of many rows does to this table what many of one row would."""
 
     @abstractmethod
@@ -146,7 +146,7 @@ class ServerTarget(Target):
 
     # What they share.
 
-    def spelled(self, column: Column, slot: Slot) -> pl.Series:
+    def spelled(self, column: Column, slot: StoredColumn) -> pl.Series:
         """A batch with no misfit is written from the very columns that were checked."""
         known, capacity = self._spellings.setdefault(column, {}), self.capacity(slot)
         if slot not in known:
@@ -154,14 +154,14 @@ class ServerTarget(Target):
             known[slot] = self._spelled_once(column, slot) if is_one_text else capacity.spell(column)
         return known[slot]
 
-    def _spelled_once(self, column: Column, slot: Slot) -> pl.Series:
+    def _spelled_once(self, column: Column, slot: StoredColumn) -> pl.Series:
         """For a text that every row has, and that the next batch is likely to have too."""
         text, last = (column.values[0], column.type), self._constants.get(slot)
         if last is None or last[0] != text:
             last = self._constants[slot] = text, self.capacity(slot).spell(column.slice(0, 1))
         return last[1].new_from_index(0, len(column))
 
-    def literals(self, column: Column, slot: Slot) -> pl.Series:
+    def literals(self, column: Column, slot: StoredColumn) -> pl.Series:
         capacity, text = self.capacity(slot), self.spelled(column, slot)
         if isinstance(capacity, Bytes):
             text = self._blobs(text.str.strip_prefix(capacity.prefix))

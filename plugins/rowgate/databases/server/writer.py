@@ -11,7 +11,7 @@ from rowgate.data import Column, Type
 from rowgate.data.series import choose
 from rowgate.databases import ledger
 from rowgate.databases.server.target import ServerTarget
-from rowgate.databases.shape import Merge, Shape, Slot
+from rowgate.databases.shape import Merge, StoredColumn, TableSchema
 from rowgate.databases.target import Transaction, Writer
 from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
@@ -44,7 +44,7 @@ class ServerTransaction(Transaction):
 class ServerWriter(Writer):
     target: ServerTarget
 
-    def __init__(self, target: ServerTarget, shape: Shape, merge: Merge | None) -> None:
+    def __init__(self, target: ServerTarget, shape: TableSchema, merge: Merge | None) -> None:
         super().__init__(target, shape, merge)
         if merge and merge.version and (slot := shape.slot(merge.version)) and target.capacity(slot).is_text:
             raise RowgateError(
@@ -58,7 +58,7 @@ class ServerWriter(Writer):
         key = self.merge.key if self.merge else ()
         return [slot.name for slot in self.shape.slots if slot.name in key and self.target.capacity(slot).is_text]
 
-    def conditions(self, matching: Mapping[Slot, Column]) -> Iterator[str]:
+    def conditions(self, matching: Mapping[StoredColumn, Column]) -> Iterator[str]:
         """IN matches no null, so nulls are asked for apart."""
         target, ((slot, column), *others) = self.target, matching.items()
         if slot.is_integer and column.values.dtype == pl.Int64 and not (others or column.values.has_nulls()):

@@ -3,7 +3,7 @@
 from itertools import groupby
 from operator import itemgetter
 
-from rowgate.databases.shape import ForeignKey, Shape, Slot, foreign_keys_from
+from rowgate.databases.shape import ForeignKey, StoredColumn, TableSchema, foreign_keys_from
 from rowgate.databases.sqlite.values import ROWID, affinity
 from rowgate.databases.target import Target
 
@@ -28,7 +28,7 @@ WHERE t.type = 'table' AND {} = ? COLLATE NOCASE ORDER BY t.name, k.id, k.seq
 _TRIGGERS = "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
 
 
-def shape(target: Target, table: str) -> Shape | None:
+def shape(target: Target, table: str) -> TableSchema | None:
     table = table.removeprefix(SCHEMA)
     if not (columns := target.rows(_COLUMNS, table)):
         return None
@@ -42,9 +42,9 @@ def shape(target: Target, table: str) -> Shape | None:
         is_required = bool(not_null) and not (has_default or hidden or in_key)
         is_untyped_key = affinity(declared) == "NONE" and any(name in index for index in indexes.values())
         default = default if has_default else None
-        slots.append(Slot(name, declared, not not_null, default, is_required, bool(hidden), is_untyped_key))
+        slots.append(StoredColumn(name, declared, not not_null, default, is_required, bool(hidden), is_untyped_key))
     keys = {frozenset(indexes[index]) for index, _, is_partial, _ in indexed if not is_partial} | {frozenset(primary)}
-    return Shape(
+    return TableSchema(
         name=table,
         slots=tuple(slots),
         primary_key=primary,

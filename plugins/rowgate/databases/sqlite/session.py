@@ -21,7 +21,7 @@ import apsw
 from rowgate import limits
 from rowgate.data import Failures, Rows, types
 from rowgate.data.times import instant
-from rowgate.databases.shape import Slot
+from rowgate.databases.shape import StoredColumn
 from rowgate.databases.sqlite.rowwise import run_each
 from rowgate.databases.sqlite.values import Bound, batches_of, from_tagged, tagged
 from rowgate.databases.target import CONFUSED_KEY
@@ -116,7 +116,7 @@ class Driver(ABC):
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
-    def select(self, columns: Mapping[Slot, str], rest: str) -> Iterator[Rows]:
+    def select(self, columns: Mapping[StoredColumn, str], rest: str) -> Iterator[Rows]:
         """`columns` has the SQL of each, and `rest` begins with FROM."""
 
     @abstractmethod
@@ -153,7 +153,7 @@ class RowDriver(Driver):
         with explained(self._label):
             return self.connection.execute(sql, values).fetchall()
 
-    def select(self, columns: Mapping[Slot, str], rest: str) -> Iterator[Rows]:
+    def select(self, columns: Mapping[StoredColumn, str], rest: str) -> Iterator[Rows]:
         with explained(self._label):
             cursor = self.connection.execute(f"SELECT {', '.join(columns.values())} {rest}")
             yield from filter(len, batches_of(cursor, {slot.name: types.UNKNOWN for slot in columns}))
@@ -215,7 +215,7 @@ class BulkDriver(Driver):
                 return []
             return pl.DataFrame(statement.execute_query()[0]).rows()
 
-    def select(self, columns: Mapping[Slot, str], rest: str) -> Iterator[Rows]:
+    def select(self, columns: Mapping[StoredColumn, str], rest: str) -> Iterator[Rows]:
         import pyarrow as pa
 
         names = [slot.name for slot in columns]

@@ -14,7 +14,7 @@ import apsw
 
 from rowgate.connections import Connection
 from rowgate.data import Column, Failures, Rows, Type, types
-from rowgate.databases.shape import ForeignKey, Merge, Shape, Slot
+from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
 from rowgate.databases.source import distinct_names
 from rowgate.databases.sqlite import catalog
 from rowgate.databases.sqlite.rowwise import Executed, run_each, run_ignoring, run_joined
@@ -53,7 +53,9 @@ class SqliteTarget(Target):
         if self._mode not in _MODES:
             raise RowgateError(f'{self.label}: rowgate cannot honour the mode "{self._mode}". Use ro, rw or rwc.')
         self._driver: Driver | None = None
-        self._shapes: dict[tuple[str, int], Shape | None] = {}  # until a rollback may give a version another meaning
+        self._shapes: dict[
+            tuple[str, int], TableSchema | None
+        ] = {}  # until a rollback may give a version another meaning
         self._turn, self._has_turn = _TURNS.setdefault(self._path.resolve(), threading.RLock()), False
 
     @property
@@ -68,7 +70,7 @@ class SqliteTarget(Target):
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
         return self.driver.rows(sql, values)
 
-    def select(self, shape: Shape, slots: Sequence[Slot], condition: str = EVERY_ROW) -> Iterator[Rows]:
+    def select(self, shape: TableSchema, slots: Sequence[StoredColumn], condition: str = EVERY_ROW) -> Iterator[Rows]:
         columns = {slot: self.quote(slot.name) for slot in slots}
         return self.driver.select(columns, f"FROM {self.quote(shape.name)} WHERE {condition}")
 
@@ -82,7 +84,7 @@ class SqliteTarget(Target):
             self._driver = None if has_readers else BulkDriver(self._path, self.label, checks_keys=has_keys)
         return SqliteTransaction(self, tables)
 
-    def shape(self, table: str) -> Shape | None:
+    def shape(self, table: str) -> TableSchema | None:
         if not self._path.exists():
             return None
         key = table, self.rows("PRAGMA schema_version")[0][0]
@@ -90,7 +92,7 @@ class SqliteTarget(Target):
             self._shapes[key] = catalog.shape(self, table)
         return self._shapes[key]
 
-    def referring(self, shape: Shape) -> list[ForeignKey]:
+    def referring(self, shape: TableSchema) -> list[ForeignKey]:
         return catalog.referring(self, shape.name)
 
     def column_type(self, type: Type, *, is_key: bool = False, is_version: bool = False) -> str:
@@ -103,20 +105,20 @@ class SqliteTarget(Target):
             return f"{self.quote(name)} ANY"
         return super().definition(table, name, type, merge)
 
-    def holds_only_integers(self, slot: Slot) -> bool:
+    def holds_only_integers(self, slot: StoredColumn) -> bool:
         return slot.declared == ROWID
 
-    def misfits(self, column: Column, slot: Slot) -> pl.Series:
+    def misfits(self, column: Column, slot: StoredColumn) -> pl.Series:
         return store(column, slot.declared).misfits
 
-    def identity(self, column: Column, slot: Slot) -> pl.Series:
+    def identity(self, column: Column, slot: StoredColumn) -> pl.Series:
         return identity(column, slot)
 
     def execute(
         self,
         statement: Statement,
         rows: Rows,
-        slots: Mapping[int, Slot],
+        slots: Mapping[int, StoredColumn],
         returned: Callable[[Rows], None] | None = None,
         passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
@@ -195,7 +197,7 @@ class SqliteTransaction(Transaction):
         assert isinstance(self._target.driver, RowDriver)
         self._target.driver.run_script(sql)
 
-    def _writer(self, shape: Shape, merge: Merge | None) -> Writer:
+    def _writer(self, shape: TableSchema, merge: Merge | None) -> Writer:
         return SqliteWriter(self._target, shape, merge, self._target.driver)
 
     def _begin(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rowgate.data import Column, Counts, Failures
-from rowgate.databases.shape import Merge, Shape, Slot
+from rowgate.databases.shape import Merge, StoredColumn, TableSchema
 from rowgate.databases.sqlite.session import Driver
 from rowgate.databases.sqlite.values import Bound, affinity, store, twin
 from rowgate.databases.target import Target, Writer
@@ -14,7 +14,7 @@ from rowgate.lazy import pl
 
 
 class SqliteWriter(Writer):
-    def __init__(self, target: Target, shape: Shape, merge: Merge | None, driver: Driver) -> None:
+    def __init__(self, target: Target, shape: TableSchema, merge: Merge | None, driver: Driver) -> None:
         super().__init__(target, shape, merge)
         self._driver = driver
         key = [slot for slot in shape.slots if merge and slot.name in merge.key]
@@ -23,7 +23,7 @@ class SqliteWriter(Writer):
         if any(len(classes) > 1 for classes in self._holds.values()):
             self._refuse_twins(key)
 
-    def write(self, columns: Mapping[Slot, Column]) -> Failures:
+    def write(self, columns: Mapping[StoredColumn, Column]) -> Failures:
         bound, names, quote = Bound(is_writers=True), [slot.name for slot in columns], self.target.quote
         key = {slot: column for slot, column in columns.items() if self.merge and slot.name in self.merge.key}
         given = {slot: bound.add(column, slot.declared) for slot, column in columns.items()}
@@ -50,7 +50,7 @@ class SqliteWriter(Writer):
         )
         return self._driver.write(sql, bound)
 
-    def watch(self, slots: Sequence[Slot]) -> Callable[[], Counts]:
+    def watch(self, slots: Sequence[StoredColumn]) -> Callable[[], Counts]:
         """Temporary triggers log each row as it was before each change. An index on the log would cost far more."""
         assert self.merge
         target, log, table = self.target, f"_rowgate_log_{id(self)}", self._table
@@ -79,7 +79,7 @@ class SqliteWriter(Writer):
 
         return net_changes
 
-    def conditions(self, matching: Mapping[Slot, Column]) -> Iterator[str]:
+    def conditions(self, matching: Mapping[StoredColumn, Column]) -> Iterator[str]:
         """Through a table of the values, so that a target with no index on them is scanned only once."""
         bound, names, run = Bound(), [self.target.quote(slot.name) for slot in matching], self.target.rows
         values = ", ".join(bound.add(column, slot.declared) for slot, column in matching.items())
@@ -104,7 +104,7 @@ class SqliteWriter(Writer):
         self.target.rows(f"DELETE FROM {self._table} WHERE {condition}")
         self.target.rows("PRAGMA defer_foreign_keys = OFF")
 
-    def _classes_in(self, slot: Slot) -> set[str]:
+    def _classes_in(self, slot: StoredColumn) -> set[str]:
         """Numbers sort before texts, and texts before blobs."""
         name = self.target.quote(slot.name)
         ranges = {"number": f"{name} < ''", "text": f"{name} >= '' AND {name} < x''"}
@@ -112,7 +112,7 @@ class SqliteWriter(Writer):
             kind for kind, sql in ranges.items() if self.target.rows(f"SELECT 1 FROM {self._table} WHERE {sql} LIMIT 1")
         }
 
-    def _either_spelling(self, key: Mapping[Slot, str]) -> str:
+    def _either_spelling(self, key: Mapping[StoredColumn, str]) -> str:
         """The FROM and WHERE of the stored rows with this key, where a number and its text are the same."""
         same = (
             f"held.{self.target.quote(slot.name)} IN ({value}{f', {twin(value)}' if slot in self._holds else ''})"
@@ -120,7 +120,7 @@ class SqliteWriter(Writer):
         )
         return f"FROM {self._table} held WHERE {' AND '.join(same)}"
 
-    def _refuse_twins(self, key: Sequence[Slot]) -> None:
+    def _refuse_twins(self, key: Sequence[StoredColumn]) -> None:
         own = {slot: f"own.{self.target.quote(slot.name)}" for slot in key}
         if self.target.rows(
             f"SELECT 1 FROM {self._table} own WHERE (SELECT count(*) {self._either_spelling(own)}) > 1 LIMIT 1"

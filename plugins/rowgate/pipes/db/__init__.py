@@ -20,11 +20,11 @@ User = Annotated[str | None, Option(help="By default, root or postgres.")]
 Password = Annotated[str | None, Option(help="Safer: --connection, MYSQL_PWD or PGPASSWORD.")]
 Database = Annotated[str | None, Option(help="The database's name or, for SQLite, its file.")]
 ConnectionId = Annotated[str | None, Option(metavar="ID", help="An Airflow connection, or AIRFLOW_CONN_<ID>.")]
-Query = Annotated[str | None, Option(metavar="SQL", help="The statement, with :name for each value.")]
-File = Annotated[str | None, Option(help="A file that holds the statement.")]
+QueryOption = Annotated[str | None, Option(metavar="SQL", help="The statement, with :name for each value.")]
+FileOption = Annotated[str | None, Option(help="A file that holds the statement.")]
 InputStream = Annotated[bool, Option("--inputStream", help="Run it for each record on stdin.")]
 Tx = Annotated[bool, Option("--tx", help="Keep every record or none.")]
-Ignore = Annotated[bool, Option("--ignore", help="Exit 0 even if the database refused records.")]
+IgnoreRefused = Annotated[bool, Option("--ignore", help="Exit 0 even if the database refused records.")]
 
 app = Typer(help="Run SQL, and print the rows that it gives.", no_args_is_help=True)
 
@@ -41,11 +41,11 @@ def run_sql(
     password: Password = None,
     database: Database = None,
     connection: ConnectionId = None,
-    query: Query = None,
-    file: File = None,
+    query: QueryOption = None,
+    file: FileOption = None,
     input_stream: InputStream = False,
     tx: Tx = False,
-    ignore: Ignore = False,
+    ignore: IgnoreRefused = False,
     config_file: ConfigFile = "config.yaml",
     config: ConfigKeys = None,
 ) -> None:

@@ -14,8 +14,8 @@ from rowgate.connections import Connection
 from rowgate.data import Batch, Chunk, Column, Rows
 from rowgate.data.spool import Spool
 from rowgate.databases import Query, Statement, Target, open_source, open_target
-from rowgate.engine.own_statement import OwnStatement
-from rowgate.engine.threads import Threads
+from rowgate.engine.modes.user_sql import UserStatement
+from rowgate.engine.run.threads import Threads
 from rowgate.errors import ConfigError, RowgateError, suggest
 
 _NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}|-?(0|[1-9][0-9]{0,7})\.[0-9]{0,6}[1-9]")  # as SQLite would print it
@@ -102,7 +102,7 @@ class Execution:
         returned: list[Callable[[], Rows]] = []
         try:
             with target.transaction({}):
-                writer = OwnStatement(target, self._statement.text, lambda rows: returned.append(spool.park(rows)))
+                writer = UserStatement(target, self._statement.text, lambda rows: returned.append(spool.park(rows)))
                 for chunk in chunks:
                     self._write(writer, chunk)
                 if atomic and self.failed:
@@ -111,7 +111,7 @@ class Execution:
             return []
         return returned
 
-    def _write(self, writer: OwnStatement, chunk: Chunk) -> None:
+    def _write(self, writer: UserStatement, chunk: Chunk) -> None:
         batch = Batch.start(chunk)
         constants = {name: Column.constant(value, len(batch.rows)) for name, value in self.values.items()}
         batch = writer.write(replace(batch, rows=batch.rows.with_columns(constants)))
@@ -135,7 +135,7 @@ class Execution:
             raise ConfigError("the query begins a transaction and never ends it. Add COMMIT.")
         with open_target(self._connection) as target:
             if target.dialect == "sqlite":
-                writer = OwnStatement(target, self._statement.text, self._on_rows)
+                writer = UserStatement(target, self._statement.text, self._on_rows)
                 self._write(writer, Chunk(Rows.from_records([self.values])))
             elif self.values:
                 raise ConfigError("a query that runs outside rowgate's transaction binds nothing. Write the value in.")

@@ -39,7 +39,7 @@ class Heading:
 def parse_columns(text: str) -> list[Heading]:
     if not text.strip():
         return []
-    parser = _Parser(text)
+    parser = _ColumnParser(text)
     fields = parser.fields(())
     if parser.at < len(text):
         raise parser.error("a comma")
@@ -50,7 +50,7 @@ def leaves(fields: Iterable[Heading]) -> list[Heading]:
     return [leaf for one in fields for leaf in leaves(one.members) or [one]]
 
 
-class _Parser:
+class _ColumnParser:
     def __init__(self, text: str) -> None:
         self._text, self.at = text, 0
 

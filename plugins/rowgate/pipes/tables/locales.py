@@ -33,7 +33,7 @@ def formatter_for(column: str, options: Mapping[str, str]) -> Formatter:
     except (ValueError, TypeError, UnknownLocaleError):
         raise ConfigError(f'{column}: unknown locale "{name}". Write one such as en-GB or de-DE.') from None
     if format in ("date", "time", "datetime"):
-        return _Times(format, options.get("style", "medium"), locale)
+        return _TimeFormats(format, options.get("style", "medium"), locale)
     currency = options.get("currency", "USD").upper() if format == "currency" else None
     if currency is not None and not numbers.is_currency(currency):
         raise ConfigError(f'{column}: unknown currency "{currency}". Write a code such as EUR.')
@@ -87,7 +87,7 @@ class _Numbers:
         return parts
 
 
-class _Times:
+class _TimeFormats:
     """A time is shown as it is written, in its own offset."""
 
     def __init__(self, format: str, style: str, locale: Locale) -> None:

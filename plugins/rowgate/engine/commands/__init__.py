@@ -1,0 +1,1 @@
+"""What starts work: a run in one process, Airflow's tasks, a dry run and `verify`."""

@@ -1,0 +1,1 @@
+"""The load step: one transaction for all the tables of a run."""

@@ -1,0 +1,1 @@
+"""The load modes: how good rows are written, and which stored rows are removed."""

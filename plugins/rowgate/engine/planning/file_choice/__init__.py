@@ -1,0 +1,1 @@
+"""Which files a run reads, in what order, and which of them make one delivery."""

@@ -1,0 +1,53 @@
+"""The files to read for an append, which knows a file by its unit whatever becomes of its name and its bytes."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from rowgate.databases.ledger import FileMark
+from rowgate.engine.pipeline.source_file import path_matters
+from rowgate.engine.planning.file_choice.base import Deliveries, unit_of
+from rowgate.engine.planning.fingerprints import logic_of
+from rowgate.engine.planning.plan import Piece
+
+
+class AppendingDeliveries(Deliveries):
+    def _pieces(self, groups: list[list[FileMark]]) -> list[Piece]:
+        """A file that is read again adds only the rows that it has not added."""
+        table, request, read = self._table, self._request, self._read_already()
+        self._follow_renames(groups)
+        by_bytes = {mark.digest: mark for _, marks in self._loads for mark in marks}
+        is_asked = self._reads_all or request.file or (table.is_windowed and self._plan.kind == "window")
+        is_asked = is_asked or (request.again and not self._is_pattern)
+        pieces, units = [], set[str]()
+        for number, group in enumerate(groups):
+            for at, mark in enumerate(group):
+                twin = by_bytes.setdefault(mark.digest, mark)
+                if twin.name != mark.name and not mark.order and self._twins_count(mark) and not request.again:
+                    self._notes.append(f"{mark.name} has the same bytes as {twin.name}, so it was skipped.")
+                    group[at] = replace(twin, name=mark.name, modified=mark.modified, unit=twin.unit or unit_of(twin))
+            if is_asked or any(mark.order not in read for mark in group):
+                for mark in group:
+                    if (unit := mark.unit or unit_of(mark)) not in units:
+                        units.add(unit)
+                        pieces.append(Piece(replace(mark, unit=unit), delivery=number))
+        return pieces
+
+    def _read_already(self) -> set[int]:
+        """The orders that were read under these rules, and all of a pattern's own. A cleared run's do not count."""
+        logic = logic_of(self._table)
+        read = {mark.order for load, marks in self._loads if load.logic == logic for mark in marks}
+        if self._is_pattern:
+            read |= {mark.order for _, marks in self._own for mark in marks}
+        return read - {mark.order for load, marks in self._own if load.run_id == self._request.run_id for mark in marks}
+
+    def _follow_renames(self, groups: list[list[FileMark]]) -> None:
+        """A path whose file has moved to another name, as a rotated log's does, now holds a new file."""
+        moved = {mark.unit for group in groups for mark in group if mark.order and mark.name not in self._held}
+        for group in groups:
+            group[:] = [replace(mark, unit="") if not mark.order and mark.unit in moved else mark for mark in group]
+
+    def _twins_count(self, mark: FileMark) -> bool:
+        """Equal bytes are equal rows, unless the file's name or path says something about them."""
+        table = self._table
+        return not (table.is_windowed or path_matters(table, mark.name))

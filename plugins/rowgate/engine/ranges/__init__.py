@@ -1,0 +1,1 @@
+"""Stretches of time and of ids: a run's request, windows and cursor values."""

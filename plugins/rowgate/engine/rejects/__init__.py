@@ -1,0 +1,1 @@
+"""What joins a run to the quarantine: corrections, retries and editing."""

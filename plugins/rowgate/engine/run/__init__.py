@@ -1,0 +1,1 @@
+"""A run under way: reading the source, staging batches and keeping the summary."""

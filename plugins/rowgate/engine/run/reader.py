@@ -1,0 +1,104 @@
+"""The query step: the chunks of a run's source, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import cast
+
+from rowgate import storage
+from rowgate.data import Chunk, Rows, Type
+from rowgate.databases import Query, Range, Source, open_source
+from rowgate.databases.ledger import FileMark
+from rowgate.engine.pipeline.source_file import read_source_file
+from rowgate.engine.pipeline.table import Table
+from rowgate.engine.planning.plan import Piece, Plan, TablePlan
+from rowgate.engine.ranges import cursor
+from rowgate.engine.ranges.window import Point, point_of
+from rowgate.engine.run.snapshots import Snapshots
+from rowgate.errors import RowgateError, StaleReadError, suggest
+from rowgate.quarantine.editing.originals import REFERENCE
+
+
+def checked_columns(table: Table, source: Source, query: Query) -> dict[str, Type]:
+    """The query's columns, if it has all that the config reads."""
+    columns, settings = source.describe(query), table.source
+    table.lineage.check_columns(columns, "the query")
+    named = {"cursor": settings.cursor, "partitions": settings.partitions and settings.partitions.column}
+    for key, column in named.items():
+        if column and column not in columns:
+            place = table.place / "source" / key
+            raise RowgateError(f'{place}: the query has no column "{column}". {suggest(column, columns)}')
+    return columns
+
+
+def behind_the_cursor(table: Table, plan: TablePlan) -> Iterator[Rows]:
+    """The rows that a cursor run has not read."""
+    query, behind = plan.query(table), Range(str(table.source.cursor), None, point_of(plan.cursor_from), False)
+    with open_source(table.source_connection()) as source:
+        yield from (cursor.within(rows, behind, query.zone) for rows in source.read(query, [behind]))
+
+
+class Reader:
+    """Reads one of a table's `parts`. Once it is done, `reached` has the cursor column's greatest values."""
+
+    def __init__(
+        self, table: Table, run: Plan, part: int, parts: int, snapshots: Snapshots, note: Callable[[str], None]
+    ) -> None:
+        self._snapshots = snapshots
+        self.afterwards: Callable[[Source, Query], None] | None = None  # what else to read of the same snapshot
+        self._table, self._plan, self._started = table, run.tables[table.name], run.started
+        self._part, self._parts, self._note = part, parts, note
+        self.reached: list[Point] = []
+
+    def __iter__(self) -> Iterator[Chunk]:
+        pieces = list(enumerate(self._plan.pieces))
+        first, last = (len(pieces) * part // self._parts for part in (self._part, self._part + 1))
+        pieces = pieces if self._plan.cuts else pieces[first:last]
+        given: set[str] = set()
+        is_query = any(piece.file is None for _, piece in pieces)
+        with self._snapshots.of(self._table) if is_query else nullcontext() as source:
+            for number, piece in pieces:
+                for chunk in self._rows(source, piece) if source else self._file(cast(FileMark, piece.file)):
+                    given.update(chunk.table.columns)
+                    yield replace(chunk, reading=chunk.reading._replace(piece=number))
+            if source and self.afterwards:
+                self.afterwards(source, self._plan.query(self._table))
+        # JSON and XML have no header to check a name against, and any field of theirs may be left out.
+        for name in self._table.lineage.columns(optional=False) if given and self._parts == 1 else ():
+            if name not in given and not is_query:
+                self._note(f'No record has the field "{name}", so it was missing in every row. {suggest(name, given)}')
+
+    def _rows(self, source: Source, piece: Piece) -> Iterator[Chunk]:
+        table, plan = self._table, self._plan
+        query, ranges = plan.query(table, piece), plan.ranges(table, self._part)
+        columns = checked_columns(table, source, query)
+        for part in ranges:
+            cursor.check_range(part, columns[part.column])
+        for rows in source.read(query, ranges):
+            for part in ranges:
+                rows = cursor.within(rows, part, query.zone)
+            if table.source.cursor and plan.kind != "window":
+                self.reached += cursor.leaders(rows.field(table.source.cursor), self._started, query.zone)
+            yield Chunk(rows)
+
+    def _file(self, mark: FileMark) -> Iterator[Chunk]:
+        table, inbox = self._table, self._table.inbox
+        if self._plan.references:
+            from rowgate.engine.rejects.workbook_run import read_workbook
+            from rowgate.quarantine.workbook.format_1 import chunks_of_rows
+
+            yield from chunks_of_rows(read_workbook(table, mark.name), set(self._plan.references))
+            return
+        with storage.explained(mark.name), inbox.path(mark.name).open("rb") as stream:
+            for number, chunk in enumerate(read_source_file(table, stream, mark.name)):
+                if number == 0:
+                    table.lineage.check_mask(chunk.table.columns)
+                    if REFERENCE in chunk.table.columns:  # taken for a source, they could replace the table
+                        raise RowgateError(
+                            f"{mark.name}: these are rejected rows. Send them back as an .xlsx workbook, with --file."
+                        )
+                yield chunk
+        if inbox.version(mark.name) != (mark.size, mark.modified):
+            raise StaleReadError(f"{mark.name} changed while it was being read.")

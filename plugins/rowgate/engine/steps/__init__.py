@@ -1,0 +1,1 @@
+"""The steps that check and reshape batches. They know no database."""

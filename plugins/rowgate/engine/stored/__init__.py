@@ -1,0 +1,1 @@
+"""Reading the rows that a target table holds, and comparing them with new ones."""

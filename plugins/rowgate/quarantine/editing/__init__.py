@@ -1,0 +1,1 @@
+"""Showing the quarantine to people, and recording their corrections."""

@@ -1,0 +1,70 @@
+"""Who corrected or dismissed what, and when. Each edit adds a file, so two people at once lose nothing."""
+
+from __future__ import annotations
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from rowgate.lazy import pl
+from rowgate.quarantine.storage.store import DamagedError, Store
+
+CORRECT, WITHDRAW, DISMISS, REOPEN, LAPSE = "correct", "withdraw", "dismiss", "reopen", "lapse"
+SUBJECT = ("table", "ident", "column", "old")  # a later edit with the same of these replaces an earlier one
+
+_FOLDER = "edits"  # of format 1
+_LOOSE_FILES = 20
+
+
+def _schema() -> dict[str, Any]:
+    """A dismissal has no column, and the whole content of the row as `old`."""
+    texts = dict.fromkeys((*SUBJECT, "action", "new", "key", "by", "via"), pl.String)
+    return texts | {"kind": pl.UInt8, "serial": pl.Int64, "order": pl.Int64, "at": pl.Datetime("us", "UTC")}
+
+
+def no_edits() -> pl.DataFrame:
+    return pl.DataFrame(schema=_schema())
+
+
+def read_journal(store: Store, *, tidies: bool = False) -> pl.DataFrame:
+    """Every edit, oldest first. `tidies` merges the files once they are many."""
+    contents: list[bytes | None] = [None]
+    while None in contents:  # a run may merge the files meanwhile
+        names = store.files(_FOLDER)
+        contents = [store.read(name) for name in names]
+    frames = [no_edits()]
+    for name, content in zip(names, contents, strict=True):
+        try:
+            frames.append(pl.read_ipc(content or b""))
+        except (pl.exceptions.PolarsError, OSError):
+            raise DamagedError(
+                f"{store.path / name} is damaged. Restore it, or delete it and make its corrections again."
+            ) from None
+    edits = pl.concat(frames).unique([*SUBJECT, "order", "action"]).sort("order", "action") if names else frames[0]
+    if tidies and len(names) > _LOOSE_FILES:
+        store.put(f"{_FOLDER}/merged", edits)
+        for name in names:
+            store.remove(name)
+    return edits
+
+
+def record(store: Store, journal: pl.DataFrame, edits: pl.DataFrame, by: str, via: str) -> pl.DataFrame:
+    """Gives the journal with these edits. They come after all that it has, even if this machine's clock is behind."""
+    order = max(time.time_ns(), int(str(journal["order"].max() or 0)) + 2)
+    stamped = edits.with_columns(order=order, at=datetime.now(UTC), by=pl.lit(by), via=pl.lit(via))
+    store.put(f"{_FOLDER}/{order}", _conformed(stamped))
+    return pl.concat([journal, _conformed(stamped)])
+
+
+def lapses(edits: pl.DataFrame) -> pl.DataFrame:
+    """Each directly follows the edit that it ends, so one that someone has made since then stands."""
+    return _conformed(
+        edits.select(*SUBJECT, "key", "serial", action=pl.lit(LAPSE), order=pl.col("order") + 1, at=datetime.now(UTC))
+    )
+
+
+def _conformed(edits: pl.DataFrame) -> pl.DataFrame:
+    return edits.select(
+        (pl.col(name) if name in edits.columns else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in _schema().items()
+    )

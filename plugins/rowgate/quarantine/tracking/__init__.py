@@ -1,0 +1,1 @@
+"""What a run does to the quarantine: rows open, close and are tried again."""
