@@ -34,7 +34,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         names = {*getattr(item, "fixturenames", ()), *(value for value in params if isinstance(value, str))}
         if names & {"share", "smtp", "mysql", "mariadb", "postgres"}:
             item.add_marker("server")
-        if "airflow_and_mail" in names or item.path.parent.name == "airflow_runs":
+        if names & {"airflow_and_mail", "browser"} or item.path.parent.name == "airflow_runs":
             item.add_marker("airflow")
 
 

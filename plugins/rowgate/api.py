@@ -29,8 +29,8 @@ from rowgate.report.masking import HIDDEN
 from rowgate.staging import RunFolder, Summary
 
 if TYPE_CHECKING:
+    from rowgate.engine.commands.comparison import Comparison
     from rowgate.engine.commands.dry_run import TablePreview
-    from rowgate.engine.commands.verify import Comparison
 
 Location = str | os.PathLike[str]
 
@@ -116,12 +116,12 @@ def preview(pipeline: Location, *, limit: int = 1000, **options: Unpack[Options]
 
     If a real run would fail for what was read, `outcome.error` says why.
     """
-    from rowgate.engine.commands.dry_run import rehearse
+    from rowgate.engine.commands.dry_run import dry_run
 
     with _requested(pipeline, options) as (config, request):
-        tables = rehearse(config, request, limit, options.get("progress", lambda _: None))
+        tables = dry_run(config, request, limit, options.get("progress", lambda _: None))
     error = next((str(table.error) for table in tables if table.error), None)
-    counts = {one.table.name: one.counts.uncommitted() + one.table.mode.no_changes for one in tables}
+    counts = {one.table.name: one.counts.uncommitted() + one.table.policy.no_changes for one in tables}
     outcome = Outcome(
         pipeline=config.name,
         run_id=request.run_id,

@@ -13,7 +13,10 @@ import pytest
 
 from dev.databases import Database
 from rowgate.data.values import decoder, encoder
+from rowgate.databases import TableName
 from tests.conftest import Project, Run
+
+T = TableName(None, "t")  # the table that most tests load
 
 
 @dataclass(frozen=True)

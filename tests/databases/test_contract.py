@@ -10,7 +10,7 @@ import pytest
 from rowgate.connections import find_connection
 from rowgate.databases import open_target
 from rowgate.errors import TransientError
-from tests.databases.pipelines import Site, fields
+from tests.databases.pipelines import Site, T, fields
 
 ALL = "SELECT * FROM t ORDER BY 1"
 STRICT = {"validate": {"rules": {"id": "integer"}, "others": "pass", "max_rejected": 0}}
@@ -279,12 +279,12 @@ def test_a_load_waits_for_another_and_then_gives_up(site: Site):
     connection = find_connection("db")
     with open_target(connection) as first, open_target(connection) as second:
         with (
-            first.transaction({"t": None}),
+            first.transaction({T: None}),
             pytest.raises(TransientError, match="locked"),
-            second.transaction({"t": None}),
+            second.transaction({T: None}),
         ):
             pass
-        with second.transaction({"t": None}):
+        with second.transaction({T: None}):
             second.rows("CREATE TABLE t (id INT)")
     assert site.has_table("t")
 

@@ -12,7 +12,7 @@ from rowgate.connections import find_connection
 from rowgate.data import Column, Rows, types
 from rowgate.databases import Query, Statement, open_source, open_target
 from rowgate.databases.server.capacity import Instants, WallTimes
-from tests.databases.pipelines import Site, on_servers
+from tests.databases.pipelines import Site, T, on_servers
 
 BERLIN = ZoneInfo("Europe/Berlin")
 NO = "rejected"
@@ -125,17 +125,17 @@ def round_trip(site: Site, columns: dict[str, list], *, own_sql: bool = False) -
         target.zone = BERLIN
         for declared, values in columns.items():
             name, column = names[declared], Column.from_python(values)
-            with target.transaction({"t": None}) as transaction:
-                shape = target.shape("t")
-                writer = transaction.writer(shape, None)
+            with target.transaction({T: None}) as transaction:
+                schema = target.catalog.describe(T)
+                writer = transaction.writer(schema, None)
                 writer.delete(None)
                 rows = Rows({"id": Column.from_python(range(len(values))), name: column}, len(values))
                 if own_sql:
                     statement = Statement(f"INSERT INTO t (id, {name}) VALUES (:id, :{name})", target.dialect)
-                    target.execute(statement, rows, {at: shape.slot(one) for at, one in statement.columns().items()})
+                    target.execute(statement, rows, {at: schema.column(one) for at, one in statement.columns().items()})
                 else:
-                    rows = rows.filter(~target.misfits(column, shape.slot(name)))
-                    writer.write({shape.slot(one): value for one, value in rows.columns.items()})
+                    rows = rows.filter(~target.misfits(column, schema.column(name)))
+                    writer.write({schema.column(one): value for one, value in rows.columns.items()})
             with open_source(connection) as source:
                 tables = list(source.read(Query(f"SELECT id, {name} FROM t", {}, BERLIN)))
             stored = {row["id"]: row[name] for table in tables for row in table.to_python()}

@@ -5,9 +5,8 @@ import pytest
 from rowgate.connections import find_connection
 from rowgate.data import Column
 from rowgate.databases import open_target
-from rowgate.databases.catalogue import Catalogue
 from rowgate.errors import RowgateError
-from tests.databases.pipelines import Site, on_mysql, on_postgres, on_servers
+from tests.databases.pipelines import Site, T, on_mysql, on_postgres, on_servers
 
 PARENT = ["CREATE TABLE t (id INT PRIMARY KEY, code INT)", "INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)"]
 RULES = ["ON DELETE CASCADE ON UPDATE CASCADE", "ON DELETE SET NULL", ""]
@@ -26,7 +25,7 @@ def loader(site: Site, *more: str):
     """A user with grants on `t` and rowgate's own tables, which a first load has made."""
     assert replace(site, 1, 2, 3, key="id") is None
     with open_target(find_connection("db")) as target:
-        own = [name for name in Catalogue(target).tables() if name.startswith("_rowgate")]
+        own = [name for name in target.catalog.tables() if name.startswith("_rowgate")]
     return site.as_user(*(f"SELECT, INSERT, UPDATE, DELETE ON {table}" for table in ["t", *own]), *more)
 
 
@@ -47,9 +46,9 @@ def test_rows_that_refer_to_each_other_can_go_together(site: Site):
     )
 
     def delete(*ids: int) -> int:
-        with open_target(find_connection("db")) as target, target.transaction({"t": None}) as transaction:
-            shape = target.shape("t")
-            return transaction.writer(shape, None).delete({shape.slot("id"): Column.from_python(ids)})
+        with open_target(find_connection("db")) as target, target.transaction({T: None}) as transaction:
+            schema = target.catalog.describe(T)
+            return transaction.writer(schema, None).delete({schema.column("id"): Column.from_python(ids)})
 
     with pytest.raises(RowgateError, match="would cascade into t"):
         delete(1, 2)

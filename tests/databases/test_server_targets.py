@@ -11,7 +11,7 @@ from rowgate.data.values import decoder
 from rowgate.databases import Statement, open_target
 from rowgate.databases.server.refusals import Refusal, sift
 from rowgate.errors import TransientError
-from tests.databases.pipelines import Site, fields, on, on_mysql, on_postgres, on_servers
+from tests.databases.pipelines import Site, T, fields, on, on_mysql, on_postgres, on_servers
 from tests.databases.test_sources import MYSQL_VALUES, POSTGRES_VALUES, fill
 
 
@@ -91,7 +91,7 @@ def test_a_lost_connection_is_transient_and_commits_nothing(site: Site):
     with (
         open_target(find_connection("db")) as target,
         pytest.raises(TransientError),
-        target.transaction({"t": None}) as transaction,
+        target.transaction({T: None}) as transaction,
     ):
         transaction.run_script("INSERT INTO t VALUES (1)")
         site.cut_connections()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from rowgate.connections import find_connection
-from rowgate.databases import open_target
+from rowgate.databases import TableName, open_target
 from tests.databases.pipelines import Site
 
 SHOP = (
@@ -58,8 +58,8 @@ class Copy:
 
 def foreign_keys(table):
     with open_target(find_connection("db")) as target:
-        keys = target.shape(table).foreign_keys
-    return [(key.columns, key.parent.rpartition(".")[2], key.parent_columns) for key in keys]
+        keys = target.catalog.describe(TableName.parse(table)).foreign_keys
+    return [(key.columns, key.parent.name, key.parent_columns) for key in keys]
 
 
 @contextmanager

@@ -26,9 +26,9 @@ LOADS = {
 SABOTAGE = [sys.executable, "-m", "tests.engine.sabotage"]
 ROOT = {"PYTHONPATH": str(Path(__file__).parents[2])}
 BEFORE_THE_COMMIT = [
-    "rowgate.engine.load.table_load:TableLoad.write 2",
+    "rowgate.engine.load.table_load:PreparedLoad.write 2",
     "rowgate.engine.stored.diff:ChangedRows.delete 1",
-    "rowgate.engine.relations.ordered_deletes:Departures.delete 1",
+    "rowgate.engine.relations.ordered_deletes:OrderedDeletes.apply 1",
     "rowgate.engine.rejects.run_quarantine:RunQuarantine.draft 1",
     "rowgate.databases.ledger:Ledger.add 2",
 ]
@@ -98,7 +98,7 @@ def test_tables_that_a_killed_first_run_left_get_their_foreign_keys_and_are_wide
     shop.configure(tables={"bill": {"validate": {"rules": rules}, "load": {"children": {"line": "lines_"}}}})
     with killing() as kill:
         kill("rowgate.databases.target:Transaction.create 3")  # the ledger, bill and line
-        kill("rowgate.engine.load.table_load:TableLoad.prepare 3")
+        kill("rowgate.engine.load.table_load:OpenLoad.prepare 3")
     assert (shop.ids("bill"), shop.run().counts) == ([], (10, 10, 0))
     assert [len(foreign_keys(table)) for table in ("bill", "line", "staff")] == [1, 1, 1]
     shop.change("ALTER TABLE buyer MODIFY seen TEXT", "UPDATE buyer SET seen = 'never'")

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 
+import polars as pl
 import pytest
 
 import rowgate
@@ -382,3 +383,20 @@ def test_entries_load_one_table_in_order_and_each_deletes_its_own(project):
     run = project.run("--file", project.write("a_more.csv", "id,shop\n7,a\n"))
     assert (run.counts, project.rows("SELECT id FROM t ORDER BY id")) == ((1, 1, 0), [("1",), ("2",), ("7",)])
     assert "which of the tables" in project.run("--file", project.write("c.csv", "id,shop\n")).error
+
+
+def test_a_child_is_not_read_again_past_a_python_step(shop):
+    """The load cannot call the step, so the parent stays until the child is read by a task."""
+
+    def run(**request):
+        blanked = by_task.through_python(by_task.stage(**request), lambda rows: rows.with_columns(mail=pl.lit("none")))
+        by_task.load(blanked)
+
+    shop.change("ALTER TABLE bill ADD mail VARCHAR(30)", "UPDATE bill SET mail = 'private'")
+    shop.configure({"cursor": "seen", "lookback": 0})
+    run()
+    shop.change("UPDATE bill SET buyer = NULL WHERE buyer = 1", "DELETE FROM buyer WHERE id = 1")
+    run()
+    assert (shop.site.rows("SELECT DISTINCT mail FROM bill"), shop.quarantine()) == ([("none",)], {"buyer:1": "extra"})
+    run(full=True)
+    assert (shop.ids("buyer"), shop.quarantine()) == ([2, 3], {})

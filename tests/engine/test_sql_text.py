@@ -37,7 +37,7 @@ def test_what_a_statement_does(sql, is_select, may_repeat):
 
 def test_an_insert_names_its_table_and_the_column_of_each_bare_placeholder():
     statement = Statement('INSERT INTO main."my t" (a, "b b", c) VALUES (:x, :y, f(:z, 1))', "sqlite")
-    assert (statement.table, list(statement.columns().values())) == ("main.my t", ["a", "b b"])
+    assert (statement.table, list(statement.columns().values())) == (("main", "my t"), ["a", "b b"])
 
 
 def test_a_connection_uri_and_its_json_agree():

@@ -1,6 +1,7 @@
 """The features of one pipeline under test, and a draw of pipelines in which every two features meet."""
 
 import random
+from functools import cache
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -17,14 +18,14 @@ CHOICES = {
     "python_step": (False, True),
 }
 # Some code runs only where three or more features meet. Each draw has a pipeline with each of these.
-ALWAYS = (
-    {"key": "integer", "cursor": None, "mode": "upsert", "deletes": "follow"},
-    {"cursor": "time", "mode": "upsert", "version": False, "deletes": "follow", "python_step": False},
-    {"cursor": "integer", "start": False, "mode": "upsert", "deletes": "follow", "related": "parent"}
-    | {"python_step": False},
-    {"cursor": "time", "mode": "upsert", "deletes": "follow", "related": "self", "python_step": True},
-    {"cursor": "integer", "mode": "history", "version": True, "deletes": "follow", "python_step": False},
-)
+_FOLLOWS = {"mode": "upsert", "deletes": "follow", "python_step": False}
+ALWAYS = {
+    "dense keys": _FOLLOWS | {"key": "integer", "cursor": None},
+    "cursor": _FOLLOWS | {"cursor": "time", "version": False},
+    "parents": _FOLLOWS | {"cursor": "integer", "start": False, "related": "parent"},
+    "python step": _FOLLOWS | {"cursor": "time", "related": "self", "python_step": True},
+    "versions": _FOLLOWS | {"cursor": "integer", "mode": "history", "version": True},
+}
 
 
 class Features(NamedTuple):
@@ -68,13 +69,14 @@ class Features(NamedTuple):
         return "-".join(name if value is True else f"{name}_{value}" for name, value in stated.items())
 
 
+@cache
 def draw(seed):
     """Pipelines among which every allowed pair of feature values occurs."""
     allowed = [one for one in map(Features._make, product(*CHOICES.values())) if one.is_allowed]
     random.Random(seed).shuffle(allowed)
     pairs = {one: one.pairs() for one in allowed}
     unmet, drawn = set().union(*pairs.values()), []
-    required = list(ALWAYS)
+    required = list(ALWAYS.values())
     while required or unmet:
         values = required.pop(0) if required else {}
         drawn.append(max((one for one in allowed if one.has(**values)), key=lambda one: len(pairs[one] & unmet)))

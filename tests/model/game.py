@@ -94,7 +94,7 @@ class Game:
         """A row shows up behind the cursor, but within the lookback."""
         table = self.any_table()
         (key,) = self.loaded_keys(table, 1)
-        self.write(table, key, seen=self.oracle.copies[table].cursor - self.chance.randrange(LOOKBACK))
+        self.write(table, key, seen=self.oracle.copies[table].cursor - self.chance.randrange(1, LOOKBACK))
         self.run()
 
     def move_load_late(self):

@@ -24,11 +24,4 @@ FAULTS = [
         Features(cursor="integer", deletes="follow"),
         "move_restore_many_rows",
     ),
-    Fault(
-        "a row that is read again for the sake of its deleted parent bypasses the Python step",
-        "Differing items",
-        {"python_step": True, "mode": "upsert", "deletes": "follow"},
-        Features(cursor="integer", deletes="follow", related="parent", python_step=True),
-        "move_delete_a_parent",
-    ),
 ]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from rowgate.data import Rows
 from rowgate.engine.commands import airflow_tasks
 from rowgate.engine.rejects import run_quarantine
 from rowgate.quarantine.storage.store import Store
@@ -212,7 +211,7 @@ def test_the_list_agrees_with_the_target_after_a_crash_at_the_commit(shop, monke
         raise SystemExit(9)
 
     with monkeypatch.context() as crash:
-        crash.setattr(*((run_quarantine.Store, "confirm") if has_committed else (Store, "draft")), die)
+        crash.setattr(Store, "confirm" if has_committed else "draft", die)
         crash.setattr(run_quarantine.RunQuarantine, "failed", run_quarantine.RunList())
         crash.setattr(Store, "current", lambda *_: run_quarantine.RunList())
         shop.project.run()
@@ -264,18 +263,15 @@ def test_a_try_never_passes_by_a_step_of_a_hand_written_dag(shop):
     assert shop.states() == {"1": "missing"}
 
 
-def test_a_blocked_delete_is_extra_and_a_vanished_key_closes(shop, monkeypatch):
-    cursor_source(shop, "(1, 3, '2026-01-01'), (2, 4, '2026-01-01'), (3, 40, '2026-06-01')")
+def test_a_blocked_delete_is_extra_and_a_vanished_key_closes(shop):
+    cursor_source(shop, "(1, 3, '2026-01-01'), (2, 4, '2026-01-01'), (3, 40, '2026-06-01'), (7, 40, '2026-01-01')")
+    config = shop.project.folder / "config.yaml"
+    config.write_text(config.read_text().replace("key: [id]", "key: [id], deletes: follow"))
     shop.run()
-    finish, blocked = run_quarantine.TableQuarantine.finish, [[], [{"id": 7}]]
-
-    def with_deletes(self, *arguments):
-        self.tracker.note_source_keys(Rows.from_records([{"id": 2}, {"id": 3}]))
-        self.hold(Rows.from_records(blocked.pop()), "Another row refers to it.")
-        return finish(self, *arguments)
-
-    monkeypatch.setattr(run_quarantine.TableQuarantine, "finish", with_deletes)
+    shop.project.sql("CREATE TABLE own (t_id INTEGER REFERENCES t (id)); INSERT INTO own VALUES (7)")
+    shop.project.sql("DELETE FROM s WHERE id IN (1, 7)", "in.db")
     assert (shop.counts()[3], shop.states()) == (2, {"7": "extra", "2": "missing"})
+    shop.project.sql("DELETE FROM own")
     assert (shop.counts()[2:], shop.states()) == ((0, 1), {"2": "missing"})
 
 

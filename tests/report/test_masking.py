@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from rowgate.quarantine.editing.originals import SHEET, Originals
+from rowgate.quarantine.workbook.originals import SHEET, Originals
 from rowgate.report.masking import mask_record, scrub
 from rowgate.staging import Exposure
 from tests.report.reading import Workbook, page_of, unzipped, workbook_path

@@ -81,7 +81,7 @@ def _helps(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
         yield "full", "Read every row, and not only those that have changed since the last run."
     elif any(inbox.is_pattern(file) for inbox, file in files):
         yield "full", "Read every file, and not only the new and changed ones."
-    if not all(table.mode.may_repeat for table in pipeline.tables):
+    if not all(table.policy.is_idempotent for table in pipeline.tables):
         yield "again", "Append all that is read, even rows that were appended before. Those will be there twice."
     yield "rejects", "Try the rows in quarantine, with their corrections, and do not read the source."
     workbook = "corrected rejected.xlsx that lies beside the pipeline's config"

@@ -87,7 +87,7 @@ def _compile(config: Config, diagnosis: Diagnosis) -> Pipeline:
 def _notes(table: Table) -> Iterator[str]:
     if fields := table.steps.row_by_row:
         yield f"These run row by row, which is many times slower: {', '.join(fields)}."
-    if not table.mode.may_repeat and table.query and not table.is_windowed and table.steps.volatile:
+    if not table.policy.is_idempotent and table.query and not table.is_windowed and table.steps.volatile:
         yield "The query has no window and its rows take the time of the run, so each run appends all of them."
 
 

@@ -8,7 +8,7 @@ from rowgate.authoring.draft import Draft, scalar
 from rowgate.authoring.from_table import CURSOR_NAME, EMAIL_NAME, TIME_TYPE
 from rowgate.config.source import SourceSection
 from rowgate.connections import Connection
-from rowgate.databases import open_target
+from rowgate.databases import TableName, open_source
 from rowgate.engine.pipeline.discovery import SourceTable, find_tables
 from rowgate.errors import RowgateError
 
@@ -57,7 +57,10 @@ def draft_from_database(connection: Connection, stated: Mapping[str, str]) -> Dr
 def _cursor(connection: Connection, tables: Sequence[SourceTable]) -> str | None:
     """The time of a row's last change, by the name that most tables with a key give it."""
     keyed = (table for table in tables if table.primary_key and any(map(CURSOR_NAME.search, table.columns or ())))
-    with open_target(connection) as database:
-        slots = [slot for table in keyed if (shape := database.shape(table.name)) for slot in shape.slots]
-    names = Counter(slot.name for slot in slots if CURSOR_NAME.search(slot.name) and TIME_TYPE.match(slot.declared))
+    with open_source(connection) as source:
+        described = source.catalog.describe_all([TableName(None, table.name) for table in keyed])
+    stored_columns = [stored for table in described.values() if table for stored in table.columns]
+    names = Counter(
+        stored.name for stored in stored_columns if CURSOR_NAME.search(stored.name) and TIME_TYPE.match(stored.declared)
+    )
     return max(names, key=names.__getitem__, default=None)

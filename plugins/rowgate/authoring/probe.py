@@ -7,10 +7,11 @@ from functools import partial
 
 from rowgate.data import Chunk, Column, Rows, Type
 from rowgate.databases import Query, open_source, open_target
+from rowgate.engine.modes.destination import destination_of
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.source_file import read_source_file
 from rowgate.engine.pipeline.table import Table
-from rowgate.engine.planning.dropped_tables import gone_tables
+from rowgate.engine.planning.dropped_tables import dropped_table_notes
 from rowgate.engine.ranges.window import ALL_TIME, WINDOW_NAMES, dated_paths
 from rowgate.engine.run.reader import checked_columns
 from rowgate.engine.steps.stream import Stream
@@ -30,7 +31,10 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
         pipeline.discover()
         if pipeline.found:
             with pipeline.open_target() as target:
-                notes += [f"The source has {len(pipeline.found):,} of source.tables.", *gone_tables(pipeline, target)]
+                notes += [
+                    f"The source has {len(pipeline.found):,} of source.tables.",
+                    *dropped_table_notes(pipeline, target),
+                ]
     for table in pipeline.tables if pipeline.found or not pipeline.settings.source.tables else ():
         columns: dict[str, Type] = {}
         with noting_errors(), table.naming():
@@ -91,4 +95,5 @@ def _target(table: Table, columns: dict[str, Type], values: dict[str, object]) -
                 f"{connection.label}: cannot write {connection.path}. Check the path and its permissions."
             )
     with open_target(connection) as target:
-        yield from table.mode(target, table, values).rehearse(columns) or [f"The target, {connection.label}, is ready."]
+        destination = destination_of(target, table, table.policy, values)
+        yield from destination.dry_run(columns) or [f"The target, {connection.label}, is ready."]

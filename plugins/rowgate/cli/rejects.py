@@ -24,7 +24,7 @@ app = Typer(help="See, correct and dismiss the rows in quarantine.", no_args_is_
 
 Overrides = Annotated[list[str] | None, Option("--set", metavar="K=V", help="As the run had it: load.database=x.db.")]
 Find = Annotated[str, Option(metavar="TEXT", help="Only the rows that show this text.", show_default=False)]
-Everything = Annotated[bool, Option("--all", help="Also corrected and dismissed rows, and the last failed run's.")]
+AllStates = Annotated[bool, Option("--all", help="Also corrected and dismissed rows, and the last failed run's.")]
 
 _COLORS = {"missing": "red", "stale": "yellow", "extra": "yellow", "failed": "red", "corrected": "green"}
 _LETTERS = 40
@@ -34,7 +34,7 @@ _LETTERS = 40
 def list_rows(
     pipeline: PipelineName,
     find: Find = "",
-    everything: Everything = False,
+    everything: AllStates = False,
     as_json: Annotated[bool, Option("--json", help="Print every row, as a JSON array.")] = False,
     limit: Annotated[int, Option(min=0, help="How many rows to show without --json; 0 shows all.")] = 50,
     overrides: Overrides = None,
@@ -119,7 +119,7 @@ def export(
     pipeline: PipelineName,
     file: Annotated[Path, Argument(metavar="FILE.xlsx", show_default=False)],
     find: Find = "",
-    everything: Everything = False,
+    everything: AllStates = False,
     overrides: Overrides = None,
 ) -> None:
     """Write the workbook of all open rows. `rowgate run --file` takes it back."""

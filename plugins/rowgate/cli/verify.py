@@ -12,7 +12,7 @@ from rowgate.errors import RowgateError
 from rowgate.terminal import exiting_on_error, inert_json, progress_bar, results_only, say
 
 if TYPE_CHECKING:
-    from rowgate.engine.commands.verify import Comparison
+    from rowgate.engine.commands.comparison import Comparison
 
 _MEANINGS = {
     "missing": "in the source, and not in the table",

@@ -4,20 +4,27 @@ from importlib import import_module
 from types import ModuleType
 
 from rowgate.connections import Connection
-from rowgate.databases.shape import Merge, StoredColumn, TableSchema
+from rowgate.databases.catalog import Catalog
+from rowgate.databases.schema import ForeignKey, Link, Merge, StoredColumn, TableName, TableSchema, TableSpec
 from rowgate.databases.source import Query, Range, Source
 from rowgate.databases.statement import Statement
-from rowgate.databases.target import Target, Transaction, Writer
+from rowgate.databases.target import Target, Transaction
+from rowgate.databases.writer import Writer
 from rowgate.errors import RowgateError
 
 __all__ = [
+    "Catalog",
+    "ForeignKey",
+    "Link",
     "Merge",
     "Query",
     "Range",
     "Source",
     "Statement",
     "StoredColumn",
+    "TableName",
     "TableSchema",
+    "TableSpec",
     "Target",
     "Transaction",
     "Writer",

@@ -1,21 +1,22 @@
 """`_rowgate_runs`: the record of each load, written in the load's own transaction."""
 
 import hashlib
-from typing import Literal
+from collections.abc import Collection, Iterator
+from typing import Literal, TypedDict, Unpack
 
 import msgspec
 
 from rowgate.data import Counts, Type, types
-from rowgate.databases.catalogue import Catalogue
-from rowgate.databases.shape import Merge
+from rowgate.databases.schema import TableName, TableSpec
 from rowgate.databases.target import Target, Transaction
 from rowgate.errors import RowgateError
 
-TABLE = "_rowgate_runs"
+TABLE = TableName(None, "_rowgate_runs")
 FORMAT = 2
 
-_MAY_READ = f"SELECT has_table_privilege(to_regclass('{TABLE}'), 'SELECT')"
 _FORMAT_1 = "read_id < 'a'"  # its ids begin with a year
+_HAS_FILES = "details LIKE '%\"files\"%'"
+_HAS_RECOVERED = "details LIKE '%\"recovered\"%'"  # such a load may have added rows of any file or window
 
 
 class FileMark(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -108,6 +109,22 @@ class LoadRecord(msgspec.Struct, frozen=True, kw_only=True):
 _FIELDS = msgspec.structs.fields(LoadRecord)
 
 
+class LoadFilter(TypedDict, total=False):
+    """Which loads to find. A load must meet all that is given."""
+
+    pipeline: str
+    scope: str
+    run_id: str
+    other_than: tuple[str, str]  # it is of another pipeline than this, or of another scope
+    read_source: bool  # false for a load that only tried the quarantine
+    loaded_rows: Literal[True]
+    since: int  # at this position or a later one. It finds no load of format 1.
+    before: int  # at an earlier position
+    files: Literal["read", "read or recovered"]  # whether it read any file, or else recovered any row
+    overlapping: tuple[str, str]  # it may have loaded rows of this window
+    limit: int | None  # only so many of the newest
+
+
 class Ledger:
     """The loads of one table, by any pipeline and under any spelling of its name. It lives in that table's schema.
 
@@ -115,51 +132,56 @@ class Ledger:
     records in order, however many tables and runs there have been.
     """
 
-    def __init__(self, target: Target, table: str) -> None:
+    def __init__(self, target: Target, table: TableName | None) -> None:
+        """A `load.query` that is no INSERT has no table."""
+        catalog = target.catalog
         self._target, self._columns = target, target.listed(field.name for field in _FIELDS)
-        self.shape = target.shape(table) if table else None
-        catalogue = Catalogue(target)
-        is_named = bool(self.shape or "." in table)  # or else asking could create a SQLite file
-        own_schema = catalogue.own_schema if is_named else ""
-        name = catalogue.name(self.shape.name if self.shape else table) if is_named else table
-        self.name = name.lower() if target.dialect == "sqlite" else name
+        self.table_schema = table and catalog.describe(table)  # as it was before the load
+        self.name = str(catalog.canonical(self.table_schema.name if self.table_schema else table)) if table else ""
         self._prefix = f"t{hashlib.sha256(self.name.encode()).hexdigest()[:16]}"
-        schema = self.name.rpartition(".")[0] if target.dialect != "sqlite" else ""
+        # Format 2 knows a table by that text alone, and keeps its records beside what the text seems to name.
+        schema = self.name.rpartition(".")[0] if catalog.has_schemas else ""
 
-        spellings = sorted({table, self.name, f"{own_schema}.{self.name}"})
+        spellings = sorted({str(table or ""), self.name, f"{catalog.own_schema}.{self.name}"})
         of_format_1 = f"{_FORMAT_1} AND target IN ({', '.join('?' * len(spellings))})"
-        self._table, self.exists = TABLE, target.has_table(TABLE)
-        is_readable = self.exists and (not schema or target.dialect != "postgres" or target.rows(_MAY_READ)[0][0])
-        self._condition: tuple[str, list[str]] = (self.from_position(0), [])
+        self._table, self.exists = TABLE, catalog.has_table(TABLE)
+        is_readable = self.exists and (not schema or catalog.may_read(TABLE))
+        self._condition: tuple[str, list[str]] = (self._from_position(0), [])
         if is_readable and target.rows(f"SELECT 1 FROM {TABLE} WHERE {of_format_1} LIMIT 1", *spellings):
-            self._condition = (f"({self.from_position(0)} OR {of_format_1})", spellings)
+            self._condition = (f"({self._from_position(0)} OR {of_format_1})", spellings)
         elif schema:  # format 1 kept every record in the connection's own schema, and those stay there
-            self._table, self.exists = f"{schema}.{TABLE}", target.has_table(f"{schema}.{TABLE}")
+            self._table = TableName.parse(f"{schema}.{TABLE}")
+            self.exists = catalog.has_table(self._table)
 
-    def find(self, condition: str = "1 = 1", *values: str | int, limit: int | None = None) -> list[LoadRecord]:
-        """The newest records that are not void, oldest first."""
+    def find(self, **wanted: Unpack[LoadFilter]) -> list[LoadRecord]:
+        """The records that are not void, oldest first."""
+        conditions = dict(self._conditions(wanted))
         order = "position DESC, read_id DESC" if self._condition[1] else "read_id DESC"
-        rest = f"voided = 0 AND {condition} ORDER BY {order}" + (f" LIMIT {limit}" if limit else "")
-        return [self._record(row) for row in reversed(self._select(self._columns, rest, *values))]
+        limit = f" LIMIT {most}" if (most := wanted.get("limit")) else ""
+        rest = f"{' AND '.join(['voided = 0', *conditions])} ORDER BY {order}{limit}"
+        rows = self._select(self._columns, rest, *(value for values in conditions.values() for value in values))
+        return [self._record(row) for row in reversed(rows)]
+
+    def last(self, **wanted: Unpack[LoadFilter]) -> LoadRecord | None:
+        wanted["limit"] = 1
+        return next(iter(self.find(**wanted)), None)
 
     def every_record(self) -> list[LoadRecord]:
-        """Those that are void too."""
+        """The void ones too."""
         return [self._record(row) for row in self._select(self._columns, "1 = 1 ORDER BY position")]
-
-    def since(self, position: int) -> list[LoadRecord]:
-        return self.find(self.from_position(position))
 
     def next_position(self) -> int:
         order = "position" if self._condition[1] else "read_id"
         return next((last + 1 for (last,) in self._select("position", f"1 = 1 ORDER BY {order} DESC LIMIT 1")), 0)
 
     def ensure(self, transaction: Transaction) -> None:
-        if not (self.exists or self._target.has_table(self._table)):
-            schema = self._table.rpartition(".")[0]
-            if schema and not Catalogue(self._target).has_schema(schema):
+        """Create the ledger's table, and its schema, if they are missing."""
+        catalog, schema = self._target.catalog, self._table.schema
+        if not (self.exists or catalog.has_table(self._table)):
+            if schema and not catalog.has_schema(schema):
                 transaction.define(f"CREATE SCHEMA {self._target.quote(schema)}")
             columns = {field.name: types.INTEGER if field.type is int else types.TEXT for field in _FIELDS}
-            transaction.create(self._table, columns, Merge(key=("read_id",)))
+            transaction.create(TableSpec(self._table, columns, primary_key=("read_id",)))
         self.exists = True
 
     def void(self, before: int) -> None:
@@ -174,7 +196,30 @@ class Ledger:
         into, marks = f"{self._target.quote_table(self._table)} ({self._columns})", ", ".join("?" * len(values))
         self._target.rows(f"INSERT INTO {into} VALUES ({marks})", *values.values())
 
-    def from_position(self, position: int) -> str:
+    def _conditions(self, wanted: LoadFilter) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Each with the values for its `?`."""
+        for column in ("pipeline", "scope", "run_id"):
+            if column in wanted:
+                yield f"{column} = ?", (wanted[column],)
+        if "other_than" in wanted:
+            yield "(pipeline <> ? OR scope <> ?)", wanted["other_than"]
+        if "read_source" in wanted:
+            yield "kind <> 'resend'" if wanted["read_source"] else "kind = 'resend'", ()
+        if "loaded_rows" in wanted:
+            yield "rows_loaded > 0", ()
+        if "since" in wanted:
+            yield self._from_position(wanted["since"]), ()
+        if "before" in wanted:
+            yield f"position < {wanted['before']}", ()
+        if "files" in wanted:
+            yield _HAS_FILES if wanted["files"] == "read" else f"({_HAS_FILES} OR {_HAS_RECOVERED})", ()
+        if "overlapping" in wanted:
+            yield (
+                f"(window_end IS NULL OR window_end > ? AND window_start < ? OR {_HAS_RECOVERED})",
+                wanted["overlapping"],
+            )
+
+    def _from_position(self, position: int) -> str:
         return f"read_id BETWEEN '{self._prefix}{position:010}' AND '{self._prefix}{'9' * 10}'"
 
     def _select(self, columns: str, rest: str, *values: str | int) -> list[tuple[int, ...]]:
@@ -190,8 +235,15 @@ class Ledger:
         return msgspec.convert(values | {"details": msgspec.json.decode(str(values["details"]))}, LoadRecord)
 
 
-def tables_loaded_by(target: Target, schema: str | None, pipeline: str) -> set[str]:
-    """By the names that the catalogue gives them. It reads all of the schema's records."""
-    table = f"{schema}.{TABLE}" if schema else TABLE
-    sql = f"SELECT DISTINCT target FROM {target.quote_table(table)} WHERE pipeline = ?"
-    return {name for (name,) in target.rows(sql, pipeline)} if target.shape(table) else set()
+def other_tables_loaded_by(
+    target: Target, schema: str | None, pipeline: str, besides: Collection[TableName]
+) -> list[TableName]:
+    """The tables of a schema that a pipeline has loaded. `besides` are canonical names in lower case."""
+    catalog, ledger = target.catalog, TABLE._replace(schema=schema)
+    tables = [TableName(schema, name) for name in catalog.tables(schema)] if catalog.describe(ledger) else []
+    others = [one for one in tables if catalog.canonical(one).lower() not in besides and "_rowgate_" not in one.name]
+    if not others:  # as in most runs, which then need not read every record
+        return []
+    sql = f"SELECT DISTINCT target FROM {target.quote_table(ledger)} WHERE pipeline = ?"
+    loaded = {name for (name,) in target.rows(sql, pipeline)}
+    return [table for table in others if str(catalog.canonical(table)) in loaded]

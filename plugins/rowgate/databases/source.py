@@ -1,15 +1,19 @@
 """What the steps ask of a database that they read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
-from rowgate.data import Rows, Type
+from rowgate.data import Rows, Type, types
+from rowgate.databases.catalog import Catalog
 from rowgate.databases.statement import Statement, Token
 from rowgate.errors import ConfigError, suggest
+from rowgate.lazy import pl
+
+ANY_QUERY = "SELECT 1"  # stands for the query of a table that has not been found yet
 
 
 class Range(NamedTuple):
@@ -19,6 +23,7 @@ class Range(NamedTuple):
     low: int | datetime | None
     high: int | datetime | None
     with_unknown: bool  # also the rows whose value is null, or is no time or integer
+    only: Sequence[int] = ()  # if there are any, only the rows with one of these values
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,9 @@ class Source(ABC):
     Its errors are RowgateErrors that name the connection and hold no secret.
     """
 
+    dialect: ClassVar[str]
+    catalog: Catalog
+
     @abstractmethod
     def describe(self, query: Query) -> dict[str, Type]:
         """The query's columns, without reading its rows."""
@@ -62,6 +70,31 @@ class Source(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def read_keys(self, query: Query, keys: Rows, ranges: Sequence[Range] = ()) -> Iterator[Rows]:
+        """The rows that have one of these keys, whose columns are named as the query's.
+
+        It may give other rows too, but leaves out none of those. The database is asked by the key's integer columns.
+        """
+        columns, narrowed = self.describe(query), list(ranges)
+        for name, column in keys.columns.items():
+            numbers = column.text.cast(pl.Int128, strict=False).unique().sort()
+            if columns[name] in (types.INTEGER, types.UNSIGNED) and len(numbers) and not numbers.has_nulls():
+                narrowed.append(Range(name, numbers[0], numbers[-1] + 1, with_unknown=False, only=numbers.to_list()))
+        return self.read(query, narrowed)
+
+    def read_columns(self, query: Query, wanted: Collection[str]) -> Iterator[Rows]:
+        """Only these of the query's columns, so that the database can answer from an index. With none, all."""
+        columns = self.describe(query)
+        aliases = {name: f"c{position}" for position, name in enumerate(columns) if name in wanted}
+        if not aliases:
+            return self.read(query)
+        text = wrap(query.statement(self.dialect).split()[0].text, len(columns), ", ".join(aliases.values()), ())
+        typed = {name: columns[name] for name in aliases}
+        return (
+            Rows(dict(zip(aliases, rows.columns.values(), strict=True)), len(rows)).typed(typed)
+            for rows in self.read(replace(query, text=text))
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -87,6 +120,11 @@ def wrap(sql: str, width: int, select: str, conditions: Sequence[str]) -> str:
 
 def where(conditions: Sequence[str]) -> str:
     return " WHERE " + " AND ".join(f"({condition})" for condition in conditions) if conditions else ""
+
+
+def is_among(column: str, part: Range) -> str:
+    """What follows the bounds of a range that names its values."""
+    return f" AND {column} IN ({', '.join(map(str, part.only))})" if part.only else ""
 
 
 def between(column: str, low: str | None, high: str | None) -> str:

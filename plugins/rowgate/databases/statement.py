@@ -8,6 +8,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from rowgate.connections import Connection
+from rowgate.databases.schema import TableName
 from rowgate.errors import RowgateError
 
 _STANDARD_STRING = r"'(?:[^']|'')*'"
@@ -110,7 +111,7 @@ class Statement:
     def row_of_values(self) -> tuple[int, int] | None:
         """Where the `(…)` of `INSERT … VALUES (…)` starts and ends, if more rows of values could stand beside it."""
         values = self.find("VALUES", "(")
-        if not values or not self.table or self.tokens[0].keyword not in ("INSERT", "REPLACE"):
+        if not values or not self.table or not self.is_insert:
             return None
         opening, closing, after, *_ = [t for t in self.tokens if t.depth == 0 and t.start > values.start] + [values] * 2
         is_alone = after.keyword != "," and not any(t.keyword in (";", "SELECT", "@") for t in self.tokens)
@@ -152,9 +153,15 @@ class Statement:
         return any(_computes(value) and _stored_names(value, new_rows) & assigned for _, value in sides)
 
     @cached_property
-    def table(self) -> str | None:
+    def table(self) -> TableName | None:
         """The table that an INSERT or a REPLACE writes to."""
-        return ".".join(self._folded(token) for token in self._insert[0]) or None
+        parts = [self._folded(token) for token in self._insert[0]]
+        return TableName(parts[-2] if len(parts) > 1 else None, parts[-1]) if parts else None
+
+    @property
+    def is_insert(self) -> bool:
+        """Whether it begins with INSERT or REPLACE."""
+        return bool(self.tokens) and self.tokens[0].keyword in ("INSERT", "REPLACE")
 
     @property
     def named_columns(self) -> list[str]:
@@ -193,6 +200,11 @@ class Statement:
         return token.name.lower() if self.dialect == "postgres" and token.kind == "word" else token.name
 
 
+def may_remove_rows(script: str) -> bool:
+    """Whether a script has a word that could take rows out of a table."""
+    return any(token.keyword in ("DELETE", "TRUNCATE", "DROP") for token in _tokens(script, "sqlite"))
+
+
 def _computes(value: Sequence[Token]) -> bool:
     """Whether it does more than choose among its operands."""
     calls = {name.keyword for name, mark in pairwise(value) if name.kind == "word" and mark.keyword == "("}
@@ -217,3 +229,17 @@ def _tokens(text: str, dialect: str) -> Iterator[Token]:
         if match.lastgroup != "comment":
             yield Token(str(match.lastgroup), match[0], match.start(), match.end(), depth)
         depth += match[0] == "("
+
+
+def says_ignore(statement: Statement) -> bool:
+    """Whether it has an INSERT IGNORE, an INSERT OR IGNORE, or the like for an UPDATE."""
+    verbs = ("INSERT", "UPDATE", "OR", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED")
+    return any(statement.find(verb, "IGNORE") for verb in verbs)
+
+
+def passes_over_repeats(statement: Statement) -> bool:
+    """Whether it is an INSERT that writes nothing for a key that is there already."""
+    updates = statement.find("DO", "UPDATE") or statement.find("KEY", "UPDATE")
+    return bool(
+        statement.find("INSERT") and (says_ignore(statement) or statement.find("DO", "NOTHING")) and not updates
+    )

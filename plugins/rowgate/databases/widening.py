@@ -1,109 +1,64 @@
-"""Giving a column a type that holds more."""
+"""Giving a column a type that holds more: the part that is the same in every dialect."""
 
 import re
+from abc import ABC, abstractmethod
 
 from rowgate.data import Type
-from rowgate.databases.catalogue import Catalogue
-from rowgate.databases.references import CHECKS
-from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
-from rowgate.databases.sqlite.catalog import definitions
-from rowgate.databases.target import Target, Transaction
+from rowgate.databases.schema import ForeignKey, StoredColumn, TableName, TableSchema, TableSpec, Widening
+from rowgate.databases.target import Target
 
-_SPARE = "_rowgate_wider"
-_OF_TABLE = "table_schema = ? AND table_name = ?"
-_FOREIGN_KEY_NAMES = f"""
+_FOREIGN_KEY_NAMES = """
 SELECT DISTINCT constraint_name FROM information_schema.key_column_usage
-WHERE {_OF_TABLE} AND column_name = ? AND position_in_unique_constraint IS NOT NULL
-"""
-_MYSQL_WIDEST_INDEX = f"""
-SELECT COUNT(*) FROM information_schema.statistics WHERE {_OF_TABLE}
-GROUP BY index_name HAVING MAX(column_name = ?) ORDER BY 1 DESC LIMIT 1
+WHERE table_schema = ? AND table_name = ? AND column_name = ? AND position_in_unique_constraint IS NOT NULL
 """
 
 
-class Widening:
-    def __init__(self, target: Target, shape: TableSchema, slot: StoredColumn, type: Type) -> None:
-        self._target, self._shape, self._slot, self._type = target, shape, slot, type
-        self._table, self._name = target.quote_table(shape.name), target.quote(slot.name)
-        self._referring = target.referring(shape)
-        # Each with its child's column that this one is, or is referred to by.
-        self._ties = [(key, slot.name) for key in shape.foreign_keys if slot.name in key.columns] + [
-            (key, key.columns[key.parent_columns.index(slot.name)])
+class WideningPlanner(ABC):
+    def __init__(self, target: Target, table: TableSchema, stored: StoredColumn, type: Type) -> None:
+        self._target, self._table, self._stored, self._type = target, table, stored, type
+        self._quoted_table, self._quoted = target.quote_table(table.name), target.quote(stored.name)
+        self._referring = target.catalog.referring(table)
+        # The foreign keys at either end of which this column stands, each with the column at the child's end.
+        self._ties = [(key, stored.name) for key in table.foreign_keys if stored.name in key.columns] + [
+            (key, key.columns[key.parent_columns.index(stored.name)])
             for key in self._referring
-            if slot.name in key.parent_columns
+            if stored.name in key.parent_columns
         ]
-        self.is_key = bool(self._ties) or any(slot.name in index for index in shape.indexes.values())
+        self._is_key = bool(self._ties) or any(stored.name in index for index in table.indexes.values())
 
-    @property
-    def is_needed(self) -> bool:
-        declared = self._target.column_type(self._type)
-        return bool(declared and declared.lower() != self._slot.declared.lower().removesuffix(" primary key"))
+    def plan(self) -> Widening | None:
+        """Return None if the column is declared that way already."""
+        plain = self._target.column_type(self._type)
+        if not plain or plain.lower() == self._stored.declared.lower().removesuffix(" primary key"):
+            return None
+        name = self._stored.name
+        spec = TableSpec(self._table.name, {name: self._type}, primary_key=(name,) * self._key_parts())
+        declared = self._target.definition(spec, name).removeprefix(f"{self._quoted} ")
+        shown = re.split(" COLLATE| CHARACTER SET| COMMENT", declared)[0]
+        return Widening(shown, self._statements(declared), self._disturbed_keys(), self._turns_key_into_text(plain))
 
-    @property
-    def foreign_keys(self) -> list[ForeignKey]:
-        """Those that it would disturb. SQLite makes a key's table anew, which would set off any cascade."""
-        is_made_anew = self.is_key and self._target.dialect == "sqlite"
-        return [key for key, _ in self._ties] + [key for key in self._referring if is_made_anew and key.cascades]
+    @abstractmethod
+    def _statements(self, declared: str) -> list[str]: ...
 
-    def apply(self, transaction: Transaction) -> str:
-        """Gives the new type. On a server the column loses its foreign keys, since both ends cannot change at once."""
-        target, alter, name = self._target, f"ALTER TABLE {self._table}", self._name
-        declared = self._declared()
-        if target.dialect == "sqlite":
-            statements = self._rebuilding(declared) if self.is_key else self._swapping(declared)
-        elif target.dialect == "mysql":
-            statements = [*self._untying("FOREIGN KEY"), f"{alter} MODIFY {name} {declared}"]
-        else:
-            statements = [
-                *self._untying("CONSTRAINT"),
-                f"{alter} ALTER {name} TYPE {declared} USING {name}::{declared}",
-            ]
-        for sql in statements:
-            transaction.define(sql)
-        return re.split(" COLLATE| CHARACTER SET| COMMENT", declared)[0]
+    def _key_parts(self) -> int:
+        """How many columns share the width of an index with this one, where the database limits that width."""
+        return 0
 
-    def _declared(self) -> str:
-        """On MySQL, text shares the width of an index with the other columns in it."""
-        target, name, parts = self._target, self._slot.name, 0
-        if target.dialect == "mysql":
-            widest = target.rows(_MYSQL_WIDEST_INDEX, *self._place(self._shape.name), name)
-            parts = int(widest[0][0]) if widest else 0
-        definition = target.definition(self._shape.name, name, self._type, Merge(key=(name,) * parts))
-        return definition.removeprefix(f"{self._name} ")
+    def _disturbed_keys(self) -> list[ForeignKey]:
+        return [key for key, _ in self._ties]
 
-    def _untying(self, kind: str) -> list[str]:
+    def _turns_key_into_text(self, declared: str) -> bool:
+        return False
+
+    def _dropping_foreign_keys(self, keyword: str) -> list[str]:
+        """A server cannot change both ends of a foreign key at once, so the column loses its keys."""
         target = self._target
         statements = (
-            f"ALTER TABLE {target.quote_table(key.child)} DROP {kind} {target.quote(name)}"
+            f"ALTER TABLE {target.quote_table(key.child)} DROP {keyword} {target.quote(name)}"
             for key, column in self._ties
-            for (name,) in target.rows(_FOREIGN_KEY_NAMES, *self._place(key.child), column)
+            for (name,) in target.rows(_FOREIGN_KEY_NAMES, *self._with_schema(key.child), column)
         )
         return list(dict.fromkeys(statements))
 
-    def _swapping(self, declared: str) -> list[str]:
-        return [
-            f"ALTER TABLE {self._table} ADD COLUMN {_SPARE} {declared}",
-            f"UPDATE {self._table} SET {_SPARE} = {self._name}",
-            f"ALTER TABLE {self._table} DROP COLUMN {self._name}",
-            f"ALTER TABLE {self._table} RENAME COLUMN {_SPARE} TO {self._name}",
-        ]
-
-    def _rebuilding(self, declared: str) -> list[str]:
-        made, *indexes_and_triggers = definitions(self._target, self._shape.name)
-        old = f"{self._name} {self._slot.declared.removesuffix(' PRIMARY KEY')}"
-        columns = self._target.listed(slot.name for slot in self._shape.slots if not slot.is_generated)
-        put_off, take_up = CHECKS["sqlite"]
-        return [
-            put_off,
-            f"CREATE TABLE {_SPARE} AS SELECT {columns} FROM {self._table}",
-            f"DROP TABLE {self._table}",
-            made.replace(old, f"{self._name} {declared}", 1),
-            f"INSERT INTO {self._table} ({columns}) SELECT * FROM {_SPARE}",
-            f"DROP TABLE {_SPARE}",
-            *indexes_and_triggers,
-            take_up,
-        ]
-
-    def _place(self, table: str) -> tuple[str, str]:
-        schema, _, name = table.rpartition(".")
-        return schema or Catalogue(self._target).own_schema, name
+    def _with_schema(self, table: TableName) -> tuple[str, str]:
+        return table.schema or self._target.catalog.own_schema, table.name

@@ -1,1 +1,1 @@
-"""The engine. `chain` has the one chain of steps, which `runner`, `tasks`, `preview` and the pipe commands all use."""
+"""The one engine behind Airflow's tasks, `rowgate run`, the dry run and the pipes. See docs/architecture.md."""

@@ -43,7 +43,7 @@ def declared(type: Type, *, is_key: bool) -> str | None:
 def capacity(declared: str, zone: ZoneInfo, *, is_mariadb: bool) -> holds.Capacity:
     name = re.split(r"\W", declared.lower())[0]
     if name in ("enum", "set"):
-        return holds.Choices(partial(_is_set if name == "set" else list.__contains__, _members(declared)))
+        return holds.Enumerated(partial(_is_set if name == "set" else list.__contains__, _members(declared)))
     sizes = [int(size) for size in re.findall(r"\d+", declared)]
     size = sizes[0] if sizes else 0
     match name:

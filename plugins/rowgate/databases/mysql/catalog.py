@@ -1,7 +1,7 @@
-"""What MySQL says about a table."""
+"""What MySQL says about its tables."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -9,14 +9,26 @@ from typing import Any, Literal
 
 from pymysql.constants import FIELD_TYPE
 
+from rowgate.databases.catalog import Catalog
 from rowgate.databases.mysql.capacities import IN_UTC
 from rowgate.databases.mysql.columns import MysqlField, select
 from rowgate.databases.mysql.session import MysqlSession
+from rowgate.databases.mysql.spellings import ParentSpellings
+from rowgate.databases.schema import ForeignKey, StoredColumn, TableName, TableSchema, foreign_keys_from
 from rowgate.databases.server.source import Selected
-from rowgate.databases.shape import ForeignKey, StoredColumn, TableSchema, foreign_keys_from
 from rowgate.databases.source import distinct_names
 
 ROW_ID = "_rowgate_id"  # the primary key of a table with no key, where the server demands one
+# MySQL commits a new table at once, so a run that is killed leaves it behind. This comment says whose it is.
+OWN_TABLE = "Made by rowgate"
+
+_TABLES = """
+SELECT table_name, table_type NOT IN ('BASE TABLE', 'SYSTEM VERSIONED') FROM information_schema.tables
+WHERE table_schema = %s
+"""
+_HAS_COMMENT = """
+SELECT 1 FROM information_schema.tables WHERE table_schema = %s AND table_name = %s AND table_comment = %s
+"""
 
 # Each query takes a schema and some of its tables, and gives a table's name first.
 _OF_TABLES = "table_schema = COALESCE(%s, DATABASE()) AND table_name IN %s"
@@ -42,13 +54,13 @@ WHERE {_OF_TABLES} AND non_unique = 0 AND NOT column_name <=> '{ROW_ID}' ORDER B
 # MariaDB does not show its rule to a user who may only read the child. Such a key is taken to cascade.
 _FOREIGN_KEYS = """
 SELECT k.{side}_name,
-    CONCAT(k.table_schema, '.', k.table_name), CONCAT(k.referenced_table_schema, '.', k.referenced_table_name),
+    k.table_schema, k.table_name, k.referenced_table_schema, k.referenced_table_name,
     k.constraint_name, COALESCE(r.delete_rule, '') NOT IN ('NO ACTION', 'RESTRICT'),
     k.column_name, k.referenced_column_name
 FROM information_schema.key_column_usage k LEFT JOIN information_schema.referential_constraints r
 ON r.constraint_schema = k.constraint_schema AND r.constraint_name = k.constraint_name AND r.table_name = k.table_name
 WHERE k.{side}_schema = COALESCE(%s, DATABASE()) AND k.{side}_name IN %s AND k.referenced_table_name IS NOT NULL
-ORDER BY 2, 4, k.ordinal_position
+ORDER BY 2, 3, 6, k.ordinal_position
 """
 _TRIGGERS = """
 SELECT event_object_table FROM information_schema.triggers
@@ -74,15 +86,15 @@ class Descriptions:
         self._session, self._schema, self._tables = session, schema, tables
         self._answers: dict[str, dict[str, list[Any]]] = {}
 
-    def shape(self, table: str, name: str) -> MysqlTableSchema | None:
-        """`name` is what the shape is to call it."""
+    def describe(self, name: TableName) -> MysqlTableSchema | None:
+        table = name.name
         if not (engines := self._rows(_ENGINES, table)):
             return None
         indexed, documents = self._rows(_INDEXES, table), self.json_columns(table)
         indexes = {index: tuple(column for _, column in parts) for index, parts in groupby(indexed, itemgetter(0))}
         return MysqlTableSchema(
             name=name,
-            slots=tuple(
+            columns=tuple(
                 StoredColumn(
                     column, "json" if column in documents else declared, bool(is_nullable), default, *map(bool, flags)
                 )
@@ -116,18 +128,43 @@ class Descriptions:
         return self._answers[sql][table]
 
 
-def shapes(session: MysqlSession, tables: Sequence[str]) -> dict[str, MysqlTableSchema | None]:
-    places = {table: _place(table) for table in tables}
-    schemas = {
-        schema: Descriptions(session, schema, [name for its, name in places.values() if its == schema])
-        for schema in {schema for schema, _ in places.values()}
-    }
-    return {table: schemas[schema].shape(name, table) for table, (schema, name) in places.items()}
+class MysqlCatalog(Catalog):
+    def __init__(self, session: MysqlSession) -> None:
+        super().__init__()
+        self._session = session
 
+    def describe(self, table: TableName) -> MysqlTableSchema | None:
+        return Descriptions(self._session, table.schema, [table.name]).describe(table)
 
-def referring(session: MysqlSession, table: str) -> list[ForeignKey]:
-    schema, name = _place(table)
-    return Descriptions(session, schema, [name]).foreign_keys(name, side="referenced_table")
+    def describe_all(self, tables: Sequence[TableName]) -> Mapping[TableName, TableSchema | None]:
+        by_schema = {
+            schema: Descriptions(self._session, schema, [table.name for table in tables if table.schema == schema])
+            for schema in {table.schema for table in tables}
+        }
+        return {table: by_schema[table.schema].describe(table) for table in tables}
+
+    def referring(self, table: TableSchema) -> list[ForeignKey]:
+        schema, name = table.name
+        return Descriptions(self._session, schema, [name]).foreign_keys(name, side="referenced_table")
+
+    def has_schema(self, schema: str) -> bool:
+        return bool(self._session.rows("SELECT 1 FROM information_schema.schemata WHERE schema_name = %s", schema))
+
+    def is_made_by_rowgate(self, table: TableName) -> bool:
+        return bool(self._session.rows(_HAS_COMMENT, table.schema or self.own_schema, table.name, OWN_TABLE))
+
+    def select_all(self, table: TableSchema, spelled: TableName, copied: Mapping[TableName, TableSchema]) -> str:
+        return ParentSpellings(self, copied).query(table, spelled) or super().select_all(table, spelled, copied)
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def _tables(self, schema: str) -> Iterable[tuple[str, object]]:
+        return self._session.rows(_TABLES, schema)
+
+    def _ask_naming(self) -> tuple[str, bool]:
+        schema, ignores_case = self._session.rows("SELECT DATABASE(), @@lower_case_table_names")[0]
+        return schema or "", bool(ignores_case)
 
 
 def columns_of(session: MysqlSession, fields: Sequence[MysqlField]) -> dict[str, Selected]:
@@ -141,8 +178,3 @@ def columns_of(session: MysqlSession, fields: Sequence[MysqlField]) -> dict[str,
 
     names = distinct_names((field.name, field.table_name) for field in fields)
     return dict(zip(names, map(selected, fields), strict=True))
-
-
-def _place(table: str) -> tuple[str | None, str]:
-    schema, dot, name = table.partition(".")
-    return (schema, name) if dot else (None, table)

@@ -14,26 +14,26 @@ _NOT_FOUND = (1049, 1146)
 
 
 def sees_all_children(
-    target: ServerTarget, session: MysqlSession, shape: MysqlTableSchema, *, has_children: bool
+    target: ServerTarget, session: MysqlSession, table: MysqlTableSchema, *, has_children: bool
 ) -> bool:
     """False if one in another database cannot be ruled out. Raises if rows must not be deleted unseen."""
-    schema = shape.name.partition(".")[0] if "." in shape.name else target.rows("SELECT DATABASE()")[0][0]
-    if not shape.is_view and _may_read_all(session, _NOWHERE):
+    schema = table.name.schema or target.catalog.own_schema
+    if not table.is_view and _may_read_all(session, _NOWHERE):
         return True
-    is_referred = None if has_children else _is_referred(target, shape)
+    is_referred = None if has_children else _is_referred(target, table)
     if is_referred is False:
         return True
-    if shape.is_view:
+    if table.is_view:
         raise RowgateError(
-            f"{target.label}: {shape.name} is a view, so rowgate cannot tell which rows refer to those that this run "
+            f"{target.label}: {table.name} is a view, so rowgate cannot tell which rows refer to those that this run "
             "would remove. Load the table itself, or use `mode: upsert`."
         )
-    if is_referred is None and (not shape.indexes or _may_read_all(session, target.quote(schema))):
+    if is_referred is None and (not table.indexes or _may_read_all(session, target.quote(schema))):
         return False
     raise RowgateError(
         f"{target.label}: a table that this user cannot see {'refers' if is_referred else 'may refer'} to "
-        f"{shape.name}, so removing rows could cascade into it or leave it orphans. Grant the user SELECT on all of "
-        f"{schema} and on any table elsewhere that refers to {shape.name}, or use `mode: upsert`."
+        f"{table.name}, so removing rows could cascade into it or leave it orphans. Grant the user SELECT on all of "
+        f"{schema} and on any table elsewhere that refers to {table.name}, or use `mode: upsert`."
     )
 
 
@@ -47,17 +47,17 @@ def _may_read_all(session: MysqlSession, schema: str) -> bool:
     return True
 
 
-def _is_referred(target: ServerTarget, shape: MysqlTableSchema) -> bool | None:
+def _is_referred(target: ServerTarget, described: MysqlTableSchema) -> bool | None:
     """Tries a REPLACE and undoes it. None if that does not tell.
 
     When a row clashes only on the last unique key, the server updates the stored row in place, unless the table has
     a delete trigger or a foreign key refers to it (`write_record` in sql_insert.cc). Its counters show which it did.
     """
-    table, keys = target.quote_table(shape.name), defaultdict(list)
+    table, keys = target.quote_table(described.name), defaultdict(list)
     for _, is_plain, index, _, column, *_ in target.rows(f"SHOW INDEX FROM {table}"):
         if not int(is_plain):
             keys[index].append(column)
-    names = [slot.name for slot in shape.slots if not slot.is_generated]
+    names = [stored.name for stored in described.columns if not stored.is_generated]
     listed, values, setup = target.listed(names), list(map(target.quote, names)), "DO 0"
     if len(keys) > 1:  # one row's other values with another's last key
         held, last = [f"@rowgate_{n}" for n in range(len(names))], list(keys.values())[-1]
@@ -75,5 +75,5 @@ def _is_referred(target: ServerTarget, shape: MysqlTableSchema) -> bool | None:
     before, after = (dict(result.rows) for result in results if result.fields)
     has_deleted, has_updated = (before[name] != after[name] for name in ("Handler_delete", "Handler_update"))
     if has_deleted:
-        return None if shape.watches_other_rows else True
+        return None if described.watches_other_rows else True
     return False if has_updated else None

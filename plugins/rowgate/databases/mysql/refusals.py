@@ -2,8 +2,8 @@
 
 import re
 
+from rowgate.databases.schema import TableSchema
 from rowgate.databases.server.refusals import Refusal
-from rowgate.databases.shape import TableSchema
 
 _CONSTRAINTS = {
     **dict.fromkeys((1022, 1062, 1169, 1586, 1761, 1762), "unique"),
@@ -18,11 +18,11 @@ _COLUMN = re.compile(r"(?:^Column|^Field|for column) (?:'([^']+)'|`[^`]*`\.`[^`]
 _INDEX = re.compile(r"for key '(?:[^']*\.)?([^']+)'$")
 
 
-def refusal(code: int, text: str, shape: TableSchema | None) -> Refusal | None:
+def refusal(code: int, text: str, table: TableSchema | None) -> Refusal | None:
     if code not in _CONSTRAINTS:
         return None
     text = re.sub(r" at row \d+$", "", text)
-    if shape and (index := _INDEX.search(text)):
-        return Refusal(text, _CONSTRAINTS[code], shape.indexes.get(index[1], [None])[0])
+    if table and (index := _INDEX.search(text)):
+        return Refusal(text, _CONSTRAINTS[code], table.indexes.get(index[1], [None])[0])
     named = _COLUMN.search(text)
     return Refusal(text, _CONSTRAINTS[code], named and (named[1] or named[2]), code)

@@ -10,7 +10,7 @@ from rowgate.connections import Connection
 from rowgate.data import Type
 from rowgate.data.times import wall_clock
 from rowgate.databases.mysql.capacities import IN_UTC
-from rowgate.databases.mysql.catalog import columns_of
+from rowgate.databases.mysql.catalog import MysqlCatalog, columns_of
 from rowgate.databases.mysql.columns import MysqlField
 from rowgate.databases.mysql.mariadb import as_subquery
 from rowgate.databases.mysql.session import NO_LIMIT, MysqlSession
@@ -33,6 +33,7 @@ class MysqlSource(ServerSource):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
         self._session = MysqlSession(connection)
+        self.catalog = MysqlCatalog(self._session)
         # Of the query last described.
         self._fields: tuple[MysqlField, ...] = ()
         self._unwrapped = self._order = ""

@@ -15,17 +15,18 @@ from rowgate.connections import Connection
 from rowgate.data import Column, Rows, Type
 from rowgate.data.series import join
 from rowgate.databases import ledger
-from rowgate.databases.mysql import capacities, catalog
+from rowgate.databases.mysql import capacities
+from rowgate.databases.mysql.catalog import MysqlCatalog, MysqlTableSchema, columns_of
 from rowgate.databases.mysql.columns import from_text
 from rowgate.databases.mysql.refusals import refusal
 from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.mysql.transaction import MysqlTransaction
+from rowgate.databases.schema import Merge, StoredColumn, TableName, TableSchema, TableSpec
 from rowgate.databases.server.capacity import Capacity
 from rowgate.databases.server.refusals import Refusal
 from rowgate.databases.server.source import Described
 from rowgate.databases.server.target import Returned, ServerTarget
-from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
-from rowgate.databases.target import EVERY_ROW, Target, Transaction
+from rowgate.databases.target import Target, Transaction
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
@@ -41,6 +42,7 @@ def connect(connection: Connection) -> Target:
 
 class MysqlTarget(ServerTarget):
     dialect = "mysql"
+    catalog: MysqlCatalog
     _sends_singly = True
 
     def __init__(self, connection: Connection) -> None:
@@ -48,6 +50,7 @@ class MysqlTarget(ServerTarget):
         conversions: dict[Any, Any] = {**encoders, **dict.fromkeys(_INTEGERS, int)}
         flags = CLIENT.MULTI_STATEMENTS | CLIENT.LOCAL_FILES
         self._session = MysqlSession(connection, writes=True, conv=conversions, client_flag=flags)
+        self.catalog = MysqlCatalog(self._session)
         modes, self._packet, log = self._session.rows("SELECT @@sql_mode, @@max_allowed_packet, @@binlog_format")[0]
         self.room = min(self.room, self._packet // 2)
         wait = max(math.ceil(lock_seconds()), 1)
@@ -63,44 +66,37 @@ class MysqlTarget(ServerTarget):
         if log != "STATEMENT":  # which forbids it. With no gap locks, loads of different tables never meet.
             self._run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 
-    def select(self, shape: TableSchema, slots: Sequence[StoredColumn], condition: str = EVERY_ROW) -> Iterator[Rows]:
-        names, table = [self.quote(slot.name) for slot in slots], self.quote_table(shape.name)
+    def _select(self, table: TableSchema, columns: Sequence[StoredColumn], where: str) -> Iterator[Rows]:
+        names, quoted = [self.quote(stored.name) for stored in columns], self.quote_table(table.name)
         with self._session.explained():
-            fields = self._session.results(f"SELECT {', '.join(names)} FROM {table} LIMIT 0")[0].fields
-        columns = catalog.columns_of(self._session, fields)
-        listed = ", ".join(one.sql.format(name) for name, one in zip(names, columns.values(), strict=True))
-        described = Described(f"SELECT {listed} FROM {table} WHERE {condition}", columns)
+            fields = self._session.results(f"SELECT {', '.join(names)} FROM {quoted} LIMIT 0")[0].fields
+        selected = columns_of(self._session, fields)
+        listed = ", ".join(one.sql.format(name) for name, one in zip(names, selected.values(), strict=True))
+        described = Described(f"SELECT {listed} FROM {quoted} WHERE {where}", selected)
         return (described.rows(frame, self.label) for frame in self._session.frames(described.sql, described))
 
-    def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
+    def transaction(self, tables: Mapping[TableName, Merge | None], *, by_writers: bool = False) -> Transaction:
         return MysqlTransaction(self, tables, self._session)
 
-    def shape(self, table: str) -> catalog.MysqlTableSchema | None:
-        return catalog.shapes(self._session, [table])[table]
+    def is_left_by_killed_run(self, table: TableName) -> bool:
+        return self.catalog.is_made_by_rowgate(table) and not self.has_rows(table)
 
-    def shapes(self, tables: Sequence[str]) -> Mapping[str, TableSchema | None]:
-        return catalog.shapes(self._session, tables)
-
-    def referring(self, shape: TableSchema) -> list[ForeignKey]:
-        return catalog.referring(self._session, shape.name)
-
-    def misfits(self, column: Column, slot: StoredColumn) -> pl.Series:
+    def misfits(self, column: Column, stored: StoredColumn) -> pl.Series:
         """MariaDB takes a null in a NOT NULL TIMESTAMP column for the present time."""
-        misfits = super().misfits(column, slot)
-        return misfits | column.absent if slot.declared.startswith("timestamp") and not slot.is_nullable else misfits
-
-    def quote(self, name: str) -> str:
-        return "`" + name.replace("`", "``") + "`"
+        misfits = super().misfits(column, stored)
+        return (
+            misfits | column.absent if stored.declared.startswith("timestamp") and not stored.is_nullable else misfits
+        )
 
     def close(self) -> None:
         self._session.close()
 
-    def definition(self, table: str, name: str, type: Type, merge: Merge | None) -> str:
-        definition, key = super().definition(table, name, type, merge), merge.key if merge else ()
+    def definition(self, spec: TableSpec, name: str) -> str:
+        definition, key = super().definition(spec, name), spec.primary_key
         is_text = definition.endswith(("TEXT", f"CHAR({capacities.KEY_WIDTH})"))
         if name in key and definition.endswith(f"({capacities.KEY_WIDTH})"):
             definition = f"{definition.rpartition('(')[0]}({capacities.KEY_WIDTH // len(key)})"
-        if is_text and (name in key or table == ledger.TABLE):  # so that `a`, `A` and `a ` are three keys
+        if is_text and (name in key or spec.name == ledger.TABLE):  # so that `a`, `A` and `a ` are three keys
             return f"{definition} COLLATE {self._session.exact_collation}"
         return f"{definition} CHARACTER SET utf8mb4" if is_text and not self._is_utf8mb4() else definition
 
@@ -113,7 +109,7 @@ class MysqlTarget(ServerTarget):
         return self._session.rows(sql)
 
     def attempt(
-        self, sql: str, shape: TableSchema | None, results: list[Returned], *, is_script: bool = False
+        self, sql: str, table: TableSchema | None, results: list[Returned], *, is_script: bool = False
     ) -> Refusal | None:
         if too_long := self._too_long(sql):
             return too_long
@@ -123,26 +119,26 @@ class MysqlTarget(ServerTarget):
                     Returned._make, self._session.results(f"SAVEPOINT rowgate_row; {sql}" if is_script else sql)
                 )
             except pymysql.MySQLError as error:
-                if len(error.args) != 2 or (refused := refusal(*error.args[:2], shape)) is None:
+                if len(error.args) != 2 or (refused := refusal(*error.args[:2], table)) is None:
                     raise
                 if is_script and not self._undo_row():
                     raise
                 return refused
         return None
 
-    def _attempt_ignoring(self, sql: str, shape: TableSchema | None, results: list[Returned]) -> Refusal | None:
+    def _attempt_ignoring(self, sql: str, table: TableSchema | None, results: list[Returned]) -> Refusal | None:
         """IGNORE turns every refusal into a warning, and then drops the row or stores another value."""
         self._run("SAVEPOINT rowgate_row")
-        if refused := self.attempt(sql, shape, results) or self._ignored_refusal(shape):
+        if refused := self.attempt(sql, table, results) or self._ignored_refusal(table):
             self._run("ROLLBACK TO SAVEPOINT rowgate_row")
         return refused
 
-    def _ignored_refusal(self, shape: TableSchema | None) -> Refusal | None:
+    def _ignored_refusal(self, table: TableSchema | None) -> Refusal | None:
         count = self._session.wire.warnings
         warnings = self._run("SHOW WARNINGS") if count else []
         if len(warnings) < count or count == 65535:  # the protocol counts no further
             return Refusal("it has more warnings than the server lists")
-        found = (refusal(code, text, shape) for level, code, text in warnings if level != "Note")
+        found = (refusal(code, text, table) for level, code, text in warnings if level != "Note")
         return next((one for one in found if one and one.constraint != "unique"), None)
 
     def _undo_row(self) -> bool:
@@ -162,8 +158,8 @@ class MysqlTarget(ServerTarget):
     def _declared(self, type: Type, *, is_key: bool) -> str | None:
         return capacities.declared(type, is_key=is_key)
 
-    def capacity(self, slot: StoredColumn) -> Capacity:
-        return capacities.capacity(slot.declared, self.zone, is_mariadb=self._session.is_mariadb)
+    def capacity(self, stored: StoredColumn) -> Capacity:
+        return capacities.capacity(stored.declared, self.zone, is_mariadb=self._session.is_mariadb)
 
     def _literal(self, value: str | int | None) -> str:
         return self._session.literal(value)
@@ -174,9 +170,9 @@ class MysqlTarget(ServerTarget):
     def _blobs(self, hex: pl.Series) -> pl.Series:
         return join("x'", hex, "'")
 
-    def _may_join(self, shape: TableSchema) -> bool:
-        return isinstance(shape, catalog.MysqlTableSchema) and not shape.engine_without_rollback
+    def _may_join(self, table: TableSchema) -> bool:
+        return isinstance(table, MysqlTableSchema) and not table.engine_without_rollback
 
     def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Rows:
-        pairs = zip(catalog.columns_of(self._session, fields).items(), fields, zip(*rows, strict=True), strict=True)
+        pairs = zip(columns_of(self._session, fields).items(), fields, zip(*rows, strict=True), strict=True)
         return Rows({name: from_text(field, one, values) for (name, one), field, values in pairs}, len(rows))

@@ -1,20 +1,20 @@
 """One load's transaction, on a server that commits whenever a table is created or altered."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 
 from rowgate.data import Type
 from rowgate.databases import ledger
-from rowgate.databases.catalogue import OWN_TABLE
-from rowgate.databases.mysql.catalog import ROW_ID, MysqlTableSchema
+from rowgate.databases.mysql.alter import MysqlForeignKeyBuilder, MysqlWideningPlanner
+from rowgate.databases.mysql.catalog import OWN_TABLE, ROW_ID, MysqlTableSchema
 from rowgate.databases.mysql.session import MysqlSession
 from rowgate.databases.mysql.writer import MysqlWriter
+from rowgate.databases.schema import Link, Merge, StoredColumn, TableName, TableSchema, TableSpec, Widening
 from rowgate.databases.server.target import ServerTarget
 from rowgate.databases.server.writer import ServerTransaction
-from rowgate.databases.shape import Merge, TableSchema
 from rowgate.databases.statement import Statement
-from rowgate.databases.target import Writer
+from rowgate.databases.writer import Writer
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.limits import lock_seconds
 
@@ -24,22 +24,29 @@ _CANNOT_BE_UNDONE = ("TRUNCATE", "COMMIT", "ROLLBACK", "BEGIN", "START", "LOCK",
 
 
 class MysqlTransaction(ServerTransaction):
+    _foreign_key_checks = "SET foreign_key_checks = 0", "SET foreign_key_checks = 1"
     _target: ServerTarget
 
-    def __init__(self, target: ServerTarget, tables: Iterable[str], session: MysqlSession) -> None:
+    def __init__(self, target: ServerTarget, tables: Iterable[TableName], session: MysqlSession) -> None:
         super().__init__(target, tables)
         self._session = session
         self._changes: list[str] = []  # what the user's script did to rows
-        self._created: list[str] = []
+        self._created: list[TableName] = []
 
-    def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
-        super().create(table, types, merge)
-        if table == ledger.TABLE:
-            self._target.rows("DO RELEASE_LOCK(?)", self._lock_name(table))
+    def create(self, spec: TableSpec) -> None:
+        super().create(spec)
+        if spec.name == ledger.TABLE:
+            self._target.rows("DO RELEASE_LOCK(?)", self._lock_name(spec.name))
         else:
-            self._created.append(table)
+            self._created.append(spec.name)
 
-    def run_script(self, sql: str) -> None:
+    def add_foreign_keys(self, links: Sequence[Link], unindexed: Sequence[Link] = ()) -> list[Link]:
+        return MysqlForeignKeyBuilder(self._target, self).add(links, unindexed)
+
+    def plan_widening(self, table: TableSchema, stored: StoredColumn, type: Type) -> Widening | None:
+        return MysqlWideningPlanner(self._target, table, stored, type).plan()
+
+    def _run_script(self, sql: str) -> None:
         """Runs the user's statements, unless one of them would commit another's changes."""
         parts = list(_statements(sql))
         changes_rows = False
@@ -73,9 +80,9 @@ class MysqlTransaction(ServerTransaction):
         for change in changes:
             self._change(change)
 
-    def _writer(self, shape: TableSchema, merge: Merge | None) -> Writer:
-        assert isinstance(shape, MysqlTableSchema)
-        return MysqlWriter(self._target, shape, merge, self._session)
+    def _writer(self, table: TableSchema, merge: Merge | None) -> Writer:
+        assert isinstance(table, MysqlTableSchema)
+        return MysqlWriter(self._target, table, merge, self._session)
 
     def _without_key(self) -> list[str]:
         settings = "variable_name IN ('sql_require_primary_key', 'innodb_force_primary_key') AND value = 'ON'"
@@ -98,21 +105,21 @@ class MysqlTransaction(ServerTransaction):
                 target.rows(f"DROP TABLE {target.quote_table(table)}")
         target.rows("SET autocommit = 1; DO RELEASE_ALL_LOCKS()")
 
-    def _try_lock(self, table: str) -> bool:
+    def _try_lock(self, table: TableName) -> bool:
         return self._target.rows("SELECT GET_LOCK(?, ?)", self._lock_name(table), math.ceil(lock_seconds())) == [(1,)]
 
-    def _lock_name(self, table: str) -> str:
+    def _lock_name(self, table: TableName) -> str:
         """Locks are server-wide, and a name may have 64 characters."""
-        full_name = table if "." in table else f"{self._target.rows('SELECT DATABASE()')[0][0]}.{table}"
+        full_name = f"{table.schema or self._target.catalog.own_schema}.{table.name}"
         return f"rowgate {sha256(full_name.lower().encode()).hexdigest()[:40]}"
 
     def _require_rollback(self) -> None:
         target = self._target
-        for shape in map(target.shape, self._tables):
-            if isinstance(shape, MysqlTableSchema) and (engine := shape.engine_without_rollback):
+        for table in map(target.catalog.describe, self._tables):
+            if isinstance(table, MysqlTableSchema) and (engine := table.engine_without_rollback):
                 raise RowgateError(
-                    f"{target.label}: {shape.name} uses the {engine} engine, which cannot roll a failed load back. "
-                    f"Run: ALTER TABLE {target.quote_table(shape.name)} ENGINE=InnoDB"
+                    f"{target.label}: {table.name} uses the {engine} engine, which cannot roll a failed load back. "
+                    f"Run: ALTER TABLE {target.quote_table(table.name)} ENGINE=InnoDB"
                 )
 
     def _change(self, sql: str) -> None:

@@ -14,12 +14,12 @@ from rowgate.databases.mysql.catalog import MysqlTableSchema
 from rowgate.databases.mysql.children import sees_all_children
 from rowgate.databases.mysql.refusals import refusal
 from rowgate.databases.mysql.session import MysqlSession
+from rowgate.databases.schema import Merge, StoredColumn
 from rowgate.databases.server.capacity import Bytes
 from rowgate.databases.server.refusals import Refusal, as_failures, send_in_parts
 from rowgate.databases.server.target import ServerTarget
 from rowgate.databases.server.writer import ServerWriter
-from rowgate.databases.shape import Merge, StoredColumn
-from rowgate.databases.target import CONFUSED_KEY
+from rowgate.databases.writer import CONFUSED_KEY
 from rowgate.lazy import pl
 
 _LOOKUP_BYTES = 8192  # the server opens the table once more for each subquery of a statement
@@ -35,12 +35,12 @@ _NO_LOCAL_FILES = (1148, 3948, 4166)
 
 
 class MysqlWriter(ServerWriter):
-    shape: MysqlTableSchema
+    table: MysqlTableSchema
 
     def __init__(
-        self, target: ServerTarget, shape: MysqlTableSchema, merge: Merge | None, session: MysqlSession
+        self, target: ServerTarget, table: MysqlTableSchema, merge: Merge | None, session: MysqlSession
     ) -> None:
-        super().__init__(target, shape, merge)
+        super().__init__(target, table, merge)
         self._session = session
         self._loads_data: bool | None = None  # whether to try LOAD DATA
 
@@ -50,25 +50,27 @@ class MysqlWriter(ServerWriter):
         self._loads_data = self._loads_data and self._load_data(columns)
         return Failures() if self._loads_data else self._insert(columns)
 
-    def _may_load_data(self, slots: Sequence[StoredColumn]) -> bool:
+    def _may_load_data(self, stored_columns: Sequence[StoredColumn]) -> bool:
         """The warnings of a trigger's own statements would not show."""
-        target, shape = self.target, self.shape
-        if shape.is_view or shape.watches_other_rows or shape.lacking([slot.name for slot in slots]):
+        target, table = self.target, self.table
+        if table.is_view or table.watches_other_rows or table.lacking([stored.name for stored in stored_columns]):
             return False
-        if any(isinstance(target.capacity(slot), Bytes) or slot.declared.startswith("bit") for slot in slots):
+        if any(
+            isinstance(target.capacity(stored), Bytes) or stored.declared.startswith("bit") for stored in stored_columns
+        ):
             return False
-        return target.rows("SELECT @@local_infile") == [(1,)] and not (self.merge and target.has_rows(shape.name))
+        return target.rows("SELECT @@local_infile") == [(1,)] and not (self.merge and target.has_rows(table.name))
 
     def _load_data(self, columns: Mapping[StoredColumn, Column]) -> bool:
         """It turns errors into warnings and passes over a repeated key. After either, it is undone and gives False."""
         target, session, block = self.target, self._session, BytesIO()
-        frame = pl.DataFrame({slot.name: target.spelled(column, slot) for slot, column in columns.items()})
-        if any(frame[slot.name].has_nulls() for slot in columns if not slot.is_nullable):
+        frame = pl.DataFrame({stored.name: target.spelled(column, stored) for stored, column in columns.items()})
+        if any(frame[stored.name].has_nulls() for stored in columns if not stored.is_nullable):
             return False  # after one in LOAD DATA, MySQL 9.6 takes later values of that column for null too
         if frame.select(pl.sum_horizontal(pl.all().str.len_bytes()).max()).item() > target.room:
             return False  # it would take a row that is too long to be read back
         frame.write_csv(block, include_header=False, quote_style="non_numeric", null_value="NULL")
-        sql = f"LOAD DATA LOCAL INFILE 'rowgate' INTO TABLE {self._table} {_CSV} ({target.listed(frame.columns)})"
+        sql = f"LOAD DATA LOCAL INFILE 'rowgate' INTO TABLE {self._quoted} {_CSV} ({target.listed(frame.columns)})"
         session.rows("SAVEPOINT rowgate_data")
         with session.explained():
             try:
@@ -82,15 +84,15 @@ class MysqlWriter(ServerWriter):
 
     def _insert(self, columns: Mapping[StoredColumn, Column]) -> Failures:
         target, merge = self.target, self.merge
-        values = {slot.name: target.literals(column, slot) for slot, column in columns.items()}
+        values = {stored.name: target.literals(column, stored) for stored, column in columns.items()}
         tail, room = self._on_duplicate(list(values), merge) if merge else "", target.room
-        if merge and (lacking := self.shape.lacking(values)):
+        if merge and (lacking := self.table.lacking(values)):
             key, room = {name: values[name] for name in merge.key}, min(room, _LOOKUP_BYTES)
             values |= {name: self._stored_value(name, key) for name in lacking}
-        head = f"INSERT INTO {self._table} ({target.listed(values)}) VALUES "
+        head = f"INSERT INTO {self._quoted} ({target.listed(values)}) VALUES "
 
         def send(rows: list[str]) -> Refusal | None:
-            refused = target.attempt(head + ",".join(rows) + tail, self.shape, [])
+            refused = target.attempt(head + ",".join(rows) + tail, self.table, [])
             if refused and refused.code == _OTHER_SPELLING and "~" in refused.reason and self._text_key:
                 return Refusal(CONFUSED_KEY, "unique", self._text_key[0])
             return self._clash(merge) if merge and refused and refused.code == _OTHER_KEY else refused
@@ -116,7 +118,7 @@ class MysqlWriter(ServerWriter):
         return " ON DUPLICATE KEY UPDATE " + ", ".join(assignments)
 
     def _clash(self, merge: Merge) -> Refusal:
-        indexes = self.shape.indexes
+        indexes = self.table.indexes
         others = {index: names for index, names in indexes.items() if set(names) != set(merge.key)}
         column = next(iter(others.values()))[0] if len(others) == 1 else None
         return Refusal(f"Duplicate entry for key {' or '.join(map(repr, others or indexes))}", "unique", column)
@@ -124,12 +126,12 @@ class MysqlWriter(ServerWriter):
     def _delete(self, condition: str) -> None:
         """With the checks off, nothing cascades."""
         self.target.rows(f"SET foreign_key_checks = {int(self._sees_all_children and not self._children)}")
-        self.target.rows(f"DELETE FROM {self._table} WHERE {condition}")
+        self.target.rows(f"DELETE FROM {self._quoted} WHERE {condition}")
         self.target.rows("SET foreign_key_checks = 1")
 
     @cached_property
     def _sees_all_children(self) -> bool:
-        return sees_all_children(self.target, self._session, self.shape, has_children=bool(self._children))
+        return sees_all_children(self.target, self._session, self.table, has_children=bool(self._children))
 
 
 def _same_bytes(name: str) -> str:

@@ -21,13 +21,13 @@ _CHANGED = "pg_stat_get_xact_tuples_deleted(one) + pg_stat_get_xact_tuples_updat
 
 
 class Cascades:
-    def __init__(self, session: PostgresSession, shape: PostgresTableSchema) -> None:
+    def __init__(self, session: PostgresSession, table: PostgresTableSchema) -> None:
         self._session = session
-        self._children: dict[int, str] = dict(session.rows(_CHILDREN.format(oid=shape.oid)))
-        self._own = {oid for (oid,) in session.rows(f"{BENEATH} TABLE beneath".format(oid=shape.oid))}
+        self._children: dict[int, str] = dict(session.rows(_CHILDREN.format(oid=table.oid)))
+        self._own = {oid for (oid,) in session.rows(f"{BENEATH} TABLE beneath".format(oid=table.oid))}
         if self._children and session.rows("SHOW track_counts") != [("on",)]:
             raise RowgateError(
-                f"{session.label}: with track_counts off, rowgate cannot tell whether removing rows of {shape.name} "
+                f"{session.label}: with track_counts off, rowgate cannot tell whether removing rows of {table.name} "
                 "cascades. Turn that setting on, or use `mode: upsert`."
             )
 

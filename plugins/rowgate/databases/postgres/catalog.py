@@ -1,11 +1,16 @@
-"""What PostgreSQL says about a table."""
+"""What PostgreSQL says about its tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from rowgate.databases.catalog import Catalog
 from rowgate.databases.postgres.session import PostgresSession, literal
-from rowgate.databases.shape import ForeignKey, StoredColumn, TableSchema
+from rowgate.databases.schema import ForeignKey, StoredColumn, TableName, TableSchema
 
+_TABLES = """
+SELECT relname, relkind NOT IN ('r', 'p') FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+WHERE nspname = {schema} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
+"""
 # Not by to_regclass, whose cache may not yet show a table that another load has just created.
 _TABLE = """
 SELECT c.oid, relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity,
@@ -39,7 +44,7 @@ SELECT relname, {_NAMES.format(numbers="(indkey::int2[])[0:indnkeyatts - 1]", ta
 FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = {{oid}} AND indisunique
 """
 _FULL_NAME = """(
-    SELECT nspname || '.' || relname FROM pg_class r, pg_namespace n WHERE n.oid = relnamespace AND r.oid = {}
+    SELECT ARRAY[nspname::text, relname::text] FROM pg_class r, pg_namespace n WHERE n.oid = relnamespace AND r.oid = {}
 )"""
 # A table, its partitions and the tables that inherit from it; or a view and all that it reads.
 BENEATH = """
@@ -68,18 +73,52 @@ class PostgresTableSchema(TableSchema):
     index_terms: Mapping[str, Sequence[str]]  # the SQL of each unique index's parts
 
 
-def shape(session: PostgresSession, name: str) -> PostgresTableSchema | None:
-    *schema, table = map(literal, name.split(".", 1))
-    found = session.rows(
-        _TABLE.format(name=table, schemas=f"ARRAY[{schema[0]}::name]" if schema else "current_schemas(false)")
-    )
-    if not found:
+class PostgresCatalog(Catalog):
+    def __init__(self, session: PostgresSession) -> None:
+        super().__init__()
+        self._session = session
+        self._spellings: dict[TableName, TableName] = {}  # under which each table was found
+
+    def describe(self, table: TableName) -> PostgresTableSchema | None:
+        """A table made as `CREATE TABLE Orders` is called `orders`, and answers to either."""
+        for name in dict.fromkeys([table, table.lower()]):
+            if described := _describe(self._session, name):
+                self._spellings[table] = name
+                return described
+        return None
+
+    def referring(self, table: TableSchema) -> list[ForeignKey]:
+        """A key that points at one of the table's partitions counts too."""
+        assert isinstance(table, PostgresTableSchema)
+        family = f"SELECT {table.oid}::oid UNION SELECT relid FROM pg_partition_tree({table.oid})"
+        return list(dict.fromkeys(_foreign_keys(self._session, f"confrelid IN ({family})", str(table.oid))))
+
+    def has_schema(self, schema: str) -> bool:
+        return bool(self._session.rows(f"SELECT 1 FROM pg_namespace WHERE nspname = {literal(schema)}"))
+
+    def may_read(self, table: TableName) -> bool:
+        name = literal(self.quote_table(table))
+        return bool(self._session.rows(f"SELECT has_table_privilege(to_regclass({name}), 'SELECT')")[0][0])
+
+    def quote_table(self, table: TableName) -> str:
+        return super().quote_table(self._spellings.get(table, table))
+
+    def _tables(self, schema: str) -> Iterable[tuple[str, object]]:
+        return self._session.rows(_TABLES.format(schema=literal(schema)))
+
+    def _ask_naming(self) -> tuple[str, bool]:
+        return self._session.rows("SELECT current_schema()")[0][0] or "", False
+
+
+def _describe(session: PostgresSession, name: TableName) -> PostgresTableSchema | None:
+    schemas = "current_schemas(false)" if name.schema is None else f"ARRAY[{literal(name.schema)}::name]"
+    if not (found := session.rows(_TABLE.format(name=literal(name.name), schemas=schemas))):
         return None
     oid, takes_copy, watches_other_rows = found[0]
     columns, indexes = (session.rows(sql.format(oid=oid)) for sql in (_COLUMNS, _INDEXES))
     return PostgresTableSchema(
         name=name,
-        slots=tuple(StoredColumn(*column) for *column, _ in columns),
+        columns=tuple(StoredColumn(*column) for *column, _ in columns),
         primary_key=next((tuple(names) for _, names, _, is_primary, _ in indexes if is_primary), ()),
         indexes={index: tuple(names) for index, names, *_ in indexes},
         unique_keys=tuple(frozenset(names) for _, names, can_arbitrate, *_ in indexes if can_arbitrate),
@@ -92,12 +131,9 @@ def shape(session: PostgresSession, name: str) -> PostgresTableSchema | None:
     )
 
 
-def referring(session: PostgresSession, oid: int) -> list[ForeignKey]:
-    """The keys that point at a table or at one of its partitions."""
-    family = f"SELECT {oid}::oid UNION SELECT relid FROM pg_partition_tree({oid})"
-    return list(dict.fromkeys(_foreign_keys(session, f"confrelid IN ({family})", str(oid))))
-
-
 def _foreign_keys(session: PostgresSession, condition: str, parent: str) -> list[ForeignKey]:
     found = session.rows(_FOREIGN_KEYS.format(condition=condition, parent=parent))
-    return [ForeignKey(child, parent, tuple(own), tuple(its), cascades) for child, parent, own, its, cascades in found]
+    return [
+        ForeignKey(TableName(*child), TableName(*parent), tuple(own), tuple(its), cascades)
+        for child, parent, own, its, cascades in found
+    ]

@@ -7,15 +7,15 @@ its key overwrites it. If none comes, the load fails.
 from collections.abc import Mapping, Sequence
 
 from rowgate.databases.postgres.catalog import PostgresTableSchema
-from rowgate.databases.shape import ForeignKey
+from rowgate.databases.schema import ForeignKey
 from rowgate.databases.target import Target
 
 
 class HeldRows:
-    def __init__(self, target: Target, shape: PostgresTableSchema, children: Sequence[ForeignKey]) -> None:
-        self._target, self._shape, self._children = target, shape, children
-        self._held = f"_rowgate_held_{shape.oid}"
-        self._table = target.quote_table(shape.name)
+    def __init__(self, target: Target, table: PostgresTableSchema, children: Sequence[ForeignKey]) -> None:
+        self._target, self._described, self._children = target, table, children
+        self._held = f"_rowgate_held_{table.oid}"
+        self._table = target.quote_table(table.name)
         self._keys = sorted({reference.parent_columns for reference in children})
         self._columns = target.listed(sorted({name for key in self._keys for name in key}))
         target.rows(
@@ -41,14 +41,14 @@ class HeldRows:
             return insert
         same = " AND ".join(f"{quote(name)} = {values[name]}" for name in key)
         referred = {name for key in self._keys for name in key}
-        changed = [name for name in self._shape.settable if name in values or name not in referred]
+        changed = [name for name in self._described.settable if name in values or name not in referred]
         assignments = ", ".join(f"{quote(name)} = {values.get(name, 'DEFAULT')}" for name in changed)
         update = f"UPDATE {self._table} SET {assignments} WHERE {same}" if changed else "NULL"
         return f"DELETE FROM {self._held} WHERE {same}; IF FOUND THEN {update}; ELSE {insert}; END IF"
 
     def is_needed(self, key: ForeignKey) -> bool:
         """Whether a row that stays refers to a held row that has not come back."""
-        stays = f" AND NOT COALESCE({self._is_held}, FALSE)" if key.is_own else ""
+        stays = f" AND NOT COALESCE({self._is_held}, FALSE)" if key.is_self_reference else ""
         referred = self._is_referred(key, self._held, stays)
         return bool(self._target.rows(f"SELECT 1 FROM {self._held} WHERE {referred} LIMIT 1"))
 

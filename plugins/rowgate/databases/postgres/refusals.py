@@ -5,9 +5,9 @@ import re
 import psycopg
 
 from rowgate.databases.postgres.session import PostgresSession
+from rowgate.databases.schema import TableSchema
 from rowgate.databases.server.refusals import Refusal
-from rowgate.databases.shape import TableSchema
-from rowgate.databases.target import CONFUSED_KEY
+from rowgate.databases.writer import CONFUSED_KEY
 
 # By SQLSTATE or its class: one key twice, bad data, a constraint, a view's check, a size limit, a trigger's RAISE.
 STATES = ("21", "22", "23", "44", "54000", "P0001")
@@ -26,24 +26,24 @@ _OWN = {
 }
 
 
-def refusing(reason: str, shape: TableSchema, name: str, stored: str) -> str:
+def refusing(reason: str, table: TableSchema, name: str, stored: str) -> str:
     """SQL that fails for one of rowgate's own reasons. The `stored` column keeps the planner from trying it early."""
-    position = [slot.name for slot in shape.slots].index(name)
+    position = [column.name for column in table.columns].index(name)
     return f"concat('rowgate_{reason}_{position}', left({stored}::text, 0))::boolean"
 
 
-def refusal(shape: TableSchema | None, state: str, message: str, column: str | None, constraint: str | None) -> Refusal:
+def refusal(table: TableSchema | None, state: str, message: str, column: str | None, constraint: str | None) -> Refusal:
     """From the primary message alone: DETAIL holds the whole row."""
-    if shape and (own := re.search(rf"boolean\W+rowgate_({'|'.join(_OWN)})_(\d+)", message)):
-        return Refusal(*_OWN[own[1]], shape.slots[int(own[2])].name)
-    indexed = shape.indexes.get(constraint or "") if shape else None
+    if table and (own := re.search(rf"boolean\W+rowgate_({'|'.join(_OWN)})_(\d+)", message)):
+        return Refusal(*_OWN[own[1]], table.columns[int(own[2])].name)
+    indexed = table.indexes.get(constraint or "") if table else None
     return Refusal(message, _CONSTRAINTS.get(state, ""), indexed[0] if indexed else column)
 
 
-def undo(session: PostgresSession, shape: TableSchema | None, error: psycopg.Error) -> Refusal:
+def undo(session: PostgresSession, table: TableSchema | None, error: psycopg.Error) -> Refusal:
     """Goes back to the savepoint `rowgate` if the error is about a row, and else raises it."""
     state, said = error.sqlstate or "", error.diag
     if not state.startswith(STATES):
         raise error
     session.rows("ROLLBACK TO rowgate; RELEASE rowgate")
-    return refusal(shape, state, said.message_primary or "", said.column_name, said.constraint_name)
+    return refusal(table, state, said.message_primary or "", said.column_name, said.constraint_name)

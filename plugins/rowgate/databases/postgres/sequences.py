@@ -22,22 +22,26 @@ FROM used JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid 
 """
 
 
-def advance_sequences(target: Target, shape: PostgresTableSchema, filled: Collection[str]) -> Iterator[str]:
+def advance_sequences(target: Target, table: PostgresTableSchema, filled: Collection[str]) -> Iterator[str]:
     """Gives a note for each that this user may not move. None is ever moved back."""
-    for name, sequence, rises, least, most, may_move in target.rows(_SEQUENCES.format(oid=shape.oid)):
-        slot = shape.slot(name)
-        if name not in filled or not slot or not slot.declared.startswith(("smallint", "integer", "bigint", "numeric")):
+    for name, sequence, rises, least, most, may_move in target.rows(_SEQUENCES.format(oid=table.oid)):
+        stored = table.column(name)
+        if (
+            name not in filled
+            or not stored
+            or not stored.declared.startswith(("smallint", "integer", "bigint", "numeric"))
+        ):
             continue
         if not may_move:
             yield (
-                f"The sequence {sequence} may now give a {name} that {shape.name} already has. "
+                f"The sequence {sequence} may now give a {name} that {table.name} already has. "
                 "Grant this user SELECT and UPDATE on it, and the next run moves it."
             )
             continue
         column, (furthest, past) = target.quote(name), ("max", ">") if rises else ("min", "<")
         target.rows(
             f"SELECT setval({literal(sequence)}, loaded::bigint) FROM {sequence},"
-            f" (SELECT {furthest}({column}) loaded FROM {target.quote_table(shape.name)}"
+            f" (SELECT {furthest}({column}) loaded FROM {target.quote_table(table.name)}"
             f" WHERE {column} BETWEEN {least} AND {most}) furthest"
             f" WHERE loaded {past} last_value OR (loaded = last_value AND NOT is_called)"
         )

@@ -9,6 +9,7 @@ from typing import Any
 from rowgate import limits
 from rowgate.connections import Connection
 from rowgate.data import Type, types
+from rowgate.databases.postgres.catalog import PostgresCatalog
 from rowgate.databases.postgres.columns import fields_of, select
 from rowgate.databases.postgres.session import PostgresSession, literal
 from rowgate.databases.server.source import Described, ServerSource
@@ -26,6 +27,7 @@ class PostgresSource(ServerSource):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
         self._session = PostgresSession(connection)
+        self.catalog = PostgresCatalog(self._session)
         self._session.begin("ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         self._session.rows("SELECT 1; SAVEPOINT rowgate")  # the first query takes the snapshot
 

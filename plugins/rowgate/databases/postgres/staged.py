@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rowgate.databases.postgres.refusals import CAUGHT
 from rowgate.databases.postgres.session import literal
-from rowgate.databases.shape import Merge
+from rowgate.databases.schema import Merge
 
 REFUSED = "_rowgate_refused"
 RIVALS = "_rowgate_rivals"
@@ -47,7 +47,7 @@ def loop(write: str, rows: str) -> str:
     return f"DO {literal(_LOOP.format(write=write, rows=rows))}"
 
 
-class Insert:
+class StagedInsert:
     def __init__(self, into: str, values: Mapping[str, str], on_conflict: str) -> None:
         """`into` names the columns of the `values`, which are SQL over `_row`."""
         self.values, self._into, self._on_conflict = values, f"{into} OVERRIDING SYSTEM VALUE", on_conflict

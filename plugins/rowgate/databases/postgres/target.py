@@ -11,20 +11,23 @@ import psycopg
 from rowgate.connections import Connection
 from rowgate.data import Failures, Rows, Type
 from rowgate.data.series import join
-from rowgate.databases.postgres import capacities, catalog
+from rowgate.databases.postgres import capacities
+from rowgate.databases.postgres.alter import PostgresForeignKeyBuilder, PostgresWideningPlanner
+from rowgate.databases.postgres.catalog import PostgresCatalog, PostgresTableSchema
 from rowgate.databases.postgres.columns import fields_of, select
 from rowgate.databases.postgres.refusals import undo
 from rowgate.databases.postgres.sequences import advance_sequences
 from rowgate.databases.postgres.session import ESCAPES, PostgresSession, literal
 from rowgate.databases.postgres.source import describe, frames
 from rowgate.databases.postgres.writer import PostgresWriter
+from rowgate.databases.schema import Link, Merge, StoredColumn, TableName, TableSchema, TableSpec, Widening
 from rowgate.databases.server.capacity import Capacity
 from rowgate.databases.server.refusals import Refusal
 from rowgate.databases.server.target import Returned, ServerTarget
 from rowgate.databases.server.writer import ServerTransaction
-from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
 from rowgate.databases.statement import Statement
-from rowgate.databases.target import EVERY_ROW, Target, Transaction, Writer
+from rowgate.databases.target import Target, Transaction
+from rowgate.databases.writer import Writer
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
@@ -38,68 +41,54 @@ def connect(connection: Connection) -> Target:
 
 class PostgresTarget(ServerTarget):
     dialect = "postgres"
+    catalog: PostgresCatalog
     _sends_singly = False
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
         self._session = PostgresSession(connection, writes=True)
-        self.filled: dict[str, set[str]] = {}  # the columns of each table that this transaction has given values
-        self._spellings_of_tables: dict[str, str] = {}
+        self.filled: dict[TableName, set[str]] = {}  # the columns that this transaction has given values
+        self.catalog = PostgresCatalog(self._session)
 
-    def select(self, shape: TableSchema, slots: Sequence[StoredColumn], condition: str = EVERY_ROW) -> Iterator[Rows]:
-        sql = f"SELECT {self.listed(slot.name for slot in slots)} FROM {self.quote_table(shape.name)}"
-        described = describe(self._session, sql)._replace(sql=f"{sql} WHERE {condition}")
+    def _select(self, table: TableSchema, columns: Sequence[StoredColumn], where: str) -> Iterator[Rows]:
+        sql = f"SELECT {self.listed(stored.name for stored in columns)} FROM {self.quote_table(table.name)}"
+        described = describe(self._session, sql)._replace(sql=f"{sql} WHERE {where}")
         return (described.rows(frame, self.label) for frame in frames(self._session, described))
 
-    def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
+    def transaction(self, tables: Mapping[TableName, Merge | None], *, by_writers: bool = False) -> Transaction:
         return PostgresTransaction(self, tables, self._session)
-
-    def shape(self, table: str) -> catalog.PostgresTableSchema | None:
-        """A table made as `CREATE TABLE Orders` is called `orders`, and answers to either."""
-        for name in dict.fromkeys([table, table.lower()]):
-            if shape := catalog.shape(self._session, name):
-                self._spellings_of_tables[table] = name
-                return shape
-        return None
-
-    def referring(self, shape: TableSchema) -> list[ForeignKey]:
-        assert isinstance(shape, catalog.PostgresTableSchema)
-        return catalog.referring(self._session, shape.oid)
 
     def execute(
         self,
         statement: Statement,
         rows: Rows,
-        slots: Mapping[int, StoredColumn],
+        stored_columns: Mapping[int, StoredColumn],
         returned: Callable[[Rows], None] | None = None,
         passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
-        if statement.table and slots:
-            self.filled.setdefault(statement.table, set()).update(slot.name for slot in slots.values())
-        return super().execute(statement, rows, slots, returned, passed_over)
-
-    def quote_table(self, name: str) -> str:
-        return super().quote_table(self._spellings_of_tables.get(name, name))
+        if statement.table and stored_columns:
+            self.filled.setdefault(statement.table, set()).update(stored.name for stored in stored_columns.values())
+        return super().execute(statement, rows, stored_columns, returned, passed_over)
 
     def close(self) -> None:
         self._session.close()
 
-    def definition(self, table: str, name: str, type: Type, merge: Merge | None) -> str:
+    def definition(self, spec: TableSpec, name: str) -> str:
         if len(name.encode()) > _NAME_BYTES:  # the server would cut it short
             raise RowgateError(f'{self.label}: "{name}" is longer than {_NAME_BYTES} bytes. Rename it in the mapping.')
-        return super().definition(table, name, type, merge)
+        return super().definition(spec, name)
 
     def _run(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.rows(sql)
 
     def attempt(
-        self, sql: str, shape: TableSchema | None, results: list[Returned], *, is_script: bool = False
+        self, sql: str, table: TableSchema | None, results: list[Returned], *, is_script: bool = False
     ) -> Refusal | None:
         with self._session.explained():
             try:
                 cursor = self._session.connection.execute(f"SAVEPOINT rowgate; {sql}; RELEASE rowgate".encode())
             except psycopg.Error as error:
-                return undo(self._session, shape, error)
+                return undo(self._session, table, error)
         while cursor.nextset():
             if result := cursor.pgresult:
                 places = range(result.nfields)
@@ -111,8 +100,12 @@ class PostgresTarget(ServerTarget):
     def _declared(self, type: Type, *, is_key: bool) -> str | None:
         return capacities.declared(type)
 
-    def capacity(self, slot: StoredColumn) -> Capacity:
-        return capacities.capacity(slot.declared, self.zone)
+    def capacity(self, stored: StoredColumn) -> Capacity:
+        return capacities.capacity(stored.declared, self.zone)
+
+    def _is_among(self, column: str, integers: str) -> str:
+        """For a long list, the planner would scan the table rather than use its index."""
+        return f"{column} IN (SELECT unnest('{{{integers}}}'::bigint[]))"
 
     def _literal(self, value: str | int | None) -> str:
         return literal(value)
@@ -123,8 +116,8 @@ class PostgresTarget(ServerTarget):
     def _blobs(self, hex: pl.Series) -> pl.Series:
         return join("'\\x", hex, "'::bytea")
 
-    def _may_join(self, shape: TableSchema) -> bool:
-        return not any(key.is_own for key in shape.foreign_keys)
+    def _may_join(self, table: TableSchema) -> bool:
+        return not any(key.is_self_reference for key in table.foreign_keys)
 
     def _table(self, fields: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]) -> Rows:
         pairs = zip(select(self._session, fields, may_cast=False).items(), zip(*rows, strict=True), strict=True)
@@ -132,35 +125,42 @@ class PostgresTarget(ServerTarget):
 
 
 class PostgresTransaction(ServerTransaction):
+    _foreign_key_checks = "SET CONSTRAINTS ALL DEFERRED", "SET CONSTRAINTS ALL IMMEDIATE"
     _target: PostgresTarget
 
-    def __init__(self, target: PostgresTarget, tables: Iterable[str], session: PostgresSession) -> None:
+    def __init__(self, target: PostgresTarget, tables: Iterable[TableName], session: PostgresSession) -> None:
         super().__init__(target, tables)
         self._session = session
-        self._created: set[str] = set()
+        self._created: set[TableName] = set()
 
-    def create(self, table: str, types: Mapping[str, Type], merge: Merge | None) -> None:
-        super().create(table, types, merge)
-        self._created.add(table)
-        if merge is None:  # or a publication FOR ALL TABLES would forbid deleting its rows
-            self.define(f"ALTER TABLE {self._target.quote_table(table)} REPLICA IDENTITY FULL")
+    def create(self, spec: TableSpec) -> None:
+        super().create(spec)
+        self._created.add(spec.name)
+        if not spec.primary_key:  # or a publication FOR ALL TABLES would forbid deleting its rows
+            self.define(f"ALTER TABLE {self._target.quote_table(spec.name)} REPLICA IDENTITY FULL")
 
-    def run_script(self, sql: str) -> None:
+    def add_foreign_keys(self, links: Sequence[Link], unindexed: Sequence[Link] = ()) -> list[Link]:
+        return PostgresForeignKeyBuilder(self._target, self).add(links, unindexed)
+
+    def plan_widening(self, table: TableSchema, stored: StoredColumn, type: Type) -> Widening | None:
+        return PostgresWideningPlanner(self._target, table, stored, type).plan()
+
+    def _run_script(self, sql: str) -> None:
         script = Statement(sql, "postgres")
         verbs = {part.tokens[0].keyword for part in script.split()} - {"END" if script.find("ATOMIC") else ""}
         if found := " and ".join(sorted(verbs & {"ABORT", "BEGIN", "COMMIT", "END", "ROLLBACK", "START"})):
             raise ConfigError(f"{self._target.label}: `before` runs in the load's transaction. Remove {found}.")
         self._session.rows(sql)
 
-    def _writer(self, shape: TableSchema, merge: Merge | None) -> Writer:
-        assert isinstance(shape, catalog.PostgresTableSchema)
-        filled = self._target.filled.setdefault(shape.name, set(merge.key if merge else ()))
-        return PostgresWriter(self._target, shape, merge, self._session, filled, is_new=shape.name in self._created)
+    def _writer(self, table: TableSchema, merge: Merge | None) -> Writer:
+        assert isinstance(table, PostgresTableSchema)
+        filled = self._target.filled.setdefault(table.name, set(merge.key if merge else ()))
+        return PostgresWriter(self._target, table, merge, self._session, filled, is_new=table.name in self._created)
 
     def _commit(self) -> None:
         for table, columns in self._target.filled.items():
-            if shape := self._target.shape(table):
-                self._target.notes += advance_sequences(self._target, shape, columns)
+            if described := self._target.catalog.describe(table):
+                self._target.notes += advance_sequences(self._target, described, columns)
         super()._commit()
 
     def _begin(self) -> None:
@@ -176,9 +176,9 @@ class PostgresTransaction(ServerTransaction):
         if not (is_committed or self._session.connection.closed):
             self._session.rows("ROLLBACK")
 
-    def _try_lock(self, table: str) -> bool:
+    def _try_lock(self, table: TableName) -> bool:
         """By the table's name alone, so that `orders` and `public.orders` wait for each other."""
-        digest = sha256(f"rowgate {table.split('.', 1)[-1].lower()}".encode()).digest()
+        digest = sha256(f"rowgate {table.name.lower()}".encode()).digest()
         with self._session.explained():
             try:
                 self._session.connection.execute("SELECT pg_advisory_xact_lock(%s)", [int.from_bytes(digest[:7])])

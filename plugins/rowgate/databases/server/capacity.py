@@ -123,7 +123,7 @@ class Texts(Capacity):
 
 
 @dataclass(frozen=True)
-class Choices(Capacity):
+class Enumerated(Capacity):
     """Text that `allows` accepts. MySQL would match another letter case, or take a number for a position."""
 
     allows: Callable[[str], bool]

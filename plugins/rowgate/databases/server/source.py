@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from rowgate.data import Column, Rows, Type, types
 from rowgate.data.times import wall_clock
-from rowgate.databases.source import Query, Range, Source, between, wrap
+from rowgate.databases.source import Query, Range, Source, between, is_among, wrap
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.lazy import pl
 
@@ -60,8 +60,6 @@ def shortest_single(values: pl.Series) -> pl.Series:
 
 
 class ServerSource(Source):
-    dialect: ClassVar[str]
-
     def __init__(self, label: str) -> None:
         self._label = label
         self._last: tuple[Query, Described] | None = None
@@ -119,7 +117,7 @@ class ServerSource(Source):
                 continue
             low, high = (self._bound(bound, type, query) for bound in (part.low, part.high))
             unknown = f" OR {name} IS NULL" + (f" OR {self._is_no_time(name)}" if type.is_time else "")
-            conditions.append(between(name, low, high) + (unknown if part.with_unknown else ""))
+            conditions.append(between(name, low, high) + is_among(name, part) + (unknown if part.with_unknown else ""))
         return conditions
 
     def _bound(self, bound: int | datetime | None, type: Type, query: Query) -> str | None:

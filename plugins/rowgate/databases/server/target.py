@@ -13,14 +13,16 @@ from weakref import WeakKeyDictionary
 
 from rowgate.data import Column, Failures, Kind, Rows, Type, types
 from rowgate.data.series import choose, is_constant, join, matches, repeat
+from rowgate.databases.schema import StoredColumn, TableSchema
 from rowgate.databases.server.capacity import Bytes, Capacity, Texts
 from rowgate.databases.server.refusals import Refusal, as_failures, send_in_parts
-from rowgate.databases.shape import StoredColumn, TableSchema
-from rowgate.databases.statement import Statement, Token
-from rowgate.databases.target import Target, passes_over_repeats, says_ignore
+from rowgate.databases.statement import Statement, Token, passes_over_repeats, says_ignore
+from rowgate.databases.target import Target
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.lazy import pl
 from rowgate.limits import MB
+
+_MATCHED_AT_ONCE = {True: 20_000, False: 1000}  # by one column, or by several: PostgreSQL nests those comparisons
 
 
 class Returned(NamedTuple):
@@ -44,17 +46,43 @@ class ServerTarget(Target):
         literals = [*map(self._literal, values), ""]
         return self._run("".join(piece + literal for piece, literal in zip(pieces, literals, strict=True)))
 
+    def matching(self, table: TableSchema, values: Mapping[StoredColumn, Column]) -> Iterator[str]:
+        """IN matches no null, so nulls are asked for apart."""
+        (stored, column), *others = values.items()
+        if stored.is_integer and column.values.dtype == pl.Int64 and not (others or column.values.has_nulls()):
+            integers, size = column.values.unique().cast(pl.String), min(_MATCHED_AT_ONCE[True], self.room // 24)
+            for start in range(0, len(integers), size):
+                yield self._is_among(self.quote(stored.name), integers.slice(start, size).str.join(",").item())
+            return
+        literals = pl.DataFrame(
+            {
+                self.quote(stored.name): choose(~self.misfits(column, stored), self.literals(column, stored))
+                for stored, column in values.items()
+            }
+        )
+        for nulls, rows in groupby(sorted(literals.drop_nulls().unique().rows(), key=_nulls), _nulls):
+            names = [name for name, is_null in zip(literals.columns, nulls, strict=True) if not is_null]
+            unknown = [f"{name} IS NULL" for name in literals.columns if name not in names]
+            tuples = [f"({', '.join(value for value in row if value != 'NULL')})" for row in rows]
+            size = min(_MATCHED_AT_ONCE[len(names) == 1], self.room // max(map(len, tuples)) or 1)
+            for start in range(0, len(tuples), size):
+                known = [f"({', '.join(names)}) IN ({', '.join(tuples[start : start + size])})"] if names else []
+                yield " AND ".join(known + unknown)
+
+    def _is_among(self, column: str, integers: str) -> str:
+        return f"{column} IN ({integers})"
+
     def column_type(self, type: Type, *, is_key: bool = False, is_version: bool = False) -> str | None:
         return self._declared(types.TIMESTAMP if is_version and type == types.TEXT else type, is_key=is_key)
 
-    def misfits(self, column: Column, slot: StoredColumn) -> pl.Series:
-        return self.spelled(column, slot).is_null() & ~column.absent
+    def misfits(self, column: Column, stored: StoredColumn) -> pl.Series:
+        return self.spelled(column, stored).is_null() & ~column.absent
 
-    def identity(self, column: Column, slot: StoredColumn) -> pl.Series:
-        if type(self.capacity(slot)) is Texts and column.kinds is None and column.values.dtype == pl.String:
+    def identity(self, column: Column, stored: StoredColumn) -> pl.Series:
+        if type(self.capacity(stored)) is Texts and column.kinds is None and column.values.dtype == pl.String:
             return column.values
-        spelled = self.spelled(column, slot)
-        identity = self.capacity(slot).identity(spelled)
+        spelled = self.spelled(column, stored)
+        identity = self.capacity(stored).identity(spelled)
         # A stored value that rowgate would refuse to write, such as a zero date, is no null.
         return identity.fill_null(join("\0", column.text)) if spelled.has_nulls() else identity
 
@@ -62,7 +90,7 @@ class ServerTarget(Target):
         self,
         statement: Statement,
         rows: Rows,
-        slots: Mapping[int, StoredColumn],
+        stored_columns: Mapping[int, StoredColumn],
         returned: Callable[[Rows], None] | None = None,
         passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
@@ -72,15 +100,18 @@ class ServerTarget(Target):
 
         def bound(placeholder: Token) -> pl.Series:
             column = rows.field(placeholder.name)
-            if (slot := slots.get(placeholder.start)) is None:
+            if (stored := stored_columns.get(placeholder.start)) is None:
                 return self._by_kind(column)
-            misfit = Refusal(f"{slot.name} ({slot.declared}) cannot hold this value exactly", column=slot.name)
-            refusals.update(dict.fromkeys(self.misfits(column, slot).arg_true().to_list(), misfit))
-            return self.literals(column, slot)
+            misfit = Refusal(f"{stored.name} ({stored.declared}) cannot hold this value exactly", column=stored.name)
+            refusals.update(dict.fromkeys(self.misfits(column, stored).arg_true().to_list(), misfit))
+            return self.literals(column, stored)
 
         results: list[Returned] = []
-        span, shape = statement.row_of_values, self.shape(statement.table) if statement.table else None
-        start, end = span if span and shape and self._may_join(shape) else (0, len(statement.text))
+        span, table = (
+            statement.row_of_values,
+            self.catalog.describe(statement.table) if statement.table else None,
+        )
+        start, end = span if span and table and self._may_join(table) else (0, len(statement.text))
         texts = join(repeat("", len(rows)), *_pieces(statement, start, end, bound))
 
         attempt = partial(self.attempt, is_script=statement.is_script or statement.find("CALL") is not None)
@@ -90,7 +121,7 @@ class ServerTarget(Target):
         def send(some: list[str]) -> Refusal | None:
             sql = statement.text[:start] + ",".join(some) + statement.text[end:] if start else ";".join(some)
             own: list[Returned] = []
-            if refusal := send_sql(sql, shape, own):
+            if refusal := send_sql(sql, table, own):
                 return refusal
             results.extend(result for result in own if result.fields)
             if count_repeats:
@@ -114,19 +145,19 @@ class ServerTarget(Target):
 
     @abstractmethod
     def attempt(
-        self, sql: str, shape: TableSchema | None, results: list[Returned], *, is_script: bool = False
+        self, sql: str, table: TableSchema | None, results: list[Returned], *, is_script: bool = False
     ) -> Refusal | None:
-        """Runs all of the SQL and adds to `results`, or undoes it and says why the server refused a row of `shape`."""
+        """Runs all of the SQL and adds to `results`, or undoes it and says why the server refused a row of `table`."""
 
-    def _attempt_ignoring(self, sql: str, shape: TableSchema | None, results: list[Returned]) -> Refusal | None:
+    def _attempt_ignoring(self, sql: str, table: TableSchema | None, results: list[Returned]) -> Refusal | None:
         """For SQL that says IGNORE: what the server would ignore is a refusal, unless it is a repeated key."""
-        return self.attempt(sql, shape, results)
+        return self.attempt(sql, table, results)
 
     @abstractmethod
     def _declared(self, type: Type, *, is_key: bool) -> str | None: ...
 
     @abstractmethod
-    def capacity(self, slot: StoredColumn) -> Capacity: ...
+    def capacity(self, stored: StoredColumn) -> Capacity: ...
 
     @abstractmethod
     def _literal(self, value: str | int | None) -> str: ...
@@ -138,7 +169,7 @@ class ServerTarget(Target):
     def _blobs(self, hex: pl.Series) -> pl.Series: ...
 
     @abstractmethod
-    def _may_join(self, shape: TableSchema) -> bool:
+    def _may_join(self, table: TableSchema) -> bool:
         """Whether one INSERT of many rows does to this table what many of one row would."""
 
     @abstractmethod
@@ -146,23 +177,23 @@ class ServerTarget(Target):
 
     # What they share.
 
-    def spelled(self, column: Column, slot: StoredColumn) -> pl.Series:
+    def spelled(self, column: Column, stored: StoredColumn) -> pl.Series:
         """A batch with no misfit is written from the very columns that were checked."""
-        known, capacity = self._spellings.setdefault(column, {}), self.capacity(slot)
-        if slot not in known:
+        known, capacity = self._spellings.setdefault(column, {}), self.capacity(stored)
+        if stored not in known:
             is_one_text = column.kinds is None and column.values.dtype == pl.String and is_constant(column.values)
-            known[slot] = self._spelled_once(column, slot) if is_one_text else capacity.spell(column)
-        return known[slot]
+            known[stored] = self._spelled_once(column, stored) if is_one_text else capacity.spell(column)
+        return known[stored]
 
-    def _spelled_once(self, column: Column, slot: StoredColumn) -> pl.Series:
+    def _spelled_once(self, column: Column, stored: StoredColumn) -> pl.Series:
         """For a text that every row has, and that the next batch is likely to have too."""
-        text, last = (column.values[0], column.type), self._constants.get(slot)
+        text, last = (column.values[0], column.type), self._constants.get(stored)
         if last is None or last[0] != text:
-            last = self._constants[slot] = text, self.capacity(slot).spell(column.slice(0, 1))
+            last = self._constants[stored] = text, self.capacity(stored).spell(column.slice(0, 1))
         return last[1].new_from_index(0, len(column))
 
-    def literals(self, column: Column, slot: StoredColumn) -> pl.Series:
-        capacity, text = self.capacity(slot), self.spelled(column, slot)
+    def literals(self, column: Column, stored: StoredColumn) -> pl.Series:
+        capacity, text = self.capacity(stored), self.spelled(column, stored)
         if isinstance(capacity, Bytes):
             text = self._blobs(text.str.strip_prefix(capacity.prefix))
         elif not capacity.is_number:
@@ -175,6 +206,10 @@ class ServerTarget(Target):
         bare = choose(matches(bare, "^-"), join("(", bare, ")"), bare)  # `1-:n` must not open a comment
         blobs = self._blobs(column.text_of(Kind.BYTES).str.decode("base64").bin.encode("hex"))
         return bare.fill_null(blobs).fill_null(self._quoted(column.text)).fill_null("NULL")
+
+
+def _nulls(row: tuple[str, ...]) -> list[bool]:
+    return [value == "NULL" for value in row]
 
 
 def _pieces(statement: Statement, start: int, end: int, bound: Callable[[Token], pl.Series]) -> Iterator[Any]:

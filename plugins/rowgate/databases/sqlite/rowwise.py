@@ -14,7 +14,7 @@ import apsw
 
 from rowgate.data import Failures
 from rowgate.databases.statement import Statement
-from rowgate.databases.target import CONFUSED_KEY
+from rowgate.databases.writer import CONFUSED_KEY
 from rowgate.lazy import pl
 
 _REFUSALS = (apsw.ConstraintError, apsw.MismatchError, apsw.TooBigError)

@@ -21,10 +21,10 @@ import apsw
 from rowgate import limits
 from rowgate.data import Failures, Rows, types
 from rowgate.data.times import instant
-from rowgate.databases.shape import StoredColumn
+from rowgate.databases.schema import StoredColumn
 from rowgate.databases.sqlite.rowwise import run_each
 from rowgate.databases.sqlite.values import Bound, batches_of, from_tagged, tagged
-from rowgate.databases.target import CONFUSED_KEY
+from rowgate.databases.writer import CONFUSED_KEY
 from rowgate.errors import ConfigError, RowgateError, TransientError, database_error
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
@@ -156,7 +156,7 @@ class RowDriver(Driver):
     def select(self, columns: Mapping[StoredColumn, str], rest: str) -> Iterator[Rows]:
         with explained(self._label):
             cursor = self.connection.execute(f"SELECT {', '.join(columns.values())} {rest}")
-            yield from filter(len, batches_of(cursor, {slot.name: types.UNKNOWN for slot in columns}))
+            yield from filter(len, batches_of(cursor, {stored.name: types.UNKNOWN for stored in columns}))
 
     def write(self, sql: str, bound: Bound) -> Failures:
         with explained(self._label):
@@ -218,8 +218,8 @@ class BulkDriver(Driver):
     def select(self, columns: Mapping[StoredColumn, str], rest: str) -> Iterator[Rows]:
         import pyarrow as pa
 
-        names = [slot.name for slot in columns]
-        listed = ", ".join(f"{tagged(sql, slot)} AS c{n}" for n, (slot, sql) in enumerate(columns.items()))
+        names = [stored.name for stored in columns]
+        listed = ", ".join(f"{tagged(sql, stored)} AS c{n}" for n, (stored, sql) in enumerate(columns.items()))
         with self._statement(f"SELECT {listed} {rest}", []) as statement:
             statement.set_options(**{"adbc.sqlite.query.batch_rows": str(limits.batch_rows())})
             for batch in pa.RecordBatchReader.from_stream(statement.execute_query()[0]):

@@ -11,7 +11,8 @@ import apsw
 from rowgate.connections import Connection
 from rowgate.data import Rows, Type, types
 from rowgate.data.times import wall_clock
-from rowgate.databases.source import Query, Range, Source, between, distinct_names, wrap
+from rowgate.databases.source import Query, Range, Source, between, distinct_names, is_among, wrap
+from rowgate.databases.sqlite.catalog import SqliteCatalog
 from rowgate.databases.sqlite.session import bindable, comparable, explained, open_file
 from rowgate.databases.sqlite.values import affinity, batches_of
 from rowgate.databases.statement import Token
@@ -25,6 +26,8 @@ def connect(connection: Connection) -> Source:
 
 
 class SqliteSource(Source):
+    dialect = "sqlite"
+
     def __init__(self, connection: Connection) -> None:
         self._label, path = connection.label, connection.path
         if not path.is_file():
@@ -32,6 +35,7 @@ class SqliteSource(Source):
         with explained(self._label):
             self._connection = open_file(path, apsw.SQLITE_OPEN_READONLY)
             self._connection.execute("BEGIN")  # the first read takes the snapshot, and keeps it
+        self.catalog = SqliteCatalog(path, self._rows)
 
     def describe(self, query: Query) -> dict[str, Type]:
         from apsw.ext import query_info  # slow to import, and the target needs this module without it
@@ -59,6 +63,10 @@ class SqliteSource(Source):
 
     def close(self) -> None:
         self._connection.close(force=True)
+
+    def _rows(self, sql: str, *values: str) -> list[tuple[Any, ...]]:
+        with explained(self._label):
+            return self._connection.execute(sql, values).fetchall()
 
     def _select(self, query: Query, select: str, ranges: Sequence[Range]) -> apsw.Cursor:
         names = list(self.describe(query))
@@ -95,7 +103,7 @@ def _type(declared: str) -> Type:
 def _condition(column: str, part: Range) -> str:
     if not isinstance(part.low or part.high, datetime):
         low, high = (None if bound is None else str(bound) for bound in (part.low, part.high))
-        return f"{between(column, low, high)} OR typeof({column}) <> 'integer'"
+        return f"{between(column, low, high)}{is_among(column, part)} OR typeof({column}) <> 'integer'"
     # julianday takes a time with no offset for UTC, so the bounds leave a day's room for the pipeline's zone.
     low, high = (
         f"julianday('{bound.date()}') {room}" if isinstance(bound, datetime) else None

@@ -14,15 +14,18 @@ import apsw
 
 from rowgate.connections import Connection
 from rowgate.data import Column, Failures, Rows, Type, types
-from rowgate.databases.shape import ForeignKey, Merge, StoredColumn, TableSchema
+from rowgate.databases.schema import Link, Merge, StoredColumn, TableName, TableSchema, TableSpec, Widening
 from rowgate.databases.source import distinct_names
-from rowgate.databases.sqlite import catalog
+from rowgate.databases.sqlite.alter import CHECK_KEYS, DEFER_KEYS, SqliteForeignKeyBuilder, SqliteWideningPlanner
+from rowgate.databases.sqlite.catalog import SqliteCatalog
+from rowgate.databases.sqlite.matching import matching
 from rowgate.databases.sqlite.rowwise import Executed, run_each, run_ignoring, run_joined
 from rowgate.databases.sqlite.session import BulkDriver, Driver, RowDriver, explained
 from rowgate.databases.sqlite.values import ROWID, Bound, identity, rows_of, store
 from rowgate.databases.sqlite.writer import SqliteWriter
-from rowgate.databases.statement import Statement
-from rowgate.databases.target import EVERY_ROW, Target, Transaction, Writer, passes_over_repeats
+from rowgate.databases.statement import Statement, passes_over_repeats
+from rowgate.databases.target import Target, Transaction
+from rowgate.databases.writer import Writer
 from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
 from rowgate.limits import lock_seconds
@@ -46,6 +49,7 @@ def connect(connection: Connection) -> Target:
 
 class SqliteTarget(Target):
     dialect = "sqlite"
+    catalog: SqliteCatalog
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection.label)
@@ -53,9 +57,7 @@ class SqliteTarget(Target):
         if self._mode not in _MODES:
             raise RowgateError(f'{self.label}: rowgate cannot honour the mode "{self._mode}". Use ro, rw or rwc.')
         self._driver: Driver | None = None
-        self._shapes: dict[
-            tuple[str, int], TableSchema | None
-        ] = {}  # until a rollback may give a version another meaning
+        self.catalog = SqliteCatalog(self._path, self.rows)
         self._turn, self._has_turn = _TURNS.setdefault(self._path.resolve(), threading.RLock()), False
 
     @property
@@ -70,64 +72,56 @@ class SqliteTarget(Target):
     def rows(self, sql: str, *values: str | int | None) -> list[tuple[Any, ...]]:
         return self.driver.rows(sql, values)
 
-    def select(self, shape: TableSchema, slots: Sequence[StoredColumn], condition: str = EVERY_ROW) -> Iterator[Rows]:
-        columns = {slot: self.quote(slot.name) for slot in slots}
-        return self.driver.select(columns, f"FROM {self.quote(shape.name)} WHERE {condition}")
+    def _select(self, table: TableSchema, columns: Sequence[StoredColumn], where: str) -> Iterator[Rows]:
+        quoted = {stored: self.quote(stored.name) for stored in columns}
+        return self.driver.select(quoted, f"FROM {self.quote_table(table.name)} WHERE {where}")
 
-    def transaction(self, tables: Mapping[str, Merge | None], *, by_writers: bool = False) -> Transaction:
+    def matching(self, table: TableSchema, values: Mapping[StoredColumn, Column]) -> Iterator[str]:
+        return matching(self, self.driver, table, values)
+
+    def transaction(self, tables: Mapping[TableName, Merge | None], *, by_writers: bool = False) -> Transaction:
         if self._mode == "ro":
             raise RowgateError(f"{self.label} is read-only. To write to it, remove its `mode=ro`.")
         if by_writers and not self.may_refuse(tables) and isinstance(driver := self.driver, RowDriver):
             # ADBC would not see a lock that this very process holds, and cannot wait for a reader in mid-write.
-            has_keys, has_readers = catalog.has_foreign_keys(self), driver.has_readers()
+            has_keys, has_readers = self.catalog.has_foreign_keys(), driver.has_readers()
             driver.close()
             self._driver = None if has_readers else BulkDriver(self._path, self.label, checks_keys=has_keys)
         return SqliteTransaction(self, tables)
-
-    def shape(self, table: str) -> TableSchema | None:
-        if not self._path.exists():
-            return None
-        key = table, self.rows("PRAGMA schema_version")[0][0]
-        if key not in self._shapes:
-            self._shapes[key] = catalog.shape(self, table)
-        return self._shapes[key]
-
-    def referring(self, shape: TableSchema) -> list[ForeignKey]:
-        return catalog.referring(self, shape.name)
 
     def column_type(self, type: Type, *, is_key: bool = False, is_version: bool = False) -> str:
         if type.name == "decimal":
             return "NUMERIC" if type.precision <= 15 else "TEXT"
         return "BLOB" if type == types.BYTES else _DECLARED.get(type.name, "TEXT")
 
-    def definition(self, table: str, name: str, type: Type, merge: Merge | None) -> str:
-        if self.column_type(type) in ("", "NUMERIC") and self._path.exists() and catalog.is_strict(self, table):
+    def definition(self, spec: TableSpec, name: str) -> str:
+        if self.column_type(spec.columns[name]) in ("", "NUMERIC") and self.catalog.is_strict(spec.name):
             return f"{self.quote(name)} ANY"
-        return super().definition(table, name, type, merge)
+        return super().definition(spec, name)
 
-    def holds_only_integers(self, slot: StoredColumn) -> bool:
-        return slot.declared == ROWID
+    def holds_only_integers(self, stored: StoredColumn) -> bool:
+        return stored.declared == ROWID
 
-    def misfits(self, column: Column, slot: StoredColumn) -> pl.Series:
-        return store(column, slot.declared).misfits
+    def misfits(self, column: Column, stored: StoredColumn) -> pl.Series:
+        return store(column, stored.declared).misfits
 
-    def identity(self, column: Column, slot: StoredColumn) -> pl.Series:
-        return identity(column, slot)
+    def identity(self, column: Column, stored: StoredColumn) -> pl.Series:
+        return identity(column, stored)
 
     def execute(
         self,
         statement: Statement,
         rows: Rows,
-        slots: Mapping[int, StoredColumn],
+        stored_columns: Mapping[int, StoredColumn],
         returned: Callable[[Rows], None] | None = None,
         passed_over: Callable[[int], None] | None = None,
     ) -> Failures:
         bound, driver = Bound(), self.driver
         assert isinstance(driver, RowDriver)
-        declared = {start: slot.declared for start, slot in slots.items()}
+        declared = {start: stored.declared for start, stored in stored_columns.items()}
         sql = statement.render(lambda token: bound.add(rows.field(token.name), declared.get(token.start, "")))
         rendered = Statement(sql, self.dialect)
-        schema = catalog.definitions(self, statement.table) if statement.table else []
+        schema = self.catalog.definitions(statement.table) if statement.table else []
         # A table's own ON CONFLICT IGNORE, or a trigger's RAISE(IGNORE), drops rows as well.
         table_ignores = any(map(_IGNORES.search, schema)) and not statement.find("DO", "UPDATE")
         with explained(self.label):
@@ -146,31 +140,32 @@ class SqliteTarget(Target):
                 returned(rows_of(columns, [row for part in alike for row in part.rows]))
         return result.failures
 
-    def quote_table(self, name: str) -> str:
-        return self.quote(name.removeprefix(catalog.SCHEMA))
-
     def close(self) -> None:
-        driver, self._driver, self._shapes = self._driver, None, {}
+        driver, self._driver = self._driver, None
+        self.catalog.forget()
         if driver:
             driver.close()
         if self._has_turn:
             self._has_turn = False
             self._turn.release()
 
-    def may_refuse(self, tables: Mapping[str, Merge | None]) -> bool:
+    def may_refuse(self, tables: Mapping[TableName, Merge | None]) -> bool:
         """Whether a writer of one of these tables needs the driver that can say which row was refused.
 
         The load itself keeps out a row that lacks its parent in another of its tables.
         """
-        loaded = {catalog.SCHEMA + table.removeprefix(catalog.SCHEMA).lower() for table in tables}
+        loaded = set(map(self.catalog.canonical, tables))
         for table, merge in tables.items():
             if merge and merge.version:  # its comparison is a Python function, which ADBC cannot call
                 return True
             own_key = {name.lower() for name in merge.key} if merge else set()
-            if (shape := self.shape(table)) and (
-                any(set(map(str.lower, key)) != own_key for key in shape.unique_keys)
-                or any(key.is_own or key.parent.lower() not in loaded for key in shape.foreign_keys)
-                or any(map(_MAY_REFUSE.search, catalog.definitions(self, table)))
+            if (described := self.catalog.describe(table)) and (
+                any(set(map(str.lower, key)) != own_key for key in described.unique_keys)
+                or any(
+                    key.is_self_reference or self.catalog.canonical(key.parent) not in loaded
+                    for key in described.foreign_keys
+                )
+                or any(map(_MAY_REFUSE.search, self.catalog.definitions(table)))
             ):
                 return True
         return False
@@ -187,18 +182,26 @@ class SqliteTarget(Target):
 
 
 class SqliteTransaction(Transaction):
+    widening_drops_foreign_keys = False
+    _foreign_key_checks = DEFER_KEYS, CHECK_KEYS
     _target: SqliteTarget
 
-    def __init__(self, target: SqliteTarget, tables: Mapping[str, Merge | None]) -> None:
+    def __init__(self, target: SqliteTarget, tables: Mapping[TableName, Merge | None]) -> None:
         super().__init__(target, tables)
         self._merges = tables
 
-    def run_script(self, sql: str) -> None:
+    def add_foreign_keys(self, links: Sequence[Link], unindexed: Sequence[Link] = ()) -> list[Link]:
+        return SqliteForeignKeyBuilder(self._target, self, self._target.catalog).add(links, unindexed)
+
+    def plan_widening(self, table: TableSchema, stored: StoredColumn, type: Type) -> Widening | None:
+        return SqliteWideningPlanner(self._target, table, stored, type, self._target.catalog).plan()
+
+    def _run_script(self, sql: str) -> None:
         assert isinstance(self._target.driver, RowDriver)
         self._target.driver.run_script(sql)
 
-    def _writer(self, shape: TableSchema, merge: Merge | None) -> Writer:
-        return SqliteWriter(self._target, shape, merge, self._target.driver)
+    def _writer(self, table: TableSchema, merge: Merge | None) -> Writer:
+        return SqliteWriter(self._target, table, merge, self._target.driver)
 
     def _begin(self) -> None:
         target = self._target

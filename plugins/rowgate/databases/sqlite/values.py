@@ -13,7 +13,7 @@ from rowgate.data import Column, Kind, Rows, Type, types
 from rowgate.data.digits import PLAIN_NUMBER, survives_double
 from rowgate.data.numbers import exact_numbers
 from rowgate.data.series import choose, is_constant, join, matches, repeat
-from rowgate.databases.shape import StoredColumn
+from rowgate.databases.schema import StoredColumn
 from rowgate.lazy import pl
 from rowgate.limits import BATCH_BYTES, batch_rows
 from rowgate.waiting import check_stop
@@ -100,10 +100,10 @@ class Bound:
         return zip(*(part.to_list() for part in self.parts), strict=True) if self.parts else iter([()] * height)
 
 
-def identity(column: Column, slot: StoredColumn) -> pl.Series:
+def identity(column: Column, stored: StoredColumn) -> pl.Series:
     """The text of each value, marked with its storage class where the column may hold another with that text."""
-    texts, is_one_class = [], slot.is_untyped_key or affinity(slot.declared) == "TEXT"
-    for part in store(column, slot.declared).parts:
+    texts, is_one_class = [], stored.is_untyped_key or affinity(stored.declared) == "TEXT"
+    for part in store(column, stored.declared).parts:
         text, is_usual = Column(part).text, is_one_class or part.dtype.is_numeric()
         texts.append(join("\0", text) if part.dtype == pl.Binary else text if is_usual else join("'", text))
     return texts[0] if len(texts) == 1 else pl.select(pl.coalesce(texts)).to_series()
@@ -138,9 +138,9 @@ def rows_of(columns: dict[str, Type], rows: Sequence[tuple[Any, ...]]) -> Rows:
     return Rows({name: Column.from_python(list(column), type) for (name, type), column in pairs}, len(rows))
 
 
-def tagged(column: str, slot: StoredColumn) -> str:
+def tagged(column: str, stored: StoredColumn) -> str:
     """SQL for a value as text, with its storage class in front: ADBC would guess one type for the whole column."""
-    if slot.declared == ROWID:  # which holds nothing but integers
+    if stored.declared == ROWID:  # which holds nothing but integers
         return column
     return f"CASE typeof({column}) WHEN 'text' THEN 'T' || {column} ELSE quote({column}) END"
 

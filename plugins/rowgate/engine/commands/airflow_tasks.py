@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,10 @@ from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning import planner
 from rowgate.engine.planning.plan import Plan
 from rowgate.engine.ranges.request import Request
-from rowgate.engine.run.checkpoint import resume, stage
-from rowgate.engine.run.run import Run, fail, open_folder, recording, report_on
+from rowgate.engine.run.checkpoint import Checkpoint, resume, stage
+from rowgate.engine.run.reporting import report_on
+from rowgate.engine.run.run import Run
+from rowgate.engine.run.summary import open_folder, record_failure, recording_failure
 from rowgate.engine.steps.stream import Progress, Step, Stream
 from rowgate.errors import RowgateError, StaleReadError
 from rowgate.staging import RunFolder, Summary
@@ -48,13 +51,30 @@ class Manifest(msgspec.Struct, frozen=True):
         return f"Clear the run from `{'query' if self.parts == 1 else 'plan'}`, with its downstream tasks."
 
 
+@dataclass
+class _TaskRun(Run):
+    """A run as one task sees it, with what the earlier tasks have staged."""
+
+    _checkpoints: dict[StagedFile, dict[str, Checkpoint]] = field(default_factory=dict)
+
+    def checkpoints(self, output: StagedFile) -> dict[str, Checkpoint]:
+        """One for each table. They are decoded once, however many tables there are."""
+        if output not in self._checkpoints:
+            try:
+                content = BatchFiles(self.folder).get(output)
+                self._checkpoints[output] = msgspec.json.decode(content, type=dict[str, Checkpoint])
+            except msgspec.ValidationError:
+                raise StaleReadError("another release of rowgate has staged these rows.") from None
+        return self._checkpoints[output]
+
+
 @contextmanager
 def reporting_refusals(config: Config, request: Request) -> Iterator[None]:
-    """Gives a run that is refused before it begins a folder, so that its report can say why."""
+    """If the block refuses the run, make a folder for it anyway, so that its report can say why."""
     try:
         yield
     except RowgateError as error:
-        fail(open_folder(Pipeline(config), request), "query", str(error))
+        record_failure(open_folder(Pipeline(config), request), "query", str(error))
         raise
 
 
@@ -63,7 +83,7 @@ def plan(config: Config, request: Request, *, is_split: bool) -> list[Json]:
     with reporting_refusals(config, request):
         pipeline = Pipeline(config, params=request.values(config.pipeline.params))
     folder = open_folder(pipeline, request)
-    with recording(folder, "query"):
+    with recording_failure(folder, "query"):
         run = Run.begin(pipeline, request, folder)
         run.folder.save("plan.json", planner.split(pipeline, run.plan) if is_split else run.plan)
         pipeline.lookups.save(run.folder)
@@ -80,7 +100,7 @@ def query(manifest: Json) -> Json:
 def validate(manifest: Json, parts: Sequence[Json] = ()) -> Json:
     """`parts` are the query step's manifests: `unique` must know the values of those before this one."""
 
-    def check(run: Run, table: Table, given: Manifest) -> Stream:
+    def check(run: _TaskRun, table: Table, given: Manifest) -> Stream:
         step, earlier = run.validation(table), _in_order(parts)[: given.part]
         for batch in _resume(run, table, earlier, "validate").batches() if table.steps.needs_whole_run else ():
             step(batch)
@@ -90,11 +110,11 @@ def validate(manifest: Json, parts: Sequence[Json] = ()) -> Json:
 
 
 def transform(manifest: Json, name: str, step: Step | None = None) -> Json:
-    """The map step, or else a step of the user's own."""
+    """Run the map step, or the user's own `step` if one is given."""
 
-    def change(run: Run, table: Table, given: Manifest) -> Stream:
+    def change(run: _TaskRun, table: Table, given: Manifest) -> Stream:
         if step:
-            run.quarantine.note_own_step()
+            run.quarantine.note_python_step()
         return _resume(run, table, [given], name).through(step or table.steps.map)
 
     return _task(name, manifest, change)
@@ -136,7 +156,9 @@ def report(path: Path, request: Request, failed_step: str | None, link: str | No
         with suppress(RowgateError):
             Run(plan.pipeline(), plan, folder).recover()
     if (summary := folder.own_summary()).status == "running":
-        summary = fail(folder, failed_step or "load", "The task was stopped before it could say why. See its log.")
+        summary = record_failure(
+            folder, failed_step or "load", "The task was stopped before it could say why. See its log."
+        )
     if report_on(settings, folder, summary, link):
         log.info("Mailed the report to %s.", ", ".join(settings.to))
     log.info("The report is %s", folder.report)
@@ -148,8 +170,8 @@ def cleanup(pipeline: str, run_id: str) -> None:
         folder.remove_batches()
 
 
-def _task(step: str, manifest: Json, stream_of: Callable[[Run, Table, Manifest], Stream]) -> Json:
-    """Takes each table's stream as far as the next checkpoint."""
+def _task(step: str, manifest: Json, stream_of: Callable[[_TaskRun, Table, Manifest], Stream]) -> Json:
+    """Stage each table's stream for the next task."""
     given = msgspec.convert(manifest, Manifest)
     run, output = _open(given), None
     if run.is_committed:
@@ -161,7 +183,7 @@ def _task(step: str, manifest: Json, stream_of: Callable[[Run, Table, Manifest],
             for table in run.pipeline.tables:
                 with table.naming():
                     stream = run.ahead(stream_of(run, table, given), step)
-                    staged[table.name] = stage(stream, files, partial(run.show, table))
+                    staged[table.name] = stage(stream, files, partial(run.show_progress, table))
             counts = sum((checkpoint.counts for checkpoint in staged.values()), Counts())
             output = files.put(msgspec.json.encode(staged), "json")
     _log_counts(counts)
@@ -169,20 +191,20 @@ def _task(step: str, manifest: Json, stream_of: Callable[[Run, Table, Manifest],
     return result
 
 
-def _open(manifest: Manifest) -> Run:
+def _open(manifest: Manifest) -> _TaskRun:
     folder = RunFolder(manifest.pipeline, manifest.folder)
     if (plan := folder.load("plan.json", Plan)) is None:
         raise StaleReadError(
             f"{folder.path} is gone, or this worker does not share ROWGATE_STAGING. {manifest.stale_advice}"
         )
-    run = Run(plan.pipeline(), plan, folder, _progress())
+    run = _TaskRun(plan.pipeline(), plan, folder, _progress())
     run.pipeline.lookups.resume(folder)
     if not (plan.tables or run.is_committed or run.recover()):
         raise StaleReadError(f"an earlier release of rowgate began this run. {manifest.stale_advice}")
     return run
 
 
-def _resume(run: Run, table: Table, manifests: Sequence[Manifest], step: str) -> Stream:
+def _resume(run: _TaskRun, table: Table, manifests: Sequence[Manifest], step: str) -> Stream:
     outputs = (manifest.output for manifest in manifests if manifest.output)
     checkpoints = [run.checkpoints(output)[table.name] for output in outputs]
     return run.ahead(resume(checkpoints, BatchFiles(run.folder)), step)

@@ -1,15 +1,18 @@
-"""A dry run: the same chain, up to the point where the target would be written."""
+"""A dry run: the same steps as a run's, up to the point where the target would be written."""
 
 from __future__ import annotations
 
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rowgate.config import Config
 from rowgate.data import Batch, Counts, Type, types
-from rowgate.engine.load.table_load import TableLoad
+from rowgate.engine.load.delivery_loop import DeliveryLoop
+from rowgate.engine.load.job import TableJob
+from rowgate.engine.load.table_load import OpenLoad
+from rowgate.engine.modes.base import TableWriter
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.ranges.request import Request
@@ -23,7 +26,7 @@ from rowgate.staging import RunFolder
 
 @dataclass
 class TablePreview:
-    """Of one table. Its first rows and rejected rows are masked."""
+    """What a run would do with one table. Masks apply to its first rows and rejected rows."""
 
     table: Table
     limit: int
@@ -33,7 +36,7 @@ class TablePreview:
     rejects: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     error: RowgateError | None = None  # why a real run would not commit
-    _read: Counter[str | None] = field(default_factory=Counter)  # of each file
+    _read: Counter[str | None] = field(default_factory=Counter)  # how many records of each file
 
     def add(self, batch: Batch) -> None:
         exposure, file = self.table.lineage.exposure(), batch.reading.file
@@ -45,28 +48,38 @@ class TablePreview:
             self.columns[name] = types.common(self.columns.get(name, column.type), column.type)
 
 
-def rehearse(config: Config, request: Request, limit: int, progress: Progress = lambda _: None) -> list[TablePreview]:
+def dry_run(config: Config, request: Request, limit: int, progress: Progress = lambda _: None) -> list[TablePreview]:
     with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
         folder = RunFolder.new(config.name, request.run_id, pipeline.started)  # which is never made
         with scrubbing(pipeline.exposure()):
             run = Run.planned(pipeline, request, folder, is_dry=True)
             run.progress = progress
-            with run.snapshots, run.threads:
-                results = [_rehearse(run, table, limit) for table in pipeline.tables]
-            results[0].notes[:0] = run.plan.notes
-            return results
+            with run.snapshots, run.threads, run.quarantine.replay:
+                previews = [_preview(run, table, limit) for table in pipeline.tables]
+            previews[0].notes[:0] = run.plan.notes
+            return previews
 
 
-def _rehearse(run: Run, table: Table, limit: int) -> TablePreview:
+def _preview(run: Run, table: Table, limit: int) -> TablePreview:
     with table.naming(), run.pipeline.open_target() as target:
-        result, load = TablePreview(table, limit), TableLoad(run, table, run.rows_to_load(table))
-        load.open(target)
-        mode = load.rehearse(result.add)
-        result.counts, result.error = load.intake.counts, load.intake.objection
-        result.notes, run.notes[:] = [*map(table.named, (*load.plan.notes, *table.steps.notes())), *run.notes], []
+        preview, job = TablePreview(table, limit), TableJob(run, table, run.rows_to_load(table))
+        load = OpenLoad(job, target)
+        destination = load.new_destination()
+
+        def screen_retried(batch: Batch, _: object) -> Batch:
+            batch = destination.screen(batch)
+            preview.add(replace(batch, failures=None))  # a retry that fails is no new rejection
+            return batch
+
+        loop = DeliveryLoop(job, load.new_quarantine(), preview.add, load.new_append_filter())
+        loop.pass_through(destination.screen)
+        if not job.objection:
+            loop.retry_open_rows(TableWriter().look_up, screen_retried)
+        preview.counts, preview.error = job.counts, job.objection
+        preview.notes, run.notes[:] = [*map(table.named, (*job.plan.notes, *table.steps.notes())), *run.notes], []
         try:
             with scrubbing(table.lineage.exposure()):
-                result.notes += [] if result.error else mode.rehearse(result.columns)
+                preview.notes += [] if preview.error else destination.dry_run(preview.columns)
         except RowgateError as error:
-            result.error = error
-    return result
+            preview.error = error
+    return preview

@@ -11,84 +11,118 @@ from msgspec.structs import asdict
 
 from rowgate import limits
 from rowgate.data import Counts
-from rowgate.databases import Target
+from rowgate.databases import Merge, TableName, Target
 from rowgate.databases.ledger import LoadRecord
-from rowgate.engine.load.delivery_loop import Log
-from rowgate.engine.load.table_load import TableLoad
-from rowgate.engine.load.table_order import Writing
-from rowgate.engine.modes.child_table import child_tables
+from rowgate.engine.load.delivery_loop import DeliveryLoop
+from rowgate.engine.load.job import Log, TableJob
+from rowgate.engine.load.table_load import OpenLoad
+from rowgate.engine.load.table_order import prepare_tables
+from rowgate.engine.load.thresholds import Thresholds
+from rowgate.engine.modes.children.table import child_name
+from rowgate.engine.rejects.table_quarantine import TableQuarantine
 from rowgate.engine.run.run import Run
 from rowgate.engine.steps.stream import Stream
-from rowgate.engine.stored.schema import merge_of
 from rowgate.errors import RowgateError, StaleReadError, TransientError
 from rowgate.report.rejects import logging_rejects
 from rowgate.report.tally import ReportedTable
 from rowgate.staging import Summary
 
 _SMALL_TABLES_TO_A_BATCH = 32
+_WHOLE_DATABASE = TableName(None, "")  # what is locked for a statement of the user's that names no table
 
 
 def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
-    # Each takes its first batch now, so that a source that cannot be read leaves the target untouched.
-    loads = [TableLoad(run, table, streams[table.name]) for table in run.pipeline.tables]
+    # Each job takes its first batch now, so that a source that cannot be read leaves the target untouched.
+    jobs = [TableJob(run, table, streams[table.name]) for table in run.pipeline.tables]
     try:
-        if any(one.is_hopeless for one in loads):
-            with _logging(run, loads) as log_of:
-                for one in loads:
-                    one.give_up(log_of(one))
-        with run.pipeline.open_target() as target:
-            records = _commit(run, target, loads)
+        if any(map(_is_bound_to_fail, jobs)):
+            _report_rejects(run, jobs)
+        with run.pipeline.open_target() as target, run.quarantine.replay:
+            records = _commit(run, target, jobs)
         run.notes += target.notes
     except RowgateError as error:
-        tables = {one.table.name: one.intake.counts.uncommitted() + one.table.mode.no_changes for one in loads}
+        tables = {job.table.name: job.counts.uncommitted() + job.table.policy.no_changes for job in jobs}
         total = sum(tables.values(), Counts())
         with suppress(RowgateError):  # staging itself may be what failed
             run.folder.update(tables=tables, **asdict(total))
             if total.rejected and not isinstance(error, StaleReadError | TransientError):
-                run.quarantine.save_failed([one.quarantine for one in loads if one.quarantine])
+                run.quarantine.save_failed()
         raise
     return run.succeed(records)
 
 
-def _commit(run: Run, target: Target, loads: Sequence[TableLoad]) -> dict[str, LoadRecord]:
-    merges = {one.table.target_name: merge_of(one.table.load) for one in loads}
-    merges |= {child: None for one in loads for child in child_tables(one.table.load, target).values()}
-    in_bulk = all(one.goes_by_writer for one in loads) and not _are_small(loads)
-    with target.transaction(merges, by_writers=in_bulk) as transaction:
-        for one in loads:
-            one.open(target).ledger.ensure(transaction)
-        if records := {one.table.name: record for one in loads if (record := one.committed_record())}:
+def _commit(run: Run, target: Target, jobs: Sequence[TableJob]) -> dict[str, LoadRecord]:
+    in_bulk = all(map(_needs_only_writers, jobs)) and not _are_small(jobs)
+    with target.transaction(_merges(target, jobs), by_writers=in_bulk) as transaction:
+        loads = []
+        for job in jobs:
+            loads.append(OpenLoad(job, target))
+            loads[-1].history.ledger.ensure(transaction)
+        if records := {one.job.table.name: record for one in loads if (record := one.committed_record())}:
             return records
-        needed = [one for one in loads if one.is_needed()]
-        writing = Writing(target, transaction, needed)
-        run.notes += writing.prepare()
-        with ExitStack() as memories, _logging(run, needed) as log_of:
-            writing.write(memories, log_of)
-        if needed:
-            run.quarantine.draft([one.quarantine for one in needed if one.quarantine])
-        return {one.table.name: one.record(is_kept=one in needed) for one in loads}
+        tables = prepare_tables(target, transaction, [one for one in loads if one.is_needed()])
+        with ExitStack() as hash_files, _logging(run, jobs) as log_of:
+            concluded = {one.written.job.table.name: one for one in tables.write(log_of, hash_files)}
+        if concluded:
+            run.quarantine.draft({name: one.quarantine for name, one in concluded.items()})
+        by_name = {one.job.table.name: one for one in loads}
+        return {
+            name: concluded[name].add_to_ledger() if name in concluded else one.idle_record()
+            for name, one in by_name.items()
+        }
 
 
-def _are_small(loads: Sequence[TableLoad]) -> bool:
-    """Whether the questions about the tables will take longer than their rows."""
-    staged = [one.intake.stream.counts for one in loads]
+def _merges(target: Target, jobs: Sequence[TableJob]) -> dict[TableName, Merge | None]:
+    """Every table that the load may write to."""
+    tables = [job.table for job in jobs]
+    children = (child_name(target, one.target, child) for one in tables if one.target for child in one.load.children)
+    return {one.target or _WHOLE_DATABASE: one.policy.merge for one in tables} | dict.fromkeys(children)
+
+
+def _is_bound_to_fail(job: TableJob) -> bool:
+    """Whether the earlier steps have already rejected too much. Then the target need not be locked."""
+    counts = job.batches.stream.counts
+    if counts is None or len(job.plan.pieces) != 1 or not job.table.policy.is_idempotent:
+        return False
+    return Thresholds(job, counts=counts).objection() is not None
+
+
+def _report_rejects(run: Run, jobs: Sequence[TableJob]) -> None:
+    """Go through the rows of a run that is bound to fail, so that it can show the rejected ones. Then raise."""
+    with _logging(run, jobs) as log_of:
+        for job in jobs:
+            quarantine = TableQuarantine(run.quarantine, job.table, job.extent, history=None)
+            DeliveryLoop(job, quarantine, log_of(job), appends=None).pass_through(lambda batch: batch)
+
+
+def _needs_only_writers(job: TableJob) -> bool:
+    """Whether nothing else touches the target: no SQL of the user's, and no reader that is still at work in it."""
+    is_still_read = job.batches.stream.counts is None and job.table.reads_its_own_file
+    return not (job.table.load.query or job.table.load.before or is_still_read)
+
+
+def _are_small(jobs: Sequence[TableJob]) -> bool:
+    """Whether the questions about the tables will take longer than writing their rows."""
+    staged = [job.batches.stream.counts for job in jobs]
     rows = sum(counts.read if counts else math.inf for counts in staged)
-    return rows < len(loads) * limits.batch_rows() / _SMALL_TABLES_TO_A_BATCH
+    return rows < len(jobs) * limits.batch_rows() / _SMALL_TABLES_TO_A_BATCH
 
 
 @contextmanager
-def _logging(run: Run, loads: Sequence[TableLoad]) -> Iterator[Callable[[TableLoad], Log]]:
-    """At its end the rejected rows are durable, also after an error. It raises if the run must not commit."""
+def _logging(run: Run, jobs: Sequence[TableJob]) -> Iterator[Callable[[TableJob], Log]]:
+    """Yield each table's log of rejected rows. At the end they are on disk, even after an error.
+
+    Then raise if the run must not commit.
+    """
     stop: RowgateError | None = None
     with logging_rejects(run.folder, run.folder.own_summary()) as rejects:
 
-        def log_of(one: TableLoad) -> Log:
-            table = ReportedTable(one.table.name, one.table.lineage.exposure(), one.plan.row_key)
-            return partial(rejects.add, table)
+        def log_of(job: TableJob) -> Log:
+            return partial(rejects.add, ReportedTable(job.table.name, job.table.lineage.exposure(), job.plan.row_key))
 
         try:
             yield log_of
         except RowgateError as error:
             stop = error
-    if stop := stop or next(filter(None, (one.intake.objection for one in loads)), None):
+    if stop := stop or next(filter(None, (job.objection for job in jobs)), None):
         raise stop

@@ -1,4 +1,4 @@
-"""What a load learns from the keys of all its rows, in little memory."""
+"""Keys that come more than once: within one delivery, and again in a later delivery."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class RepeatedKeys(KeyedHashes):
             self.add(key=hashes)
 
     def report(self, note: Callable[[str], None]) -> int:
-        """Gives their number."""
+        """Return how many rows repeat a key, and leave a note if any do."""
         if repeats := sum(part.height - part["key"].n_unique() for part in self.parts()):
             is_by_version = self._load.version and self._load.version not in self._load.row_key
             winner = f"the greatest {self._load.version}" if is_by_version else "the last one"
@@ -59,7 +59,7 @@ def _rise(numbers: pl.Series) -> bool:
 class LaterKeys:
     """The keys of the deliveries that a run reads again. An older delivery must leave their rows alone.
 
-    The later row may be rejected now, and then its last good copy stays.
+    That holds even if the later row is rejected this time, since its last good copy must stay.
     """
 
     def __init__(self, table: Table, plan: TablePlan, stream: Stream) -> None:
@@ -79,7 +79,7 @@ class LaterKeys:
             self._last = self._last.group_by("key").max().sort("key")
 
     def protected(self, numbers: Sequence[int]) -> Callable[[Rows], pl.Series] | None:
-        """What tells the rows of these pieces that may only be added, and not overwrite."""
+        """Return a test for the rows of these pieces that may be added, but must not overwrite a stored row."""
         if not numbers:
             return None
         if (piece := self._pieces[numbers[0]]).is_overtaken:

@@ -1,60 +1,70 @@
-"""Rows behind the cursor that the source has and the table lacks, such as one that was deleted and then restored."""
+"""Reading single rows behind the cursor again, by their keys."""
 
 from __future__ import annotations
 
-from rowgate.data import Rows
-from rowgate.databases import Target, Transaction
-from rowgate.engine.load.delivery_loop import Log
-from rowgate.engine.load.table_load import TableLoad
-from rowgate.engine.rejects.row_origin import identity_of
-from rowgate.engine.run import key_scan
-from rowgate.engine.stored.table import StoredRows, among
-from rowgate.lazy import pl
+from collections.abc import Iterator
+
+from rowgate.data import Batch, Chunk, Column, Rows
+from rowgate.databases import open_source
+from rowgate.engine.load.job import TableJob
+from rowgate.engine.modes.base import TableWriter
+from rowgate.engine.ranges import cursor
+from rowgate.engine.rejects.table_quarantine import TableQuarantine
+from rowgate.engine.run.key_scan import KeyScan
+from rowgate.engine.stored.keys import Columns, KeySet, among
+from rowgate.engine.stored.table import StoredTable
 from rowgate.quarantine.storage.identity import by_key
 
-
-def load_forgotten(target: Target, transaction: Transaction, one: TableLoad, log: Log) -> None:
-    """Once the rows past the cursor are written. The source is read again only if there is such a row."""
-    table, quarantine = one.table, one.quarantine
-    if not (key_scan.are_needed(table, one.plan) and quarantine and quarantine.run.folder) or one.intake.objection:
-        return
-    staged = key_scan.StagedKeys.of(table, quarantine.run.folder)
-    # A step of the user's own may leave rows out, and the load could not take a row through it.
-    if quarantine.run.has_own_step or _has_all(target, one, staged.count):
-        return
-    identity = identity_of(table, table.load.row_key)
-    key, listed, forgotten = identity_of(table, table.load.key), quarantine.listed(), pl.Series(dtype=pl.UInt64)
-    for keys in staged.since_start(quarantine.run.folder):
-        if len(keys) and len(keys := keys.filter(~_are_stored(transaction, one, keys))):
-            names = by_key(identity.keys(keys))
-            forgotten.append(key.keys(keys.filter(names.is_not_null() & ~among(names.hash(), listed))).hash())
-
-    def is_forgotten(keys: Rows) -> pl.Series:
-        return among(key.keys(keys).hash(), forgotten)
-
-    if len(forgotten) and table.reads_its_own_file:  # the load's lock on it could shut the reader out
-        note = f"The table lacks {len(forgotten):,} of the source's rows behind the cursor. --full loads them."
-        target.notes.append(table.named(note))
-    elif len(forgotten):
-        one.read_again(is_forgotten, log)
+_MOST_NAMED_KEYS = 10_000  # for more, the source reads all the rows behind the cursor
 
 
-def _are_stored(transaction: Transaction, one: TableLoad, keys: Rows) -> pl.Series:
-    """A history that has a row's version may have closed it."""
-    mode, load, is_stored = one.mode, one.table.load, one.mode.stored(keys)[0]
-    if not (load.mode == "history" and load.version and mode.shape and is_stored.any()):
-        return is_stored
-    stored, known = StoredRows(transaction.writer(mode.shape, None)), keys.filter(is_stored)
-    key = {slot: known.field(name) for name in load.key if (slot := mode.shape.slot(name))}
-    is_current = mode.current_rows(stored.writer.target)
-    current = stored.select(list(key), (f"{some} AND {is_current}" for some in stored.writer.conditions(key)))
-    return is_stored.clone().scatter(is_stored.arg_true(), among(stored.hashes(key), stored.all_hashes(current)))
+def missing_keys(job: TableJob, stored: StoredTable, writer: TableWriter, quarantine: TableQuarantine) -> KeySet:
+    """The keys that the source has, and that are neither in the table nor in quarantine."""
+    scan, policy, missing = KeyScan(job.table, job.run.folder), job.table.policy, KeySet()
+    pending = len(writer.pending_deletes.keys) if writer.pending_deletes else 0
+    # Without `by`, each row that stays is one of the source's. So a count spares most runs the search.
+    if not policy.has_groups and stored.count(*policy.current_rows) - pending == len(scan):
+        return missing
+    listed = quarantine.listed()
+    for keys in filter(len, scan.since_start()):
+        is_stored = writer.look_up(keys)[0]
+        if policy.keeps_history and policy.has_version:  # the table may have the row's version, and have closed it
+            is_stored &= stored.has(_placed(job, stored, keys), *policy.current_rows)
+        if len(keys := keys.filter(~is_stored)):
+            idents = by_key(quarantine.identity.keys(keys))
+            missing.add(_placed(job, stored, keys.filter(idents.is_not_null() & ~among(idents.hash(), listed))))
+    return missing
 
 
-def _has_all(target: Target, one: TableLoad, source_rows: int) -> bool:
-    """Without `by`, each row that stays is one of the source's, so a count spares most runs a search."""
-    mode, name = one.mode, target.quote_table(one.table.target_name)
-    if mode.shape is None or one.table.load.by:
-        return mode.shape is None
-    stored = int(target.rows(f"SELECT count(*) FROM {name} WHERE {mode.current_rows(target)}")[0][0])
-    return stored - len(mode.leaving.keys if mode.leaving else ()) == source_rows
+def read_again(job: TableJob, stored: StoredTable, keys: KeySet) -> Iterator[Batch]:
+    """Take the rows behind the cursor that have these keys through the steps."""
+    quarantine = job.run.quarantine
+    return quarantine.replay.from_source(job.table, _chunks(job, stored, keys), quarantine.admission(job.table))
+
+
+def _chunks(job: TableJob, stored: StoredTable, keys: KeySet) -> Iterator[Chunk]:
+    table, behind, wanted = job.table, job.extent.unread_range, stored.all_hashes(keys)
+    assert behind
+    query = job.plan.query(table)
+    with open_source(table.source_connection()) as source:
+        for rows in source.read_keys(query, _as_source_columns(job, keys), [behind]):
+            rows = cursor.within(rows, behind, query.zone)
+            own = table.steps.fields_of(Batch.start(Chunk(rows)), table.load.key)
+            if len(rows := rows.filter(among(stored.hashes(_placed(job, stored, own)), wanted))):
+                yield Chunk(rows)
+
+
+def _as_source_columns(job: TableJob, keys: KeySet) -> Rows:
+    """The parts of the keys that the steps copy unchanged from the source, under the source's names."""
+    if len(keys) > _MOST_NAMED_KEYS:
+        return Rows({}, 0)
+    parts, columns = [list(part.values()) for part in keys], {}
+    for position, field in enumerate(job.table.load.key):
+        if name := job.table.lineage.copied_from(field):
+            columns[name] = Column.concat([part[position] for part in parts])
+    return Rows(columns, len(keys))
+
+
+def _placed(job: TableJob, stored: StoredTable, rows: Rows) -> Columns:
+    key = job.table.load.key
+    return dict(zip(stored.schema.all_columns(key), map(rows.field, key), strict=True))

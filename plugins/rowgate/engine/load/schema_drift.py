@@ -1,16 +1,24 @@
-"""Types for the columns that a found table leaves open, as SQLite's DATETIME and BOOLEAN do. A server needs one."""
+"""Following the columns of a found table: widening those that have grown, and typing those that have no type."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
-from rowgate.data import Batch, Column, Kind, Type, types
+from rowgate.data import Column, Kind, Type, types
 from rowgate.data.series import matches
 from rowgate.data.times import DAY
+from rowgate.databases import TableName, TableSchema, Target, Transaction
+from rowgate.databases.ledger import Ledger
+from rowgate.databases.schema import Widening
+from rowgate.engine.load.job import TableJob
+from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.lazy import pl
 
+_INTEGER_DIGITS = {"boolean": 1, "integer": 19, "unsigned": 20}
+_MOST_DIGITS = 65  # no target's decimal has room for more
 _TIME = r"[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?"
-# The narrowest first. Text holds whatever the others do not.
+# Which values each type holds, the narrowest type first. Text holds whatever these do not.
 _HOLDS: dict[Type, Callable[[Column], pl.Series]] = {
     types.INTEGER: lambda column: column.text_of(Kind.NUMBER).cast(pl.Int64, strict=False).is_not_null(),
     types.NUMBER: lambda column: column.is_(Kind.NUMBER),
@@ -20,10 +28,99 @@ _HOLDS: dict[Type, Callable[[Column], pl.Series]] = {
 }
 
 
-def types_from_values(names: Sequence[str], batches: Iterable[Batch]) -> dict[str, Type]:
-    fitting: dict[str, list[Type]] = {}
-    for batch in batches if names else ():
+class SourceTypes(NamedTuple):
+    """What the ledger keeps about a found table, so that the next run can tell what has grown."""
+
+    types: dict[str, Type] = {}  # what each column has room for
+    is_own_table: bool = False  # rowgate made the table, and so may alter it
+
+
+def follow_source_types(
+    job: TableJob, target: Target, transaction: Transaction, history: LoadHistory, *, is_new: bool
+) -> SourceTypes:
+    """Widen the columns whose type has grown at the source, and note those that are gone."""
+    last = None if is_new else history.ledger.last(pipeline=job.table.ledger_name)
+    before = SourceTypes(last.details.types, last.details.is_own_table) if last else SourceTypes(is_own_table=is_new)
+    if not ((now := job.batches.fields) and job.extent.reads_source):
+        return before
+    room = dict(now)
+    for name, old in before.types.items():
+        if name not in now:
+            job.note(f'The source no longer gives the column "{name}". It stays in the copy, as it is.')
+            continue
+        wider = _grown(old, now[name]) if before.is_own_table else None
+        room[name] = wider if wider and _widen(job, target, transaction, name, old, wider) else old
+    return before._replace(types=room)
+
+
+def has_grown(before: Mapping[str, Type], now: Mapping[str, Type]) -> bool:
+    return any(_grown(old, now[name]) for name, old in before.items() if name in now)
+
+
+def types_for_untyped(
+    job: TableJob, target: Target, schema: TableSchema | None, fields: Mapping[str, Type]
+) -> dict[str, Type]:
+    """Give each new column that the target cannot declare the narrowest type that holds its values.
+
+    A server needs a type, and SQLite gives none to a column that is declared DATETIME or BOOLEAN.
+    """
+    new = (name for name in fields if not (schema and schema.column(name)))
+    names = [name for name in new if target.column_type(fields[name]) is None]
+    possible: dict[str, list[Type]] = {}
+    for batch in job.batches.stream.batches() if names else ():
         for name in names:
             if len(column := batch.rows.field(name).filter(~batch.rows.field(name).absent)):
-                fitting[name] = [type for type in fitting.get(name, _HOLDS) if _HOLDS[type](column).all()]
-    return {name: next(iter(fitting.get(name, ())), types.TEXT) for name in names}
+                possible[name] = [type for type in possible.get(name, _HOLDS) if _HOLDS[type](column).all()]
+    return {name: next(iter(possible.get(name, ())), types.TEXT) for name in names}
+
+
+def _widen(job: TableJob, target: Target, transaction: Transaction, name: str, old: Type, wider: Type) -> bool:
+    """Return whether the table has room for the wider type afterwards."""
+    if not (schema := job.table.target and target.catalog.describe(job.table.target)):
+        return False
+    stored = schema.column(name)
+    if not (widening := stored and transaction.plan_widening(schema, stored, wider)):
+        return True
+    grown = f'The column "{name}" has grown at the source'
+    if obstacle := _obstacle(target, widening, has_fraction=bool(old.scale or wider.scale)):
+        job.note(f"{grown}, but {obstacle}, so values that do not fit are rejected. Widen it yourself.")
+        return False
+    transaction.widen(widening)
+    job.note(f"{grown}, and is now {widening.declared}.")
+    return True
+
+
+def _obstacle(target: Target, widening: Widening, *, has_fraction: bool) -> str | None:
+    """Say why a column of a key must stay as it is, if it must."""
+    for key in widening.foreign_keys:
+        if key.cascades or not (_is_own_table(target, key.child) and _is_own_table(target, key.parent)):
+            return f"a foreign key of {key.child.name} rests on it"
+    if widening.turns_key_into_text and has_fraction:
+        return "its stored keys would no longer match, as 1.5 and 1.50 do not in text"
+    return None
+
+
+def _is_own_table(target: Target, table: TableName) -> bool:
+    last = Ledger(target, table).last()
+    return bool(last and last.details.is_own_table)
+
+
+def _grown(old: Type, new: Type) -> Type | None:
+    """The type that holds both, if the old one does not."""
+    return wider if (wider := _holding_both(old, new)) != old else None
+
+
+def _holding_both(old: Type, new: Type) -> Type | None:
+    if old == new:
+        return old
+    if types.TEXT in (old, new):
+        return types.TEXT if (old.is_number or old == types.TEXT) else None
+    if {old, new} == {types.DATE, types.DATETIME}:
+        return types.DATETIME
+    if (old, new) == (types.BOOLEAN, types.INTEGER):
+        return new
+    if all(one.name == "decimal" or one.name in _INTEGER_DIGITS for one in (old, new)):
+        whole = max(_INTEGER_DIGITS.get(one.name, one.precision - one.scale) for one in (old, new))
+        scale = max(old.scale, new.scale)
+        return types.decimal(min(whole + scale, _MOST_DIGITS), scale)
+    return types.NUMBER if old.is_number and new.is_number else None

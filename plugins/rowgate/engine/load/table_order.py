@@ -2,143 +2,135 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
-from rowgate.data import Rows
-from rowgate.databases import TableSchema, Target, Transaction
-from rowgate.databases.references import set_checks
-from rowgate.engine.load.circular_retry import WaitingRows
-from rowgate.engine.load.delivery_loop import Log
-from rowgate.engine.load.reread import load_forgotten
-from rowgate.engine.load.table_load import TableLoad
+from rowgate.databases import TableName, Target, Transaction
+from rowgate.engine.load.circular_retry import CircularRetry
+from rowgate.engine.load.job import Log, TableJob
+from rowgate.engine.load.schema_drift import has_grown
+from rowgate.engine.load.table_load import ConcludedLoad, OpenLoad, PreparedLoad, WrittenLoad
 from rowgate.engine.pipeline.table import Table
-from rowgate.engine.planning.dropped_tables import has_grown
 from rowgate.engine.relations.graph import ForeignKeyGraph
 from rowgate.engine.relations.ordered_deletes import OrderedDeletes
 from rowgate.engine.relations.orphans import OrphanCheck
-from rowgate.engine.stored.table import among, hashes_of
-from rowgate.lazy import pl
 
-Group = tuple[OrphanCheck, list[TableLoad]]
+Prepared = Mapping[Table, PreparedLoad]
 
 
-class Writing:
-    def __init__(self, target: Target, transaction: Transaction, loads: Sequence[TableLoad]) -> None:
-        self._target, self._transaction, self._loads = target, transaction, {one.table: one for one in loads}
-        self._links = ForeignKeyGraph(target, {})
+def prepare_tables(target: Target, transaction: Transaction, loads: Sequence[OpenLoad]) -> PreparedTables:
+    """Make every change of schema before any row is written, since MySQL commits at each."""
+    prepared: dict[Table, PreparedLoad] = {}
+    for load in loads:
+        with load.job.table.naming():
+            prepared[load.job.table] = load.prepare(transaction)
 
-    def prepare(self) -> list[str]:
-        """Every change of schema, before any row is written. Gives notes."""
-        for table, one in self._loads.items():
-            with table.naming():
-                one.prepare(self._transaction)
-        untied = self._untied()
-        self._refit(untied)
-        lacking = [table for table in self._shapes() if self._loads[table].is_new or table in untied]
-        if not any(table.found and table.found.references for table in lacking):
-            return []
-        notes = self._links.declare(self._transaction, lacking)
-        self._refit(lacking)
-        return notes
+    def describe_anew(tables: Collection[Table]) -> ForeignKeyGraph:
+        prepared.update({table: prepared[table].described_anew(transaction) for table in tables})
+        # A pipeline of one table leaves its foreign keys to the database.
+        many = {table: load for table, load in prepared.items() if table.config.pipeline.has_many_tables}
+        return ForeignKeyGraph(target, {table: one for table, load in many.items() if (one := load.destination.schema)})
 
-    def write(self, memories: ExitStack, log_of: Callable[[TableLoad], Log]) -> None:
-        """A table concludes at once, so that its children find the rows that it recovers, unless deletes wait."""
-        links, shapes, waiting = self._links, self._shapes(), list[Group]()
-        unsettled: set[str] = set()
-        for tables in links.in_order(list(self._loads)):
-            loads, own = [self._loads[table] for table in tables], [shapes[one] for one in tables if one in shapes]
-            parents = OrphanCheck(self._target, self._transaction, links, own)
-            with parents.writing():
-                self._write(parents, loads, shapes, memories, log_of)
-            above = {links.name(link.parent) for shape in own for link in links.from_child(shape)}
-            if above & unsettled or any(one.mode.leaving for one in loads):
-                unsettled |= set(map(links.name, own))
-                waiting.append((parents, loads))
+    widened = _beside_widened_columns(prepared) if transaction.widening_drops_foreign_keys else []
+    graph = describe_anew(widened)
+    lacking = [table for table in graph.schemas if prepared[table].opened.is_new or table in widened]
+    if any(table.found and table.found.references for table in lacking):
+        loads[0].job.run.notes += graph.add_source_keys(transaction, lacking)
+        graph = describe_anew(lacking)
+    return PreparedTables(target, transaction, prepared, graph)
+
+
+def _beside_widened_columns(prepared: Prepared) -> list[Table]:
+    """The tables that may have lost a foreign key to a widening: in this run, or on MySQL in a run that failed."""
+    is_grown = {
+        table: has_grown(last.details.types, load.job.batches.fields)
+        for table, load in prepared.items()
+        if (last := load.quarantine.last_load) and last.details.is_own_table
+    }
+    grown = {table.found.name for table in is_grown if table.found and is_grown[table]}
+    return [
+        table
+        for table in is_grown
+        if table.found and grown & {table.found.name, *(one.parent for one in table.found.references)}
+    ]
+
+
+class _Group(NamedTuple):
+    """One written table, or several that refer to each other in a circle."""
+
+    orphans: OrphanCheck
+    loads: list[WrittenLoad]
+
+
+class PreparedTables:
+    def __init__(self, target: Target, transaction: Transaction, loads: Prepared, graph: ForeignKeyGraph) -> None:
+        self._target, self._transaction, self._loads, self._graph = target, transaction, loads, graph
+
+    def write(self, log_of: Callable[[TableJob], Log], hash_files: ExitStack) -> list[ConcludedLoad]:
+        """Return every table's concluded load, unless one of them objects to the commit.
+
+        A table concludes as soon as it is written, so that its children find the rows that it recovers. But it waits
+        if it, or a table above it, has pending deletes.
+        """
+        graph, concluded, waiting = self._graph, list[ConcludedLoad](), list[_Group]()
+        unconcluded: set[TableName] = set()
+        for tables in graph.in_order(list(self._loads)):
+            schemas = [graph.schemas[table] for table in tables if table in graph.schemas]
+            orphans = OrphanCheck(self._target, self._transaction, graph, schemas)
+            with orphans.writing():
+                group = _Group(orphans, list(self._write_group(tables, orphans, log_of, hash_files)))
+            parents = {graph.name(link.parent) for schema in schemas for link in graph.from_child(schema)}
+            if parents & unconcluded or any(load.pending_deletes for load in group.loads):
+                unconcluded |= set(map(graph.name, schemas))
+                waiting.append(group)
             else:
-                self._conclude(parents, loads)
-        if waiting and not any(one.intake.objection for one in self._loads.values()):
-            self._delete(waiting, log_of)
-            for group in waiting:
-                self._conclude(*group)
+                concluded += _conclude(group)
+        if waiting and not any(load.job.objection for load in self._loads.values()):
+            self._delete(waiting)
+            concluded += (load for group in waiting for load in _conclude(group))
+        return concluded
 
-    def _untied(self) -> list[Table]:
-        """The tables that may have lost a foreign key to a widening: in this run, or on MySQL in one that failed."""
-        own = {
-            table: has_grown(last.details.types, one.intake.columns)
-            for table, one in self._loads.items()
-            if one.quarantine and (last := one.quarantine.last_load) and last.details.is_own_table
-        }
-        grown = {table.found.name for table in own if table.found and own[table] and self._target.dialect != "sqlite"}
-        return [
-            table
-            for table in own
-            if table.found and grown & {table.found.name, *(one.parent for one in table.found.references)}
-        ]
-
-    def _refit(self, tables: Sequence[Table]) -> None:
+    def _write_group(
+        self, tables: Sequence[Table], orphans: OrphanCheck, log_of: Callable[[TableJob], Log], hash_files: ExitStack
+    ) -> Iterator[WrittenLoad]:
+        schemas = self._graph.schemas
+        retries = {table: CircularRetry(self._loads[table]) for table in tables if orphans.is_circle}
+        if retries:
+            coming = {table: chain(self._loads[table].screened(), retry.screened()) for table, retry in retries.items()}
+            orphans.foresee((schemas[table], batch) for table, batches in coming.items() for batch in batches)
         for table in tables:
-            self._loads[table].fit(self._transaction)
-        self._links = ForeignKeyGraph(self._target, self._shapes())
+            load, schema = self._loads[table], schemas.get(table)
+            guard = partial(orphans.guard, schema, load.destination.screen) if schema else lambda write: write
+            is_parent, log = bool(schema and self._graph.to_parent(schema)), log_of(load.job)
+            with table.naming():
+                written = load.write(guard, log, hash_files, is_parent=is_parent)
+                if table in retries:
+                    retries[table].write(written, log)
+                written.load_missing_rows()
+            yield written
 
-    def _shapes(self) -> dict[Table, TableSchema]:
-        """A pipeline of one table leaves its foreign keys to the database."""
-        many = (one for one in self._loads.values() if one.table.config.pipeline.has_many_tables)
-        return {one.table: shape for one in many if (shape := one.mode.shape)}
+    def _delete(self, groups: Sequence[_Group]) -> None:
+        pending = [load.pending_deletes for group in reversed(groups) for load in group.loads if load.pending_deletes]
+        deletes = OrderedDeletes(self._target, self._graph, pending)
+        # A row may have let go of its parent without moving its cursor, as under ON DELETE SET NULL.
+        for orphans, loads in groups:
+            with orphans.writing():
+                for load in loads:
+                    table, schema = load.job.table, load.schema
+                    if schema and table.load.key and load.job.extent.unread_range:
+                        with table.naming():
+                            load.reread(deletes.blocking_keys(schema, schema.all_columns(table.load.key)))
+        deletes.apply(self._transaction)
 
-    def _write(
-        self,
-        parents: OrphanCheck,
-        loads: Sequence[TableLoad],
-        shapes: dict[Table, TableSchema],
-        memories: ExitStack,
-        log_of: Callable[[TableLoad], Log],
-    ) -> None:
-        waiting = {one: WaitingRows(one) for one in loads if parents.is_circle}
-        if parents.is_circle:
-            parents.foresee(
-                (shapes[one.table], batch) for one in loads for batch in chain(one.screened(), waiting[one].screened())
-            )
-        for one in loads:
-            shape = shapes.get(one.table)
-            one.mode.has_children = bool(shape and self._links.to_parent(shape))
-            guard = partial(parents.guarding, shape, one.mode.screen) if shape else lambda write: write
-            with one.table.naming():
-                one.start(self._transaction, memories, guard)
-                one.write(log_of(one))
-                if one in waiting:
-                    waiting[one].write(guard(partial(one.mode.write_tried, values={})), log_of(one))
-                load_forgotten(self._target, self._transaction, one, log_of(one))
 
-    def _conclude(self, parents: OrphanCheck, loads: Sequence[TableLoad]) -> None:
-        with parents.writing():
-            for one in (one for one in loads if not one.intake.objection):
-                with one.table.naming():
-                    one.conclude()
-
-    def _delete(self, groups: Sequence[Group], log_of: Callable[[TableLoad], Log]) -> None:
-        leaving = [one.mode.leaving for _, loads in reversed(groups) for one in loads if one.mode.leaving]
-        departures = OrderedDeletes(self._transaction, self._links, leaving)
-        for parents, loads in groups:
-            with parents.writing():
-                for one in (one for one in loads if one.plan.cursor_from and one.table.load.key):
-                    with one.table.naming():
-                        self._refresh(one, departures, log_of(one))
-        set_checks(self._target, is_checking=False)  # rows that refer to each other go one table after the other
-        departures.delete()
-        set_checks(self._target, is_checking=True)
-
-    def _refresh(self, one: TableLoad, departures: OrderedDeletes, log: Log) -> None:
-        """A row may have let go of its parent without moving its cursor, as under ON DELETE SET NULL."""
-        if not (shape := one.mode.shape):
-            return
-        key = [slot for slot in map(shape.slot, one.table.load.key) if slot]
-        stale = departures.stale_rows(shape, key)
-
-        def is_stale(keys: Rows) -> pl.Series:
-            return among(hashes_of(self._target, dict(zip(key, keys.columns.values(), strict=True))), stale)
-
-        if len(stale):
-            one.read_again(is_stale, log)
+def _conclude(group: _Group) -> list[ConcludedLoad]:
+    concluded = []
+    with group.orphans.writing():
+        for load in group.loads:
+            if not load.job.objection:
+                with load.job.table.naming():
+                    concluded.append(load.conclude())
+    return concluded

@@ -1,4 +1,4 @@
-"""The counts at which a run must not commit. They apply to each delivery."""
+"""The counts at which a run must not commit. They apply to each delivery by itself."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from rowgate.config.amounts import Allowance
 from rowgate.data import Batch, Counts
+from rowgate.data.series import repeat
 from rowgate.databases import Range
-from rowgate.engine.pipeline.table import Table
-from rowgate.engine.planning.plan import TablePlan
+from rowgate.engine.load.job import TableJob
 from rowgate.engine.ranges import cursor
 from rowgate.engine.ranges.window import point_of
 from rowgate.engine.relations.orphans import RULE
@@ -16,42 +16,37 @@ from rowgate.errors import RowgateError, TooManyRejectedError
 from rowgate.lazy import pl
 
 _REPLACE_ALLOWANCE = Allowance(Decimal(10), is_share=True)
-_LEAST_CURSOR_BASE = 100  # so that one bad row among a few changed ones cannot stall the cursor
+# A cursor run may read only a few rows. One bad row among them must not stall the cursor.
+_LEAST_CURSOR_BASE = 100
 
 
 class Thresholds:
-    """Of one delivery. `name` is how an error names it, where the run may have others."""
-
-    def __init__(self, table: Table, plan: TablePlan, name: str = "") -> None:
-        self._table, self._plan, self._name = table, plan, name
-        self.counts = Counts()
-        self.present = 0  # rows that were skipped because the table has them
-        self._new_rejected: int | None = 0  # of those past the cursor, until one of them is not rejected
+    def __init__(self, job: TableJob, name: str = "", counts: Counts | None = None) -> None:
+        """`name` is how an error names the delivery. `counts` are those of the batches that are not to be added."""
+        self._table, self._plan, self._extent, self._name = job.table, job.plan, job.extent, name
+        self.counts = counts or Counts()
+        self._new_rejected: int | None = 0  # of the rows past the cursor. None once one of them was good.
 
     def add(self, batch: Batch) -> None:
-        waiting = (
-            pl.Series(dtype=pl.UInt32) if batch.failures is None else batch.failures.filter(rule=RULE)["index"].unique()
-        )
-        self.counts += Counts.of(batch) + Counts(rejected=-len(waiting))  # a parent's fault is counted once
-        if self._plan.kind == "cursor" and self._new_rejected is not None and batch.size:
-            new, column = batch.chunk().table, str(self._table.source.cursor)
-            if (seen := point_of(self._plan.cursor_seen)) is None:
-                is_new = new.field(column).absent | True
-            else:
-                is_new = cursor.is_within(new, Range(column, cursor.just_after(seen), None, False), self._table.zone)
-            rejected = 0 if batch.failures is None else int(is_new.gather(batch.failures["index"].unique()).sum())
+        """A row that only waits for its parent does not count as rejected, so that the parent's fault counts once."""
+        failures = batch.failures
+        waiting = pl.Series(dtype=pl.UInt32) if failures is None else failures.filter(rule=RULE)["index"].unique()
+        self.counts += Counts.of(batch) + Counts(rejected=-len(waiting))
+        if self._extent.follows_cursor and self._new_rejected is not None and batch.size:
+            is_new = self._are_past_cursor(batch)
+            rejected = 0 if failures is None else int(is_new.gather(failures["index"].unique()).sum())
             is_any_good = is_new.gather(batch.index).any() or is_new.gather(waiting).any()
             self._new_rejected = None if is_any_good else self._new_rejected + rejected
 
-    def objection(self) -> RowgateError | None:
-        if error := self._objection():
+    def objection(self, already_appended: int = 0) -> RowgateError | None:
+        """`already_appended` is how many rows were skipped because the table has them. They count as good."""
+        if error := self._objection(self.counts.loaded + already_appended):
             error.args = (self._table.named(f"{self._name}: {error}" if self._name else str(error)),)
         return error
 
-    def _objection(self) -> RowgateError | None:
+    def _objection(self, good: int) -> RowgateError | None:
         table, plan, counts = self._table, self._plan, self.counts
-        good = counts.loaded + self.present
-        if plan.kind == "resend":  # these rows were all bad once, so any share of them may still be
+        if not self._extent.reads_source:  # these rows were all bad once, so any share of them may still be
             return None
         if counts.read < plan.least_rows:
             least = table.source.min_rows
@@ -62,7 +57,7 @@ class Thresholds:
         if excess := self._excess(good):
             rejected = f"{counts.rejected:,} of {counts.read:,} rows were rejected"
             return TooManyRejectedError(f"{rejected}{excess}, so nothing was loaded.")
-        if table.mode.replaces_table and not good and not table.load.allow_empty:
+        if table.policy.replaces_table and not good and not table.load.allow_empty:
             return RowgateError(
                 f"there is no good row, so `replace` would empty {table.target_name}. "
                 "Set load.allow_empty if that is meant."
@@ -70,15 +65,22 @@ class Thresholds:
         return None
 
     def _excess(self, good: int) -> str:
-        """In what way too many rows were rejected, if they were."""
-        table, counts, is_cursor = self._table, self.counts, self._plan.kind == "cursor"
+        """Say in what way too many rows were rejected, if they were."""
+        table, counts, follows_cursor = self._table, self.counts, self._extent.follows_cursor
         allowance = table.section.validation.max_rejected
         if table.found and not allowance:  # one bad table must not hold up all the others
             return ""
-        if allowance := allowance or (_REPLACE_ALLOWANCE if table.load.mode == "replace" else None):
-            base = max(counts.read, _LEAST_CURSOR_BASE) if is_cursor else counts.read
+        if allowance := allowance or (_REPLACE_ALLOWANCE if table.policy.replaces else None):
+            base = max(counts.read, _LEAST_CURSOR_BASE) if follows_cursor else counts.read
             is_passed = allowance.is_passed_by(counts.rejected, base)
             return f", more than max_rejected ({allowance}) allows" if is_passed else ""
-        if is_cursor:
+        if follows_cursor:
             return " and no new one was good" if (self._new_rejected or 0) >= _LEAST_CURSOR_BASE else ""
         return " and none was good" if counts.rejected and not good else ""
+
+    def _are_past_cursor(self, batch: Batch) -> pl.Series:
+        """The mask of the records that are new, and not read again only for the lookback."""
+        if (seen := point_of(self._plan.cursor_seen)) is None:
+            return repeat(True, batch.size)
+        past = Range(str(self._table.source.cursor), cursor.just_after(seen), None, with_unknown=False)
+        return cursor.is_within(batch.chunk().table, past, self._table.zone)

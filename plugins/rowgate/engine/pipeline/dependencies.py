@@ -1,4 +1,4 @@
-"""`after`: the pipelines that one waits for must exist beside it, and must not wait for it."""
+"""Checking `after`: each pipeline that it names must exist, and must not wait for this one in turn."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -39,7 +39,7 @@ def _circle(start: str, names: Sequence[str], others: Mapping[str, Path]) -> lis
 
 
 def _waits_for(path: Path) -> list[str]:
-    """Read apart from the rest of that config, whose mistakes are its own."""
+    """Read only `after`, so that another mistake in that config does not break this pipeline."""
     with suppress(ConfigError):
         match read_document(path).data:
             case {"after": str(name)}:

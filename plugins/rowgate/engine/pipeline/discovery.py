@@ -1,8 +1,8 @@
-"""`source.tables`: the tables that a source has, and what each one's shape means for its load."""
+"""`source.tables`: finding the source's tables, and the settings that each one gets from its columns and keys."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -11,25 +11,27 @@ from rowgate.config.pipeline import TableSection
 from rowgate.config.source import SourceSection
 from rowgate.config.tables import with_defaults, without
 from rowgate.connections import Connection
-from rowgate.databases import open_source, open_target
-from rowgate.databases.catalogue import Catalogue
-from rowgate.engine.pipeline.spellings import Spellings
+from rowgate.databases import Catalog, TableName, TableSchema, open_source
+from rowgate.databases.source import ANY_QUERY
 from rowgate.errors import RowgateError
 
-_ANY_KEY = ("",)  # stands for the primary key while the source has not been asked
+_ANY_KEY = ("",)  # stands for the primary key until the source has been asked
+_CURSOR_KEYS = ("cursor", "lookback", "start")
 
 
 class SourceForeignKey(msgspec.Struct, frozen=True):
     columns: tuple[str, ...]
-    parent: str
+    parent: str  # the name of another SourceTable
     parent_columns: tuple[str, ...]
     is_unique: bool  # MySQL lets a key refer to any indexed columns
 
 
 class SourceTable(msgspec.Struct, frozen=True, omit_defaults=True):
-    name: str
-    query: str = "SELECT 1"
-    columns: tuple[str, ...] | None = None  # None while the source has not been asked
+    """A table that `source.tables` has found. With only a name, it stands for one that may be found."""
+
+    name: str  # as the config spells it
+    query: str = ANY_QUERY
+    columns: tuple[str, ...] | None = None
     primary_key: tuple[str, ...] = _ANY_KEY
     references: tuple[SourceForeignKey, ...] = ()
 
@@ -41,42 +43,40 @@ def is_wanted(source: SourceSection, name: str) -> bool:
     return _matches(name, source.tables) and not _matches(name, source.excepted) and "_rowgate_" not in name
 
 
-def find_tables(connection: Connection, source: SourceSection) -> list[SourceTable]:
-    """A view is taken only by its very name. `schema.pattern` looks in another schema."""
-    open_source(connection).close()  # which says what is wrong with a source in a source's words
-    with open_target(connection) as database:
-        catalogue = Catalogue(database)
-        places = dict(_wanted(catalogue, source, has_schemas=database.dialect != "sqlite"))
-        by_place = database.shapes(list(places.values()))
-        shapes = {name: by_place[place] for name, place in places.items()}
-        if unreadable := [name for name, shape in shapes.items() if shape is None]:
-            raise RowgateError(f"{connection.label}: cannot read the table {unreadable[0]}. Add it to source.except.")
-        names = {catalogue.name(place): name for name, place in places.items()}
-        spellings = Spellings(database, {own: shape for own, name in names.items() if (shape := shapes[name])})
+def find_tables(connection: Connection, section: SourceSection) -> list[SourceTable]:
+    """A pattern finds no view: a view must be named. `schema.pattern` looks in another schema."""
+    with open_source(connection) as source:
+        catalog = source.catalog
+        full_names = {one: one._replace(schema=one.schema or catalog.own_schema) for one in _wanted(catalog, section)}
+        described, schemas = catalog.describe_all(list(full_names.values())), {}
+        for table, full_name in full_names.items():
+            if (schema := described[full_name]) is None:
+                raise RowgateError(f"{connection.label}: cannot read the table {table}. Add it to source.except.")
+            schemas[table] = schema
+        copied = {catalog.canonical(full_names[table]): schema for table, schema in schemas.items()}
+        names = {catalog.canonical(full_name): str(table) for table, full_name in full_names.items()}
         return [
             SourceTable(
-                name,
-                spellings.query(shape, database.quote_table(place if "." in name else name)),
-                tuple(slot.name for slot in shape.slots),
-                shape.primary_key,
-                tuple(
-                    SourceForeignKey(key.columns, parent, columns, frozenset(columns) in its.unique_keys)
-                    for key in shape.foreign_keys
-                    if (parent := names.get(catalogue.name(key.parent))) and (its := shapes[parent])
-                    if all(slots := [its.slot(column) for column in key.parent_columns])
-                    for columns in [tuple(slot.name for slot in slots if slot)]
-                ),
+                str(table),
+                # The ledger knows a table's cursor by this text, so its spelling must stay as it is.
+                catalog.select_all(schema, full_names[table] if "." in table.name else table, copied),
+                tuple(stored.name for stored in schema.columns),
+                schema.primary_key,
+                tuple(_references(catalog, schema, copied, names)),
             )
-            for name, place in places.items()
-            if (shape := shapes[name])
+            for table, schema in schemas.items()
         ]
 
 
 def with_found_defaults(section: TableSection, own: TableSection, found: SourceTable) -> TableSection:
-    """All but those of the key. `own` is the table's entry: what that states applies whatever the table has."""
+    """Fill in a found table's source, rules and mapping.
+
+    A top-level `cursor` or `partitions` applies only if the table has that column. What its entry `own` states
+    always applies.
+    """
     source = with_defaults(section.source, query=found.query)
     if source.cursor and not (found.has(source.cursor) or own.source.cursor):
-        source = without(source, "cursor", "lookback", "start")
+        source = without(source, *_CURSOR_KEYS)
     if source.partitions and not (found.has(source.partitions.column) or own.source.partitions):
         source = without(source, "partitions")
     validation, mapped = (part and with_defaults(part, others="pass") for part in (section.validation, section.map))
@@ -86,7 +86,7 @@ def with_found_defaults(section: TableSection, own: TableSection, found: SourceT
 def with_found_key(
     section: TableSection, own: TableSection, found: SourceTable, field_for: Callable[[str], str | None]
 ) -> TableSection:
-    """`field_for` gives the loaded name of a source column."""
+    """Fill in a found table's key and mode. `field_for` gives the name under which a source column is loaded."""
     source, load = section.source, section.load
     if load.query:
         return section
@@ -102,21 +102,31 @@ def with_found_key(
     if not load.key and load.mode != "append" and not own.load.stated_mode:
         load = without(load, "deletes", "keep", "touch", "version").model_copy(update={"stated_mode": "replace"})
     if load.mode in ("replace", "append") and not own.source.cursor:
-        source = without(source, "cursor", "lookback", "start")
+        source = without(source, *_CURSOR_KEYS)
     load = with_defaults(load, allow_empty=True) if load.deletes or load.mode == "replace" else load
     return section.model_copy(update={"source": source, "load": load})
 
 
-def _wanted(catalogue: Catalogue, source: SourceSection, *, has_schemas: bool) -> Iterator[tuple[str, str]]:
-    """Each table's name in the config, and its full name."""
-    others = (pattern.partition(".")[0] for pattern in source.tables if "." in pattern and has_schemas)
-    for schema in ["", *dict.fromkeys(others)]:
-        for table, is_view in catalogue.tables(schema).items():
-            name = f"{schema}.{table}" if schema else table
-            patterns = [pattern for pattern in source.tables if not schema or pattern.startswith(f"{schema}.")]
-            is_named = name.lower() in map(str.lower, patterns)
-            if is_wanted(source, name) and (is_named or (not is_view and _matches(name, patterns))):
-                yield name, f"{schema or catalogue.own_schema}.{table}"
+def _wanted(catalog: Catalog, source: SourceSection) -> Iterator[TableName]:
+    """The tables to copy. Those of the connection's own schema name none."""
+    others = filter(None, (TableName.parse(pattern).schema for pattern in source.tables if catalog.has_schemas))
+    for schema in [None, *dict.fromkeys(others)]:
+        patterns = [pattern for pattern in source.tables if schema in (None, TableName.parse(pattern).schema)]
+        for name, is_view in catalog.tables(schema).items():
+            spelled = str(table := TableName(schema, name))
+            is_named = spelled.lower() in map(str.lower, patterns)
+            if is_wanted(source, spelled) and (is_named or (not is_view and _matches(spelled, patterns))):
+                yield table
+
+
+def _references(
+    catalog: Catalog, schema: TableSchema, copied: Mapping[TableName, TableSchema], names: Mapping[TableName, str]
+) -> Iterator[SourceForeignKey]:
+    """A table's foreign keys to the tables that are copied with it."""
+    for key in schema.foreign_keys:
+        parent = copied.get(name := catalog.canonical(key.parent))
+        if parent and (columns := tuple(stored.name for stored in parent.all_columns(key.parent_columns))):
+            yield SourceForeignKey(key.columns, names[name], columns, frozenset(columns) in parent.unique_keys)
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -23,7 +23,7 @@ _STAGED = "lookups.json"
 
 
 class Lookups(dict[str, Lookup]):
-    """Making them reads nothing. `target` gives the connection of those that name none."""
+    """A lookup is read when it is first used. `target` gives the connection for those that name none."""
 
     def __init__(self, config: Config, params: Mapping[str, Any], target: Callable[[], Connection]) -> None:
         self._config, self._params, self._target = config, params, target
@@ -32,12 +32,12 @@ class Lookups(dict[str, Lookup]):
             self[name] = Lookup(name, section, config.place / "lookups" / name, self._chunk)
 
     def read(self) -> None:
-        """Reads them all now, before the load can lock the target or change it."""
+        """Read them all now, before the load can lock the target or change it."""
         for lookup in self.values():
             _ = lookup.index
 
     def save(self, folder: RunFolder) -> None:
-        """For the run's later tasks, which must all see the same rows."""
+        """Stage them for the run's later tasks, which must all see the same rows."""
         if self:
             files = BatchFiles(folder)
             folder.save(_STAGED, {name: files.put_batch(Batch.start(one.chunk)) for name, one in self.items()})
@@ -74,7 +74,7 @@ class Lookups(dict[str, Lookup]):
 
 
 def _whole(lookup: Lookup, chunks: Iterable[Chunk]) -> Chunk:
-    """The columns that the config reads."""
+    """Join the chunks into one that has only the columns which the config reads."""
     about, parts, height, size = f'{lookup.place}: the lookup "{lookup.name}"', [], 0, 0
     names: set[str] = set()
     for chunk in chunks:

@@ -1,4 +1,4 @@
-"""A config compiled for one run: a list of tables."""
+"""A config, compiled into a list of tables for one run."""
 
 from __future__ import annotations
 
@@ -46,8 +46,9 @@ class Pipeline:
         problems.raise_any()
 
     def discover(self, found: Sequence[SourceTable] | None = None) -> None:
-        """Settles `source.tables`: to those that an earlier step found, or else by asking the source."""
-        if source := self.settings.source if self.settings.source.tables and not self.found else None:
+        """Replace the stand-ins for `source.tables` with the tables that an earlier task found, or ask the source."""
+        source = self.settings.source
+        if source.tables and not self.found:
             self.found = tuple(find_tables(connection_of(self.config, source), source) if found is None else found)
             if not self.found:
                 patterns = ", ".join(source.tables)
@@ -55,7 +56,7 @@ class Pipeline:
             self._take(list_tables(self._shared, self.found))
 
     def table(self, name: str) -> Table | None:
-        """By its name in the config, or in the target. It asks no database."""
+        """Find a table by its name in the config or in the target, without asking any database."""
         for table in self.tables:
             if name.lower() in (table.name.lower(), table.target_name.lower()):
                 return table
@@ -67,7 +68,7 @@ class Pipeline:
         return any(table.is_windowed for table in self.tables)
 
     def exposure(self) -> Exposure:
-        """For a text that may be about any of the tables."""
+        """The masks of all tables together, for a text that may be about any of them."""
         return reduce(Exposure.stricter, (table.lineage.exposure() for table in self.tables))
 
     def open_target(self) -> Target:
@@ -77,7 +78,7 @@ class Pipeline:
         return target
 
     def check_schedulable(self) -> None:
-        """Raises for what Airflow asks of a pipeline, beyond what it takes to run it by hand."""
+        """Raise if the pipeline could be run by hand, but could not become a DAG."""
         settings, place, problems = self.settings, self.config.place, Problems()
         if self.name != dag_id_of(self.name):
             problems.add(place.error("a DAG's name takes only letters, digits, `_`, `-` and `.`. Rename the folder."))
@@ -105,5 +106,5 @@ class Pipeline:
 
 
 def dag_id_of(name: str) -> str:
-    """The name, with whatever Airflow refuses in it spelt out."""
+    """Replace each character that Airflow refuses in a DAG's id with its code."""
     return re.sub(r"[^\w.-]|\.(?=\.)", lambda match: f"_{ord(match[0]):x}_", name)[:250]

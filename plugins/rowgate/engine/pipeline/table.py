@@ -1,4 +1,4 @@
-"""One table of a pipeline: its source, its steps and its mode, checked as far as they can be without the source."""
+"""One table: its source, its steps and its load policy. Making it checks the config, and asks no database."""
 
 from __future__ import annotations
 
@@ -15,11 +15,9 @@ from rowgate.config.source import SourceSection
 from rowgate.config.tables import finished, place_of
 from rowgate.connections import Connection, find_connection, sqlite_file
 from rowgate.data import Batch, Chunk, Rows
-from rowgate.databases import Statement
-from rowgate.engine.modes.base import Append, ByRepeatableStatement, ByStatement, Mode, Replace, ReplaceGroups, Upsert
-from rowgate.engine.modes.children import with_children
-from rowgate.engine.modes.history import History
-from rowgate.engine.modes.removal import FollowDeletes, MarkDeletes, ReplaceByKey, ReplaceGroupsByKey
+from rowgate.databases import Statement, TableName
+from rowgate.databases.locking import share_one_lock
+from rowgate.engine.modes.policy import LoadPolicy
 from rowgate.engine.pipeline.discovery import SourceTable
 from rowgate.engine.pipeline.lookups import Lookups
 from rowgate.engine.ranges.window import WINDOW_NAMES, dated_names, meant_names, point_of
@@ -43,7 +41,7 @@ class Shared(NamedTuple):
 
 class Table:
     def __init__(self, shared: Shared, section: TableSection, name: str = "", found: SourceTable | None = None) -> None:
-        """`name` is its entry's, or the one that it was found under. A pipeline of one table states none."""
+        """`name` is its key under `tables`, or its name in the source. It is empty in a pipeline of one table."""
         config, clock, params, lookups = shared
         self.place, self.found = place_of(config.place, name), found
         section = finished(section, self.place, f"tables.{name}." if name in config.pipeline.entries else "")
@@ -51,12 +49,13 @@ class Table:
         source, load = section.source, section.load
         self.query = Statement.on(self.source_connection, source.query) if source.query else None
         self.statement = Statement.on(self.target_connection, load.query) if load.query else None
-        self.target_name = (self.statement.table if self.statement else load.table) or ""
+        # None for a `load.query` that is no INSERT.
+        self.target = self.statement.table if self.statement else TableName.parse(str(load.table))
+        self.target_name = str(self.target or "")  # for messages
         self.name = name or self.target_name
-        self.loader = config.name  # what the ledger knows its loads by
-        self.params, self.zone = params, clock.zone
-        mode = mode_of(load, self.statement)
-        self.mode, self.started = with_children(mode) if load.children else mode, clock.start
+        self.ledger_name = config.name  # what the ledger knows this table's loads by
+        self.params, self.zone, self.started = params, clock.zone, clock.start
+        self.policy = LoadPolicy.of(load, self.statement)
         self.inbox = Inbox(config.folder, source.connection if source.file else None)
         problems = Problems()
         with problems.caught():
@@ -83,11 +82,13 @@ class Table:
 
     @property
     def reads_its_own_file(self) -> bool:
-        """Whether the source and the target are one SQLite file."""
-        if not self.query:
-            return False
-        source, target = self.source_connection(), self.target_connection()
-        return source.type == target.type == "sqlite" and source.path.resolve() == target.path.resolve()
+        """Whether the source and the target are one file, so that the load's lock could shut the reader out."""
+        return bool(self.query) and share_one_lock(self.source_connection(), self.target_connection())
+
+    def share_target(self) -> None:
+        """Call this if another entry loads the same table. The ledger must then tell their loads apart."""
+        if self.name.lower() != self.target_name.lower():
+            self.ledger_name = f"{self.config.name}/{self.name}"
 
     def fields_of_rejected(self, batch: Batch, names: Sequence[str]) -> Rows:
         """What these loaded fields would have been in the batch's rejected rows, and in its dismissed ones."""
@@ -97,7 +98,7 @@ class Table:
         return self.steps.fields_of(self.admit(Chunk(chunk.table.filter(is_out), chunk.reading)), names)
 
     def named(self, text: str) -> str:
-        """A note or an error, with the table that it is about if the pipeline has many."""
+        """Put the table's name before a note or an error, if the pipeline has many tables."""
         return f"{self.name}: {text}" if self.config.pipeline.has_many_tables else text
 
     @contextmanager
@@ -109,7 +110,7 @@ class Table:
             raise
 
     def has_header(self, file: str | None) -> bool:
-        """Whether each batch has all the columns of its file. One of JSON has only those that its records name."""
+        """Whether each batch has all the columns of its file. A batch of JSON has only those that its records name."""
         return file is None or file.lower().endswith(".xlsx") or has_header(format_of(file, self.source))
 
     def source_connection(self) -> Connection:
@@ -149,11 +150,11 @@ class Table:
         source, place = self.source, self.place
         if self.statement and len(self.statement.split()) != 1:
             raise (place / "load" / "query").error("load.query must be one statement. Put the others in `before`.")
-        if self.mode.replaces_table and (source.cursor or self.is_windowed):
+        if self.policy.replaces_table and (source.cursor or self.is_windowed):
             raise (place / "load" / "mode").error(
                 "`replace` would keep only the rows of the last cursor or window. Add `by`, or use `mode: upsert`."
             )
-        if self.load.deletes and source.file and not source.files and self.inbox.is_pattern(source.file):
+        if self.policy.follows_deletes and source.file and not source.files and self.inbox.is_pattern(source.file):
             raise (place / "load" / "deletes").error(
                 "`deletes` must know whether each file has all the rows. State `files: deliveries` in source if it "
                 "does, or `files: parts` if the files have them between them."
@@ -163,24 +164,10 @@ class Table:
                 "a cursor reads some rows again, and load.query would count them twice. Read by :window_start and "
                 ":window_end instead, or sum the rows up in source.query and set the totals."
             )
-        if source.cursor and not (self.mode.may_repeat and (self.load.key or self.statement)):
+        if source.cursor and not (self.policy.is_idempotent and (self.load.key or self.statement)):
             raise (place / "source" / "cursor").error(
                 "a cursor reads some rows again, so the load must be an upsert. Give load a `key`, and no `mode`."
             )
-
-
-def mode_of(load: LoadSection, statement: Statement | None) -> type[Mode]:
-    if statement:
-        return ByRepeatableStatement if statement.may_repeat else ByStatement
-    if load.mode == "history":
-        return History
-    if load.deletes:
-        return FollowDeletes if load.deletes == "follow" else MarkDeletes
-    if load.mode != "replace":
-        return Append if load.mode == "append" else Upsert
-    if load.key:
-        return ReplaceGroupsByKey if load.by else ReplaceByKey
-    return ReplaceGroups if load.by else Replace
 
 
 def connection_of(config: Config, section: SourceSection | LoadSection) -> Connection:

@@ -1,4 +1,4 @@
-"""A config's list of tables, and what they may not do to each other."""
+"""Listing a config's tables, and checking that they do not get in each other's way."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from rowgate.config.pipeline import PipelineSection, TableSection
 from rowgate.config.tables import merged, place_of
+from rowgate.databases import TableName
 from rowgate.engine.pipeline.discovery import SourceTable, is_wanted, with_found_defaults, with_found_key
 from rowgate.engine.pipeline.table import Shared, Table
 from rowgate.engine.steps.lineage import Stage
@@ -17,7 +18,7 @@ EVERY_OTHER = "*"  # the name of the stand-in for the found tables that have no 
 
 
 def list_tables(shared: Shared, found: Sequence[SourceTable] | None) -> list[Table]:
-    """`found` is None while the source has not been asked."""
+    """`found` is None until the source has been asked. Stand-ins then take the place of the found tables."""
     settings, problems, tables = shared.config.pipeline, Problems(), []
     if not settings.has_many_tables:
         return [Table(shared, settings)]
@@ -58,8 +59,9 @@ def found_table(shared: Shared, found: SourceTable) -> Table:
     if own.source.file:
         return Table(shared, section, name)
     if not (own.load.table or own.load.query):
-        is_elsewhere = any(found.name.startswith(f"{one.partition('.')[0]}.") for one in settings.source.tables)
-        bare = found.name.partition(".")[2] if is_elsewhere else found.name
+        schema, in_schema = TableName.parse(found.name)
+        is_elsewhere = any(schema == pattern.partition(".")[0] for pattern in settings.source.tables)
+        bare = in_schema if is_elsewhere else found.name
         section = section.model_copy(update={"load": section.load.model_copy(update={"table": bare})})
     section, load = with_found_defaults(section, own, found), Stage("load", [], {})
     steps = Steps(
@@ -80,7 +82,7 @@ def _check_together(tables: Sequence[Table], problems: Problems) -> None:
             problems.add(
                 place.error("the tables would be loaded onto themselves. Load elsewhere, or state a `schema`.")
             )
-    owners = {table.target_name.rpartition(".")[2].lower(): table for table in tables}
+    owners = {table.target.name.lower(): table for table in tables if table.target}
     for table in tables:
         for child in table.load.children:
             if (other := owners.setdefault(child.lower(), table)).target_name.lower() != table.target_name.lower():
@@ -90,9 +92,8 @@ def _check_together(tables: Sequence[Table], problems: Problems) -> None:
         names = " and ".join(table.name for table in group)
         for table in group:
             own = table.config.pipeline.entries.get(table.name)
-            if table.name.lower() != table.target_name.lower():
-                table.loader = f"{table.loader}/{table.name}"
-            if (table.load.mode == "replace" or table.load.deletes) and not table.load.by:
+            table.share_target()
+            if table.policy.removal and not table.policy.has_groups:
                 problem = "so each may replace or delete only its own rows. Give load a `by`"
             elif sum(bool(one.found) for one in group) > 1 and not (own and own.load.table) and table is not group[0]:
                 problem = f"and their rows would mix. Give {table.name} a load.table under `tables`"

@@ -1,6 +1,6 @@
-"""What an append remembers: a hash of each source row that it added, so that reading again adds only the others.
+"""The rows that an append has added before. It keeps a hash of each, so that reading them again doubles none.
 
-The hashes are in `<staging>/<pipeline>/appended/`, eight bytes for each row. The ledger says what each stretch is.
+The hashes are in `<staging>/<pipeline>/appended/`, eight bytes for each row. The ledger says whose they are.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rowgate import storage
-from rowgate.databases import Statement
 from rowgate.databases.ledger import Appended, LoadRecord
+from rowgate.databases.statement import may_remove_rows
 from rowgate.engine.pipeline.table import Table
-from rowgate.engine.planning.file_choice.base import HAS_FILES, marks_of
+from rowgate.engine.planning.file_choice.base import marks_of
 from rowgate.engine.planning.fingerprints import digest, has_same_params, origin_of
 from rowgate.engine.planning.load_history import LoadHistory, covered_by
 from rowgate.engine.planning.plan import Piece, Plan, TablePlan
@@ -27,7 +27,6 @@ from rowgate.errors import RowgateError
 from rowgate.staging.folder import pipeline_folder
 
 HASH_BYTES = 8
-_RECOVERS = "details LIKE '%\"recovered\"%'"  # such a load may have added rows of any file or window
 
 
 class AppendedRows(NamedTuple):
@@ -41,7 +40,7 @@ class AppendedRows(NamedTuple):
         return Window.parse(*self.appended.window)
 
     def hashes(self) -> bytes | None:
-        """None if they are lost, or were never kept."""
+        """Return None if the hashes are lost, or were never kept."""
         path = hashes_path(self.load.pipeline, self.load.read_id, self.load.target)
         start, rows = self.appended.start, self.appended.rows
         if not rows:
@@ -53,20 +52,20 @@ class AppendedRows(NamedTuple):
         return None
 
 
-def memories(table: Table, earlier: LoadHistory, plan: TablePlan, pieces: Sequence[Piece]) -> list[list[AppendedRows]]:
+def appended_before(
+    table: Table, history: LoadHistory, plan: TablePlan, pieces: Sequence[Piece]
+) -> list[list[AppendedRows]]:
     """For each piece, what has been added from its file, or from any window that overlaps it."""
     if table.source.file:
-        of_files = [one for load in earlier.find(f"({HAS_FILES} OR {_RECOVERS})") for one in _of_load(load)]
+        of_files = [one for load in history.find(files="read or recovered") for one in _of_load(load)]
         by_unit = {unit: list(some) for unit, some in groupby(sorted(of_files, key=_unit), _unit)}
         return [_since_last_start(by_unit.get(piece.file.unit if piece.file else "", []), None) for piece in pieces]
     start, end = plan.window
-    condition = f"(window_end IS NULL OR window_start < ? AND window_end > ? OR {_RECOVERS})"
-    overlaps = (condition, end, start) if start and end else ()
-    origin, loads = origin_of(table), earlier.find(*overlaps)
+    origin, loads = origin_of(table), history.find(overlapping=(start, end)) if start and end else history.find()
     loads = [
         load
         for load in loads
-        if (load.kind != "resend" or load.details.appended) and (load.details.origin == origin or earlier.is_own(load))
+        if (load.kind != "resend" or load.details.appended) and (load.details.origin == origin or history.is_own(load))
     ]
     found = [one for load in loads for one in _of_load(load) if not one.appended.unit]
     windows = (Window.parse(*piece.window) for piece in pieces)
@@ -74,21 +73,21 @@ def memories(table: Table, earlier: LoadHistory, plan: TablePlan, pieces: Sequen
 
 
 def is_snapshot(table: Table) -> bool:
-    """Whether each reading of a query that has no window is appended whole, whatever was before."""
+    """For a query with no window: whether every run appends all its rows, whatever earlier runs have added."""
     return _empties_first(table) or bool(table.steps.volatile)
 
 
-def without_unchecked(table: Table, run: Plan, plan: TablePlan, earlier: LoadHistory) -> TablePlan:
-    """The plan without what an earlier run has appended and cannot be compared with row by row."""
+def without_unchecked(table: Table, run: Plan, plan: TablePlan, history: LoadHistory) -> TablePlan:
+    """Take out of the plan what an earlier run has appended without hashes. Reading it again could double rows."""
     pieces = list(plan.pieces)
     if table.query and table.is_windowed:
         window = Window.parse(*plan.window) if plan.kind == "window" else None
         intervals = in_intervals(window, table.config.pipeline, run.started)
         pieces = [Piece(window=one.texts, delivery=n if window else 0) for n, one in enumerate(intervals)]
-    elif table.query and (done := earlier.own("run_id = ?", run.run_id)):
+    elif table.query and (done := history.own(run_id=run.run_id)):
         return replace(plan, pieces=(), notes=(*plan.notes, f"The run {done[0].run_id} has appended its rows already."))
     kept, notes = [], list(plan.notes)
-    for piece, found in zip(pieces, memories(table, earlier, plan, pieces), strict=True):
+    for piece, found in zip(pieces, appended_before(table, history, plan, pieces), strict=True):
         lost = [] if run.again else [one for one in found if _empties_first(table) or one.hashes() is None]
         if not lost or (table.query and not table.is_windowed and is_snapshot(table)):
             kept.append(piece)
@@ -101,25 +100,24 @@ def without_unchecked(table: Table, run: Plan, plan: TablePlan, earlier: LoadHis
                 "were, so some could double. Give load a `key`. If all that this run reads is new, give --again."
             )
         else:
-            notes += [_unchecked_note(f"the window {memory.window}", memory) for memory in lost]
-            rest = Window.parse(*piece.window).without([memory.window for memory in lost])
+            notes += [_unchecked_note(f"the window {added.window}", added) for added in lost]
+            rest = Window.parse(*piece.window).without([added.window for added in lost])
             kept += [replace(piece, window=window.texts) for window in rest]
     return replace(plan, pieces=tuple(kept), notes=tuple(dict.fromkeys(notes)))
 
 
-def hashes_path(loader: str, read_id: str, table: str) -> Path:
-    return pipeline_folder(loader.partition("/")[0]) / "appended" / f"{read_id}-{digest(loader, table)}"
+def hashes_path(ledger_name: str, read_id: str, table: str) -> Path:
+    return pipeline_folder(ledger_name.partition("/")[0]) / "appended" / f"{read_id}-{digest(ledger_name, table)}"
 
 
 def _empties_first(table: Table) -> bool:
-    """Whether `before` may take out rows that an earlier run added, so that no memory of them can be trusted."""
-    words = {token.keyword for token in Statement(table.load.before or "", "sqlite").tokens}
-    return bool(words & {"DELETE", "TRUNCATE", "DROP"})
+    """Whether `before` may take out rows that an earlier run added, so that their hashes cannot be trusted."""
+    return may_remove_rows(table.load.before or "")
 
 
-def _unchecked_note(what: str, memory: AppendedRows) -> str:
+def _unchecked_note(what: str, added: AppendedRows) -> str:
     return (
-        f"The run {memory.load.run_id} has appended {what}, and rowgate has no record of which rows those were. "
+        f"The run {added.load.run_id} has appended {what}, and rowgate has no record of which rows those were. "
         "So that none doubles, it was not read again: late or mended rows of it were not checked."
     )
 
@@ -141,16 +139,16 @@ def _as_read(load: LoadRecord, appended: Appended) -> LoadRecord:
 
 def _since_last_start(found: Sequence[AppendedRows], window: Window | None) -> list[AppendedRows]:
     kept: list[AppendedRows] = []
-    for memory in found:
-        if memory.appended.starts_over:
+    for added in found:
+        if added.appended.starts_over:
             kept = [
                 one
                 for one in kept
-                if window and not (memory.window.holds(one.window) and one.load.scope == memory.load.scope)
+                if window and not (added.window.holds(one.window) and one.load.scope == added.load.scope)
             ]
-        kept.append(memory)
+        kept.append(added)
     return kept
 
 
-def _unit(memory: AppendedRows) -> str:
-    return memory.appended.unit
+def _unit(added: AppendedRows) -> str:
+    return added.appended.unit

@@ -6,12 +6,13 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Unpack
 
 from rowgate.config.loader import config_in
 from rowgate.data.times import utc_text
 from rowgate.databases import Target
-from rowgate.databases.ledger import Ledger, LoadRecord
-from rowgate.engine.modes.child_table import child_tables
+from rowgate.databases.ledger import Ledger, LoadFilter, LoadRecord
+from rowgate.engine.modes.children.table import child_name
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.fingerprints import digest, has_same_params, logic_of, scope_of
 from rowgate.engine.planning.plan import Plan, TablePlan
@@ -23,110 +24,133 @@ from rowgate.errors import StaleReadError
 class LoadHistory:
     def __init__(self, target: Target, table: Table, run: Plan) -> None:
         self._target, self._table, self._run = target, table, run
-        self.ledger, self.scope = Ledger(target, table.target_name), scope_of(table)
+        self.ledger, self.scope = Ledger(target, table.target), scope_of(table)
+
+    # Finding loads.
 
     @cached_property
     def is_lost(self) -> bool:
-        """Whether the table has been dropped or emptied since its last load, so that none of them counts."""
-        name, last = self._table.target_name, self.ledger.find(limit=1)
+        """Whether the table has been dropped or emptied since its last load. Then no earlier load counts."""
+        name, last = self._table.target, self.ledger.last()
         if not (name and last):
             return False
-        return self.ledger.shape is None or (last[0].details.left_rows is not False and not self._target.has_rows(name))
+        had_rows = last.details.left_rows is not False
+        return self.ledger.table_schema is None or (had_rows and not self._target.has_rows(name))
 
-    def find(self, condition: str = "1 = 1", *values: str, limit: int | None = None) -> list[LoadRecord]:
-        return [] if self.is_lost else self.ledger.find(condition, *values, limit=limit)
+    def find(self, **wanted: Unpack[LoadFilter]) -> list[LoadRecord]:
+        """The loads that still count, by any pipeline, oldest first."""
+        return [] if self.is_lost else self.ledger.find(**wanted)
 
-    def own(self, condition: str = "1 = 1", *values: str, limit: int | None = None) -> list[LoadRecord]:
-        """This pipeline's, under its present name."""
-        return self.find(f"pipeline = ? AND {condition}", self._table.loader, *values, limit=limit)
+    def own(self, **wanted: Unpack[LoadFilter]) -> list[LoadRecord]:
+        """Those of this pipeline, under its present name."""
+        wanted["pipeline"] = self._table.ledger_name
+        return self.find(**wanted)
 
     @cached_property
     def last(self) -> LoadRecord | None:
-        return next(iter(self.own("kind <> 'resend'", limit=1)), None)
+        """This pipeline's last load that read the source."""
+        return next(iter(self.own(read_source=True, limit=1)), None)
 
     @cached_property
     def last_in_scope(self) -> LoadRecord | None:
-        return next(iter(self.own("scope = ? AND kind <> 'resend'", self.scope, limit=1)), None)
+        """The same, with today's query or pattern and today's params."""
+        return next(iter(self.own(scope=self.scope, read_source=True, limit=1)), None)
 
-    def of_reading(self, read_id: str, plan: TablePlan | None) -> LoadRecord | None:
-        """The record of this very reading, if it was committed."""
-        loads = self.ledger.since(plan.position) if plan else self.ledger.find()
-        return next((load for load in loads if (load.read_id, load.pipeline) == (read_id, self._table.loader)), None)
+    def committed(self, read_id: str, plan: TablePlan | None) -> LoadRecord | None:
+        """The record of the load of these very rows, if it was committed."""
+        loads = self.ledger.find(since=plan.position) if plan else self.ledger.find()
+        return next((one for one in loads if (one.read_id, one.pipeline) == (read_id, self._table.ledger_name)), None)
 
-    def is_own(self, record: LoadRecord) -> bool:
-        """Whether this pipeline made it, perhaps before its folder was renamed."""
-        if record.pipeline == self._table.loader:
+    def is_own(self, load: LoadRecord) -> bool:
+        """Whether this pipeline made the load, perhaps before its folder was renamed."""
+        if load.pipeline == self._table.ledger_name:
             return True
-        folder = Path(record.details.folder or self._table.config.folder.parent / record.pipeline)
-        return record.scope.partition(":")[0] == self.scope.partition(":")[0] and not config_in(folder)
+        folder = Path(load.details.folder or self._table.config.folder.parent / load.pipeline)
+        return self._has_same_source(load) and not config_in(folder)
 
     def other_loader(self, own: Collection[str]) -> str | None:
-        """Another pipeline, entry or set of param values that has loaded the table, in words."""
-        since = self.last.position if self.last and self.last.details.is_alone else 0
-        recent = self.ledger.from_position(since) if since else "1 = 1"
-        for load in self.find(f"{recent} AND (pipeline <> ? OR scope <> ?)", self._table.loader, self.scope):
+        """Name another pipeline, entry or set of param values that has loaded the table, if there is one."""
+        wanted = LoadFilter(other_than=(self._table.ledger_name, self.scope))
+        if self.last and self.last.details.is_alone and self.last.position:
+            wanted["since"] = self.last.position
+        for load in self.find(**wanted):
             if load.pipeline not in own and not self.is_own(load):
                 return f"The pipeline {load.pipeline}"
             if load.rows_loaded and not has_same_params(self._table, load):
                 return f"The run {load.run_id}, with other param values,"
         return None
 
+    def resent_references(self) -> set[str]:
+        """The rows that were taken from workbooks of 0.1, less those that a later `replace` has removed."""
+        replaced_at = self.last.position if self.last and self._table.policy.replaces_table else -1
+        loads = (load for load in self.own(read_source=False) if load.position > replaced_at)
+        return {reference for load in loads for reference in load.details.resent}
+
+    # Where a run begins.
+
     @property
     def cursor(self) -> Point | None:
         return point_of(self.last_in_scope.saved_cursor) if self.last_in_scope else None
 
     def cursor_to_read_from(self) -> Point | None:
-        """A run that is cleared reads again from where it first did."""
-        if not (tries := self.own("scope = ? AND run_id = ?", self.scope, self._run.run_id)):
+        """The saved cursor. A run that was cleared reads again from where it first began."""
+        if not (tries := self.own(scope=self.scope, run_id=self._run.run_id)):
             return self.cursor
-        earlier = self.own(f"scope = ? AND kind <> 'resend' AND position < {tries[0].position}", self.scope, limit=1)
-        before = point_of(earlier[0].saved_cursor) if earlier else None
-        return before if cursor.is_behind(before, self.cursor) else self.cursor
+        earlier = self.own(scope=self.scope, read_source=True, before=tries[0].position, limit=1)
+        first = point_of(earlier[0].saved_cursor) if earlier else None
+        return first if cursor.is_behind(first, self.cursor) else self.cursor
 
     def reason_to_start_over(self, plan: TablePlan) -> str | None:
-        """Why what was read before must be read again."""
+        """Say why the rows that earlier runs read must be read again, if they must."""
         table, last = self._table, self.last_in_scope
         if self.is_lost:
-            return f"The table {table.target_name} was {'empty' if self.ledger.shape else 'missing'}"
+            return f"The table {table.target_name} was {'empty' if self.ledger.table_schema else 'missing'}"
         if last is None:
-            if self.last and self.last.scope.partition(":")[0] == self.scope.partition(":")[0]:
+            if self.last and self._has_same_source(self.last):
                 return "These param values are new"
             new = "The pattern is new" if table.source.file else "The query is new, or its cursor or time zone is"
             return new if self.last else None
-        for child in set(last.details.filled_children) & set(child_tables(table.load, self._target).values()):
-            if not (self._target.shape(child) and self._target.has_rows(child)):
-                return f"The table {child} was empty or missing"
+        if emptied := set(last.details.filled_children) & self._empty_children():
+            return f"The table {min(emptied)} was empty or missing"
         if last.format == 1:
             return "The rules or the mapping changed" if last.logic != logic_of(table) else None
         if last.details.mapping != plan.mapping:
             return "The mapping, or the key of a hash, changed"
-        return (
-            "The columns changed"
-            if table.source.cursor and last.details.columns != self.columns(plan.columns)
-            else None
-        )
+        if table.source.cursor and last.details.columns != self.columns_digest(plan):
+            return "The columns changed"
+        return None
 
-    def columns(self, of_query: str) -> str:
-        """A digest that changes when the query gives other columns, or the table loses one."""
-        shape = self._target.shape(self._table.target_name) if self._table.target_name else None
-        return digest(of_query, [slot.name for slot in shape.slots] if shape else None)
+    def columns_digest(self, plan: TablePlan) -> str:
+        """It changes when the query gives other columns, or the table loses one."""
+        schema = self._table.target and self._target.catalog.describe(self._table.target)
+        return digest(plan.columns, [stored.name for stored in schema.columns] if schema else None)
 
-    def settle(self, plan: TablePlan) -> LoadRecord | None:
-        """Under the lock: the load that has made this one needless since its plan. Raises if its rows are stale."""
-        table, ledger = self._table, self.ledger
-        if plan.rests_on_loads and not self.find(f"position < {plan.position}", limit=1):
+    def filled_children(self) -> tuple[str, ...]:
+        """The child tables that have rows now."""
+        return tuple(name for name, has_rows in self._children().items() if has_rows)
+
+    # Whether rows that were read may still be loaded.
+
+    def check_not_stale(self, plan: TablePlan) -> LoadRecord | None:
+        """Call this under the lock. Raise if the planned rows are out of date.
+
+        Return the later load that makes this one needless, if there is one.
+        """
+        table, policy = self._table, self._table.policy
+        if plan.rests_on_loads and not self.find(before=plan.position, limit=1):
             raise StaleReadError("the table was dropped or emptied after this run read its source.")
         if self.is_lost or (plan.position and not plan.rests_on_loads):
-            ledger.void(before=ledger.next_position() if self.is_lost else plan.position)
+            self.ledger.void(before=self.ledger.next_position() if self.is_lost else plan.position)
             self.is_lost = False
-        if plan.references and not table.load.key and not self.resent().isdisjoint(plan.references):
+        if plan.references and not table.load.key and not self.resent_references().isdisjoint(plan.references):
             raise StaleReadError("another run has loaded this workbook since this one began.")
-        # An append compares the rows themselves. A cursor or a version keeps older rows from winning for good.
-        heals = table.source.cursor and table.load.mode != "history"  # which would keep the step back as a version
-        if plan.kind == "resend" or not table.mode.may_repeat or heals or table.load.version:
+        # The next cursor run repairs what older rows overwrote. A history would keep that step back as a version.
+        is_repaired = table.source.cursor and not policy.keeps_history
+        # An append compares the rows themselves, and with a version the older rows cannot win.
+        if plan.kind == "resend" or not policy.is_idempotent or is_repaired or policy.has_version:
             return None
         for load in self._later_reads(plan):
-            is_in_date_order = table.source.file and table.mode.may_fill_gaps
+            is_in_date_order = table.source.file and policy.can_fill_gaps
             if plan.kind == "window" and not is_in_date_order and not self._may_share_rows(plan, load):
                 continue
             if self._run.trigger == "backfill" and plan.kind == load.kind == "plain" and load.scope == plan.scope:
@@ -139,11 +163,12 @@ class LoadHistory:
         return bool(self._later_reads(plan))
 
     def next_cursor(self, plan: TablePlan, reached: Sequence[Point]) -> Point | None:
+        """Where the cursor stands after this load. `reached` has the greatest values that were read."""
         seen, saved = point_of(plan.cursor_seen), self.cursor
         source, started = self._table.source, self._run.started
         if not source.cursor:
             return None
-        if self._later_reads(plan):
+        if self.is_overtaken(plan):
             # These rows may overwrite newer ones, all of which lie past the cursor as it stood when they were read.
             return seen if cursor.is_behind(seen, saved) else saved
         if plan.kind == "full" or (plan.kind == "cursor" and seen is None):
@@ -154,23 +179,33 @@ class LoadHistory:
             return saved
         return cursor.furthest(saved, cursor.settled(reached if saved is None else [*reached, saved], source, started))
 
-    def resent(self) -> set[str]:
-        """The rows taken from workbooks of format 1, less those that a later run has swept out of the table."""
-        swept = self.last.position if self.last and self._table.mode.replaces_table else -1
-        return {one for load in self.own(f"kind = 'resend' AND position > {swept}") for one in load.details.resent}
-
     def _later_reads(self, plan: TablePlan) -> list[LoadRecord]:
-        started, loader = utc_text(self._run.started), self._table.loader
-        loads = (load for load in self.ledger.since(plan.position) if load.pipeline == loader and load.rows_loaded)
-        return [load for load in loads if load.read_at > started and load.kind != "resend"]
+        loads = self.ledger.find(
+            since=plan.position, pipeline=self._table.ledger_name, read_source=True, loaded_rows=True
+        )
+        return [load for load in loads if load.read_at > utc_text(self._run.started)]
 
     def _may_share_rows(self, plan: TablePlan, later: LoadRecord) -> bool:
-        """A row that changed after this read can only have moved to a window that reaches past the read."""
+        """A row that changed after this run read it can only have moved to a window that ends after that moment."""
         covered = covered_by(later)
         return covered.overlaps(Window.parse(*plan.window)) or covered.overlaps(Window(self._run.started))
 
+    def _has_same_source(self, load: LoadRecord) -> bool:
+        """Whether it read the same query or pattern, with any params."""
+        return load.scope.partition(":")[0] == self.scope.partition(":")[0]
+
+    def _empty_children(self) -> set[str]:
+        return {name for name, has_rows in self._children().items() if not has_rows}
+
+    def _children(self) -> dict[str, bool]:
+        """Each child table, by the name that the ledger stores, with whether it has rows."""
+        target, parent = self._target, self._table.target
+        names = (child_name(target, parent, child) for child in self._table.load.children) if parent else ()
+        return {str(name): bool(target.catalog.describe(name)) and target.has_rows(name) for name in names}
+
 
 def covered_by(load: LoadRecord) -> Window:
+    """The stretch of time whose rows a load may have read."""
     if load.kind == "window":
         return Window.parse(load.window_start, load.window_end)
     return Window(end=datetime.fromisoformat(load.read_at))

@@ -10,17 +10,17 @@ import msgspec
 
 from rowgate.config import Config
 from rowgate.data.values import decoder
-from rowgate.databases import Query, Range
+from rowgate.databases import Query
 from rowgate.databases.ledger import FileMark
 from rowgate.engine.pipeline.discovery import SourceTable
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
-from rowgate.engine.ranges.window import ALL_TIME, WINDOW_NAMES, Window, point_of
+from rowgate.engine.ranges.window import ALL_TIME, WINDOW_NAMES, Window
 from rowgate.staging.summary import RunKind, Trigger
 
 
 class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One file, or the query over one window. Pieces in a row that share a `delivery` are that delivery's parts."""
+    """One file, or the query over one window. Consecutive pieces with the same `delivery` make one delivery."""
 
     file: FileMark | None = None
     window: tuple[str | None, str | None] = (None, None)
@@ -31,6 +31,8 @@ class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
+    """It is saved with the run, so its fields keep their names. Ask an Extent what they mean for the load."""
+
     params: str  # JSON, which keeps a decimal's digits
     scope: str
     kind: RunKind
@@ -50,9 +52,9 @@ class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
     least_rows: int = 0  # for each delivery
     notes: tuple[str, ...] = ()
     row_key: tuple[str, ...] = ()  # the fields by which the quarantine knows a row
-    is_partial: bool = False  # a window, a backfill or one file, which cannot say what is gone from the source
-    tries_all: bool = False  # also the open rows that a run would not try unasked
-    is_one_file: bool = False  # the request names it
+    is_partial: bool = False  # the run was asked for a window, a backfill or one file
+    tries_all: bool = False  # --rejects: retry every open row, and not only those that are due
+    is_one_file: bool = False  # the request names the file to read
     references: tuple[str, ...] = ()  # the rows to read from a workbook of format 1
 
     @property
@@ -68,17 +70,6 @@ class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
     def query(self, table: Table, piece: Piece | None = None) -> Query:
         return Query(str(table.source.query), self.values(piece), table.config.pipeline.zone)
 
-    def ranges(self, table: Table, part: int = 0) -> list[Range]:
-        source, ranges = table.source, []
-        if source.cursor and self.kind == "window":
-            ranges.append(Range(source.cursor, *Window.parse(*self.window), with_unknown=False))
-        if source.cursor and self.cursor_from:
-            ranges.append(Range(source.cursor, point_of(self.cursor_from), None, with_unknown=True))
-        if self.cuts and source.partitions:
-            low, high = [None, *self.cuts, None][part : part + 2]
-            ranges.append(Range(str(source.partitions.column), low, high, with_unknown=part == 0))
-        return ranges
-
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 2
@@ -93,6 +84,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     tables: dict[str, TablePlan] = {}  # none in format 1, whose run can still be reported on but not continued
     found: tuple[SourceTable, ...] = ()  # of `source.tables`
     notes: tuple[str, ...] = ()  # that are about no table of the run
+
+    @property
+    def reads_source(self) -> bool:
+        """False for a run that only tries the quarantine."""
+        return any(table.kind != "resend" for table in self.tables.values())
 
     def config(self) -> Config:
         return Config.parse(Path(self.config_path), self.config_text, self.overrides)

@@ -14,9 +14,10 @@ from rowgate.databases import TableSchema, Target, open_source
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.append_history import without_unchecked
-from rowgate.engine.planning.dropped_tables import gone_tables
-from rowgate.engine.planning.file_choice.appending import AppendingDeliveries
-from rowgate.engine.planning.file_choice.overwriting import OverwritingDeliveries
+from rowgate.engine.planning.dropped_tables import dropped_table_notes
+from rowgate.engine.planning.extent import extent_of
+from rowgate.engine.planning.file_choice.appending import AppendingChoice
+from rowgate.engine.planning.file_choice.overwriting import OverwritingChoice
 from rowgate.engine.planning.fingerprints import digest, logic_of, mapping_of, scope_of
 from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.engine.planning.plan import Plan, TablePlan
@@ -52,16 +53,16 @@ def make_plan(pipeline: Pipeline, request: Request) -> Plan:
         for table, plan in outlines.items():
             with table.naming():
                 tables[table.name] = _plan_table(table, request, run, plan, target)
-        return replace(run, tables=tables, notes=tuple(gone_tables(pipeline, target)) if pipeline.found else ())
+        return replace(run, tables=tables, notes=tuple(dropped_table_notes(pipeline, target)) if pipeline.found else ())
 
 
 def split(pipeline: Pipeline, plan: Plan) -> Plan:
-    """The plan with each query's range cut into its partitions."""
+    """Return the plan with each query cut into its partitions."""
     return replace(plan, tables={table.name: _split(table, plan.tables[table.name]) for table in pipeline.tables})
 
 
 def _readers_of(file: str | None, pipeline: Pipeline) -> list[Table]:
-    """The tables that a request is for. The others only try their open rows."""
+    """The tables that read the requested file, or all if there is none. The others only retry their open rows."""
     tables = pipeline.tables
     if not file or len(tables) == 1 or _holds_corrections(tables[0].inbox, file):
         return tables
@@ -76,6 +77,7 @@ def _readers_of(file: str | None, pipeline: Pipeline) -> list[Table]:
 
 
 def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
+    """The part of a table's plan that follows from the config and the request alone."""
     settings, source = table.config.pipeline, table.source
     window = None
     if not (request.file or request.rejects):
@@ -108,12 +110,13 @@ def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
 
 
 def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, target: Target) -> TablePlan:
-    earlier = LoadHistory(target, table, run)
-    plan = replace(plan, position=earlier.ledger.next_position(), rests_on_loads=bool(earlier.find(limit=1)))
-    plan = replace(plan, row_key=table.load.row_key or _conflict_key(table, earlier.ledger.shape))
+    """Complete an outline with what the table's earlier loads say."""
+    history = LoadHistory(target, table, run)
+    plan = replace(plan, position=history.ledger.next_position(), rests_on_loads=bool(history.find(limit=1)))
+    plan = replace(plan, row_key=table.load.row_key or _conflict_key(table, history.ledger.table_schema))
     if plan.kind == "resend":
         return plan
-    if table.load.deletes and not table.load.by and (other := earlier.other_loader({table.loader})):
+    if table.policy.follows_all_deletes and (other := history.other_loader({table.ledger_name})):
         raise RowgateError(
             f"{other} has loaded {table.target_name} too, and `deletes` would remove its rows. Give load a `by` "
             "with the columns that tell whose a row is."
@@ -123,32 +126,32 @@ def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, targ
     elif table.source.cursor and table.lineage.passes_source_columns:
         with open_source(table.source_connection()) as source:
             plan = replace(plan, columns=digest(sorted(source.describe(plan.query(table)))))
-    reason = earlier.reason_to_start_over(plan) if table.mode.may_repeat or earlier.is_lost else None
+    reason = history.reason_to_start_over(plan) if table.policy.is_idempotent or history.is_lost else None
     plan = replace(
-        plan, notes=plan.notes + _notes(table, plan, earlier, reason), least_rows=_least_rows(table, plan, earlier)
+        plan, notes=plan.notes + _notes(table, plan, history, reason), least_rows=_least_rows(table, plan, history)
     )
     if table.source.file:
-        deliveries = OverwritingDeliveries if table.mode.may_repeat else AppendingDeliveries
-        plan = deliveries(table, request, plan, earlier, bool(reason)).plan()
+        deliveries = OverwritingChoice if table.policy.is_idempotent else AppendingChoice
+        plan = deliveries(table, request, plan, history, bool(reason)).plan()
     elif table.source.cursor:
-        return _from_cursor(table, plan, earlier, bool(reason))
-    return plan if table.mode.may_repeat else without_unchecked(table, run, plan, earlier)
+        return _from_cursor(table, plan, history, bool(reason))
+    return plan if table.policy.is_idempotent else without_unchecked(table, run, plan, history)
 
 
-def _conflict_key(table: Table, shape: TableSchema | None) -> tuple[str, ...]:
+def _conflict_key(table: Table, schema: TableSchema | None) -> tuple[str, ...]:
     """The fields that fill the one unique key of the table, where load.query is an upsert."""
-    if not (table.statement and table.mode.may_repeat and shape):
+    if not (table.statement and table.policy.is_idempotent and schema):
         return ()
-    columns = table.statement.columns([slot.name for slot in shape.slots])
+    columns = table.statement.columns([stored.name for stored in schema.columns])
     fields = {columns[token.start].lower(): token.name for token in table.statement.tokens if token.start in columns}
-    keys = [[fields.get(name.lower(), "") for name in sorted(key)] for key in shape.unique_keys]
+    keys = [[fields.get(name.lower(), "") for name in sorted(key)] for key in schema.unique_keys]
     keys = [key for key in keys if all(name and name not in (*table.params, *WINDOW_NAMES) for name in key)]
     return tuple(keys[0]) if len(keys) == 1 else ()
 
 
-def _from_cursor(table: Table, plan: TablePlan, earlier: LoadHistory, starts_over: bool) -> TablePlan:
-    saved = None if starts_over else earlier.cursor_to_read_from()
-    plan = replace(plan, cursor_seen=None if starts_over else text_of(earlier.cursor))
+def _from_cursor(table: Table, plan: TablePlan, history: LoadHistory, starts_over: bool) -> TablePlan:
+    saved = None if starts_over else history.cursor_to_read_from()
+    plan = replace(plan, cursor_seen=None if starts_over else text_of(history.cursor))
     if plan.kind != "cursor":
         return plan
     start = point_of(table.source.start, table.config.pipeline.zone)
@@ -156,29 +159,29 @@ def _from_cursor(table: Table, plan: TablePlan, earlier: LoadHistory, starts_ove
     return replace(plan, cursor_from=text_of(cursor.furthest(start, resumed)))
 
 
-def _least_rows(table: Table, plan: TablePlan, earlier: LoadHistory) -> int:
-    least, last = table.source.min_rows, earlier.last_in_scope
+def _least_rows(table: Table, plan: TablePlan, history: LoadHistory) -> int:
+    least, last = table.source.min_rows, history.last_in_scope
     if not least.is_share:
         return int(least.amount)
     return 0 if not last or (table.source.cursor and plan.kind != "full") else least.of(last.details.whole_rows or 0)
 
 
-def _notes(table: Table, plan: TablePlan, earlier: LoadHistory, reason: str | None) -> tuple[str, ...]:
-    if table.load.deletes and plan.is_partial:
+def _notes(table: Table, plan: TablePlan, history: LoadHistory, reason: str | None) -> tuple[str, ...]:
+    if table.policy.follows_deletes and plan.is_partial:
         return ("A window, a backfill or a single file cannot say which rows are gone, so none was deleted.",)
     file = table.source.file
-    takes_new_files = file is not None and table.inbox.is_pattern(file) and not table.mode.replaces_table
+    takes_new_files = file is not None and table.inbox.is_pattern(file) and not table.policy.replaces_table
     if not (plan.kind == "cursor" or (takes_new_files and plan.kind == "plain")):
         return ()
     if reason:
         return (f"{reason}, so this run started from the beginning.",)
-    if earlier.last_in_scope and earlier.last_in_scope.logic != logic_of(table):
+    if history.last_in_scope and history.last_in_scope.logic != logic_of(table):
         return ("The rules changed. Rows that loaded before are as they were: a --full run checks them again.",)
     return ()
 
 
 def _split(table: Table, plan: TablePlan) -> TablePlan:
-    """Several windows are shared out as they are, like files."""
+    """Cut a single query into ranges of its partition column. Files and windows are shared out whole instead."""
     partitions, count = table.source.partitions, table.config.pipeline.parts
     if not (partitions and partitions.column) or len(plan.pieces) != 1 or plan.kind == "resend":
         return plan
@@ -187,7 +190,7 @@ def _split(table: Table, plan: TablePlan) -> TablePlan:
         type = source.describe(query).get(partitions.column)
         if type is None or not (type.is_number or type.name == "unknown"):
             raise RowgateError(f'source.partitions: the query has no integer column "{partitions.column}".')
-        low, high = source.extremes(query, partitions.column, plan.ranges(table)) or (0, 0)
+        low, high = source.extremes(query, partitions.column, extent_of(table, plan).ranges()) or (0, 0)
     return replace(plan, cuts=tuple(low + (high + 1 - low) * n // count for n in range(1, count)))
 
 

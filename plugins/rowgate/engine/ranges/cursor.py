@@ -21,12 +21,12 @@ _TIME_LOOKBACK = timedelta(minutes=15)
 _ID_LOOKBACK = 1000
 _UNITS_A_SECOND = (1, 10**3, 10**6, 10**9)
 _FIRST_UNIX_TIME, _LAST_UNIX_TIME = 10**9, 10**11  # from 2001 on
-_LEADERS = 16  # the greatest values, among which strays are looked for
-_STRAY = 10  # a value is one if the gap below it is so many times the spread of the leaders under that
+_LEADERS = 16  # how many of the greatest values are searched for a stray one
+_STRAY = 10  # a value is stray if the gap below it is this many times the spread of the values under the gap
 
 
 def look_back(saved: Point, source: SourceSection) -> Point | None:
-    """None is the beginning."""
+    """The saved cursor less the lookback. None is the beginning."""
     lookback = source.lookback
     span = lookback if isinstance(lookback, timedelta) else _TIME_LOOKBACK
     if isinstance(saved, int):
@@ -41,18 +41,18 @@ def just_after(point: Point) -> Point:
 
 
 def furthest(*points: Point | None) -> Point | None:
-    """Where a column has both, its times count and its integers do not."""
+    """The greatest point. If there are both times and integers, only the times count."""
     given = [point for point in points if point is not None]
     return max([point for point in given if isinstance(point, datetime)] or given, default=None)
 
 
 def is_behind(point: Point | None, other: Point | None) -> bool:
-    """None is the beginning."""
+    """Whether `point` comes before `other`. None is the beginning."""
     return other is not None and (point is None or precedes(point, other))
 
 
 def leaders(column: Column, began: datetime, zone: ZoneInfo) -> list[Point]:
-    """The values that may decide where the cursor goes."""
+    """The few greatest values of one batch, from which `settled` will choose. `began` is the run's start."""
     integers = _integers(column)
     moments = _moments(column, integers, zone, late=False)
     found: list[Any] = moments.filter(moments <= began).top_k(1).to_list()
@@ -66,7 +66,7 @@ def leaders(column: Column, began: datetime, zone: ZoneInfo) -> list[Point]:
 
 
 def settled(reached: Sequence[Point], source: SourceSection, began: datetime) -> Point | None:
-    """Where the cursor goes. A value from the future, or far above the others, does not carry it away."""
+    """Choose the new cursor value. A time in the future, or an integer far above the others, is passed over."""
     if isinstance(last := furthest(*reached), datetime) or last is None:
         return last
     values = sorted({point for point in reached if isinstance(point, int)})
@@ -112,7 +112,7 @@ def _greatest_distinct(integers: pl.Series) -> list[int]:
 
 
 def _unit(value: int) -> int | None:
-    """How many of it make a second, if it looks like Unix time."""
+    """If the value looks like Unix time, how many of its units make a second."""
     return next((unit for unit in _UNITS_A_SECOND if _FIRST_UNIX_TIME <= value // unit < _LAST_UNIX_TIME), None)
 
 

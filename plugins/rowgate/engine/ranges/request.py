@@ -25,7 +25,7 @@ class Request:
     rejects: bool = False  # try the rows in quarantine, and read no source
 
     def values(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
-        """The pipeline's params with this run's values. Text stays text where the default is."""
+        """The pipeline's params with this run's values. A text stays text if the param's default is text."""
         values = dict(defaults)
         for name, value in self.params.items():
             if name not in defaults:

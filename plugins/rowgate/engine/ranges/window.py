@@ -56,7 +56,7 @@ class Window(NamedTuple):
         return starts_before and (self.end is None or (other.end is not None and not precedes(self.end, other.end)))
 
     def without(self, others: Iterable["Window"]) -> list["Window"]:
-        """What is left of it."""
+        """The parts of this window that none of the others overlaps."""
         left = [self]
         for other in others:
             apart = [one for one in left if not one.overlaps(other)]
@@ -108,9 +108,9 @@ def resolve(
 
 
 def in_intervals(window: Window | None, pipeline: PipelineSection, now: datetime) -> list[Window]:
-    """The window cut where the schedule fires, so that each part can be run again by itself.
+    """Cut a window where the schedule fires, so that each part can be run again by itself.
 
-    All of time is cut only around the interval that has not ended, which the schedule is about to run.
+    With no window, all of time is cut in three: before, during and after the interval that has not ended yet.
     """
     start, end = window or ALL_TIME
     if not (pipeline.schedule and isinstance(start, datetime) and isinstance(end, datetime)):
@@ -131,7 +131,7 @@ def whole_intervals(window: Window, pipeline: PipelineSection) -> Window:
 
 
 def date_in(path: str, name: str) -> datetime | None:
-    """The date in a file's name, which a dated path stands for. The path may give it in several places."""
+    """Read the date from the name of a file that a dated path matches. Year, month and day may stand apart."""
     pieces = _DATED.split(path.removeprefix("./").lstrip("./"))
     texts = [re.sub(r"(\\\*)+|\\\?|\\\[.*?\]", ".*?", re.escape(text)) for text in pieces[::3]]
     formats = [format or "%Y-%m-%d" for format in pieces[2::3]]
@@ -172,7 +172,7 @@ def dated_names(path: str) -> list[str]:
 def meant_names(path: str, params: Collection[str]) -> list[str]:
     """The names in braces that were meant to be filled in. Any others are part of a file's name.
 
-    In a pattern all count, as a slip there would only match no file.
+    In a pattern every name counts, since a typo there would silently match no file.
     """
     return [
         name
@@ -215,7 +215,7 @@ def _interval_of(moment: datetime, schedule: str, zone: ZoneInfo) -> Window:
 
 
 def _ticks(schedule: str, moment: datetime, zone: ZoneInfo, *, backwards: bool = False) -> Iterator[datetime]:
-    """When the schedule fires after this moment, or else at it and before."""
+    """The times at which the schedule fires after this moment. Backwards, the moment itself counts too."""
     from croniter import croniter
 
     origin = (moment + timedelta(microseconds=backwards)).astimezone(zone)

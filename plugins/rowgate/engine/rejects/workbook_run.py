@@ -10,8 +10,9 @@ from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.engine.planning.plan import Piece, Plan
-from rowgate.engine.rejects.editing import TablesByParams, exposures_of
-from rowgate.engine.rejects.row_origin import identity_of
+from rowgate.engine.rejects.editing import exposures_of
+from rowgate.engine.rejects.replay import Replay
+from rowgate.engine.rejects.row_identity import identity_of
 from rowgate.errors import RowgateError, TooManyRejectedError
 from rowgate.lazy import pl
 from rowgate.quarantine.editing.editor import QuarantineEditor
@@ -26,12 +27,12 @@ def read_workbook(table: Table, name: str) -> ReturnedWorkbook:
         return read_returned(stream, name, table.config.name)
 
 
-def take_back(pipeline: Pipeline, plan: Plan, store: Store, name: str) -> tuple[Plan, pl.DataFrame]:
-    """The plan, with notes on what was taken, and the journal with the workbook's corrections."""
+def take_corrections(pipeline: Pipeline, plan: Plan, store: Store, name: str) -> tuple[Plan, pl.DataFrame]:
+    """Record a workbook's corrections. Return the plan with notes on what was taken, and the new journal."""
     table = pipeline.tables[0]
     workbook = read_workbook(table, name)
-    with TablesByParams(pipeline) as tables:
-        editor = QuarantineEditor(store, exposures_of(pipeline), tables.check, f"the run {plan.run_id}")
+    with Replay(pipeline) as replay:
+        editor = QuarantineEditor(store, exposures_of(pipeline), replay.check, f"the run {plan.run_id}")
         if workbook.originals.format == 1:
             upload, plan = _from_format_1(editor, pipeline, plan, workbook)
         else:
@@ -48,18 +49,18 @@ def take_back(pipeline: Pipeline, plan: Plan, store: Store, name: str) -> tuple[
 def _from_format_1(
     editor: QuarantineEditor, pipeline: Pipeline, plan: Plan, workbook: ReturnedWorkbook
 ) -> tuple[Upload, Plan]:
-    """The rows that the quarantine does not have become this run's source."""
+    """For a workbook of 0.1. Those of its rows that the quarantine does not have become this run's source."""
     table, name = pipeline.tables[0], workbook.name
     own = plan.tables[table.name]
-    if workbook.originals.is_of_failed_run and not table.mode.may_repeat:
+    if workbook.originals.is_of_failed_run and not table.policy.is_idempotent:
         raise RowgateError(
             f"{name}: its run loaded nothing, and running that again would append these rows a second time. "
             "Correct them in the source instead."
         )
     table.lineage.check_columns(workbook.originals.headings, name)
     with pipeline.open_target() as target:
-        earlier = LoadHistory(target, table, plan)
-        loaded, last = earlier.resent(), earlier.own("kind <> 'resend' AND rows_loaded > 0", limit=1)
+        history = LoadHistory(target, table, plan)
+        loaded, last = history.resent_references(), history.own(read_source=True, loaded_rows=True, limit=1)
     rows = [row for row in workbook.rows if row.reference not in loaded or table.load.key]
     upload, references = adopt(
         editor, table.name, identity_of(table, own.row_key), workbook._replace(rows=rows), own.params
@@ -68,5 +69,7 @@ def _from_format_1(
         may_be_old = bool(table.load.key and not table.load.version and last and last[0].run_id != workbook.run_id)
         note = f"{name} may be older than the last load, so it only adds the keys that are missing."
         piece = Piece(FileMark(name, *table.inbox.version(name)), is_overtaken=may_be_old)
-        own = replace(own, pieces=(piece,), references=tuple(references), notes=own.notes + (note,) * may_be_old)
+        own = replace(
+            own, pieces=(piece,), references=tuple(references), notes=(*own.notes, note) if may_be_old else own.notes
+        )
     return upload, replace(plan, tables=plan.tables | {table.name: own})

@@ -4,78 +4,74 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rowgate.databases import StoredColumn, TableSchema, Transaction
-from rowgate.databases.references import Link
+from rowgate.databases import Link, StoredColumn, TableSchema, Target, Transaction
 from rowgate.engine.relations.graph import ForeignKeyGraph
-from rowgate.engine.stored.table import Columns, KeySet, StoredRows, among, filtered, height
+from rowgate.engine.stored.keys import Columns, KeySet, among, filtered, height, only
+from rowgate.engine.stored.table import StoredTable
 from rowgate.engine.stored.vanished_keys import PendingDeletes
-from rowgate.lazy import pl
 
 
 class OrderedDeletes:
-    def __init__(self, transaction: Transaction, links: ForeignKeyGraph, leaving: Sequence[PendingDeletes]) -> None:
-        """`leaving` has children before their parents."""
-        self._transaction, self._links, self._leaving = transaction, links, leaving
-        self._to = [
-            (one, link)
-            for one in leaving
-            for link in links.to_parent_from_anywhere(one.shape)
-            if links.name(link.child) not in one.table.followers
+    def __init__(self, target: Target, graph: ForeignKeyGraph, pending: Sequence[PendingDeletes]) -> None:
+        """`pending` must have children before their parents."""
+        self._target, self._name, self._pending = target, graph.name, pending
+        self._links = [
+            (deletes, link)
+            for deletes in pending
+            for link in graph.to_parent_from_anywhere(deletes.schema)
+            if not deletes.table.deletes_from(graph.name(link.child))
         ]
-        self._going = {id(one): one.table.stored.all_hashes(one.keys) for one in leaving}
+        self._going = {id(deletes): deletes.table.stored.all_hashes(deletes.keys) for deletes in pending}
 
-    def stale_rows(self, child: TableSchema, key: Sequence[StoredColumn]) -> pl.Series:
-        """Hashes of the keys of the child's rows that stay, and yet refer to a row that leaves."""
-        found = [pl.Series(dtype=pl.UInt64)]
-        for one, link in self._to:
-            for keys in one.keys if self._links.name(link.child) == self._links.name(child) else ():
-                found += [
-                    self._rows(child).hashes({s: rows[s] for s in key}) for rows in self._staying(one, keys, link, key)
-                ]
-        return pl.concat(found)
+    def blocking_keys(self, child: TableSchema, key: Sequence[StoredColumn]) -> KeySet:
+        """The keys of a table's rows that stay, and that refer to a row which is to be deleted."""
+        return KeySet(
+            only(rows, key)
+            for deletes, link in self._links
+            if self._name(link.child) == self._name(child)
+            for keys in deletes.keys
+            for rows in self._staying(deletes, keys, link, key)
+        )
 
-    def delete(self) -> None:
-        """All that no staying row refers to. A row that is held back holds its own parents back in turn."""
-        while [one for one, link in self._to if self._hold_back(one, link)]:
+    def apply(self, transaction: Transaction) -> None:
+        """Delete each row that no staying row refers to. A row that must stay keeps its own parents too."""
+        while [deletes for deletes, link in self._links if self._block(deletes, link)]:
             pass
-        for one in self._leaving:
-            for keys in one.keys:
-                one.table.delete(keys)
+        transaction.defer_foreign_keys()  # rows that refer to each other go one table after the other
+        for deletes in self._pending:
+            for keys in deletes.keys:
+                deletes.table.delete(keys)
+        transaction.resume_foreign_keys()
 
-    def _hold_back(self, one: PendingDeletes, link: Link) -> bool:
-        stored, free = one.table.stored, KeySet()
-        for keys in one.keys:
-            values = [_as_parents(link, rows) for rows in self._staying(one, keys, link)]
-            held = stored.all_hashes(rows for some in values for rows in stored.matching(one.table.key, some))
-            is_held = among(stored.hashes(keys), held)
-            free.add(filtered(keys, ~is_held))
-            if is_held.any():
-                one.held.append((filtered(keys, is_held), link.child.name))
-        has_changed, one.keys = len(free) < len(one.keys), free
+    def _block(self, deletes: PendingDeletes, link: Link) -> bool:
+        """Move the keys that staying rows refer to from `keys` to `blocked`. Return whether there were any."""
+        stored, free = deletes.table.stored, KeySet()
+        for keys in deletes.keys:
+            references = [_as_parents(link, rows) for rows in self._staying(deletes, keys, link)]
+            needed = stored.all_hashes(rows for some in references for rows in stored.matching(deletes.table.key, some))
+            is_needed = among(stored.hashes(keys), needed)
+            free.add(filtered(keys, ~is_needed))
+            if is_needed.any():
+                deletes.blocked.append((filtered(keys, is_needed), link.child.name))
+        has_changed, deletes.keys = len(free) < len(deletes.keys), free
         if has_changed:
-            self._going[id(one)] = stored.all_hashes(free)
+            self._going[id(deletes)] = stored.all_hashes(free)
         return has_changed
 
     def _staying(
-        self, one: PendingDeletes, keys: Columns, link: Link, also: Sequence[StoredColumn] = ()
+        self, deletes: PendingDeletes, keys: Columns, link: Link, also: Sequence[StoredColumn] = ()
     ) -> Iterator[Columns]:
-        """The child's rows that refer to these, and do not leave themselves."""
-        child = self._rows(link.child)
-        own = [other for other in self._leaving if self._links.name(other.shape) == self._links.name(link.child)]
-        slots = list(dict.fromkeys([*link.columns, *also, *(slot for other in own for slot in other.table.key)]))
-        for parents in list(one.table.stored.matching(link.parent_columns, keys)):
-            values = dict(zip(link.columns, parents.values(), strict=True))
-            for slot in link.columns:
-                could_refer = ~values[slot].absent & ~child.writer.target.misfits(values[slot], slot)
-                values = dict(filtered(values, could_refer))
-            for rows in KeySet(child.matching(slots, values)):
-                for other in own:
+        """The child's rows that refer to these keys, and that are not to be deleted themselves."""
+        child = StoredTable(self._target, link.child)
+        of_child = [other for other in self._pending if self._name(other.schema) == self._name(link.child)]
+        columns = list(dict.fromkeys([*link.columns, *also, *(one for other in of_child for one in other.table.key)]))
+        for parents in list(deletes.table.stored.matching(link.parent_columns, keys)):
+            references = dict(zip(link.columns, parents.values(), strict=True))
+            for rows in KeySet(child.matching(columns, filtered(references, child.could_hold(references)))):
+                for other in of_child:
                     rows = filtered(rows, ~among(child.hashes(other.table.key_of(rows)), self._going[id(other)]))
                 if height(rows):
                     yield rows
-
-    def _rows(self, shape: TableSchema) -> StoredRows:
-        return StoredRows(self._transaction.writer(shape, None))
 
 
 def _as_parents(link: Link, rows: Columns) -> Columns:

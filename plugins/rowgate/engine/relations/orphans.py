@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 from rowgate.data import Batch, Column, Failures, Kind, Rows
 from rowgate.data.series import choose, repeat
-from rowgate.databases import StoredColumn, TableSchema, Target, Transaction
-from rowgate.databases.references import set_checks
-from rowgate.databases.target import EVERY_ROW
+from rowgate.databases import Link, StoredColumn, TableName, TableSchema, Target, Transaction
 from rowgate.engine.relations.graph import ForeignKeyGraph
 from rowgate.engine.steps.stream import Step
-from rowgate.engine.stored.table import Columns, StoredRows, among, filtered
+from rowgate.engine.stored.keys import Columns, among, filtered
+from rowgate.engine.stored.table import StoredTable
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 
@@ -25,137 +25,153 @@ _SPELLED_DIFFERENTLY = (
 
 
 class OrphanCheck:
-    """For one group of tables: a single one, or those that refer to each other in a circle.
+    """For one group of tables: a single table, or those that refer to each other in a circle.
 
-    In a circle a row may refer to one that is written later. So the group's rows are gone through first, to learn which
-    will load, and the database's own checks are put off.
+    In a circle, a row may refer to a row that is written later. So the group's rows are gone through first, to learn
+    which of them will load, and the database's own checks are put off.
     """
 
     def __init__(
-        self, target: Target, transaction: Transaction, links: ForeignKeyGraph, group: Sequence[TableSchema]
+        self, target: Target, transaction: Transaction, graph: ForeignKeyGraph, group: Sequence[TableSchema]
     ) -> None:
-        self._target, self._name = target, links.name
-        names = set(map(links.name, group))
-        all_links = [
-            link for shape in {links.name(one): one for one in group}.values() for link in links.from_child(shape)
-        ]
-        self.is_circle = any(links.name(link.parent) in names for link in all_links)
-        # The database checks a key to a table that is not this run's, unless its checks are put off.
-        self._links = [link for link in all_links if self.is_circle or links.has(link.parent)]
-        self._stored = [StoredRows(transaction.writer(link.parent, None)) for link in self._links]
-        self._coming = {
-            n: pl.Series(dtype=pl.UInt64) for n, link in enumerate(self._links) if links.name(link.parent) in names
-        }
+        self._target, self._transaction, self._name = target, transaction, graph.name
+        schemas = {graph.name(schema): schema for schema in group}
+        links = [link for schema in schemas.values() for link in graph.from_child(schema)]
+        self.is_circle = any(graph.name(link.parent) in schemas for link in links)
+        # The database itself checks a key to a table that this run does not load, unless its checks are put off.
+        checked = (link for link in links if self.is_circle or graph.is_loaded(link.parent))
+        self._parents = [_Parents(target, link, graph.name(link.child), graph.name(link.parent)) for link in checked]
+        self._in_circle = [parents for parents in self._parents if parents.table in schemas]
         self._has_refused = False
-        self._loose_keys: dict[int, pl.Series] = {}  # of each link's parents, read once a text finds none
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Write the group's rows inside this block. At its end the database checks foreign keys again."""
         yield
-        for n in self._coming if self._has_refused else ():
-            if self._target.has_orphans((link := self._links[n]).key):
+        for link in (parents.link for parents in self._in_circle if self._has_refused):
+            if self._target.has_orphans(link.key):
                 raise RowgateError(
                     f"{self._target.label} refused a row of {link.parent.name} that rows of {link.child.name} refer "
                     "to, so nothing was loaded. The rejected rows show it. Mend it, or add a rule that rejects it."
                 )
         if self.is_circle:
-            set_checks(self._target, is_checking=True)
+            self._transaction.resume_foreign_keys()
 
     def foresee(self, batches: Iterable[tuple[TableSchema, Batch]]) -> None:
-        """Learns which of these rows will load. A row does unless a parent, or a parent's parent, does not."""
-        parts: dict[str, list[pl.DataFrame]] = {}
-        for shape, batch in batches:
-            parts.setdefault(self._name(shape), []).append(self._needs_and_gives(shape, batch.rows))
+        """Learn which of these rows will load. A row does, unless its parent or a further ancestor does not."""
+        parts: dict[TableName, list[pl.DataFrame]] = {}
+        for schema, batch in batches:
+            parts.setdefault(self._name(schema), []).append(self._needs_and_gives(self._name(schema), batch.rows))
         frames = {name: pl.concat(some, how="diagonal") for name, some in parts.items()}
 
         def given(n: int) -> pl.Series:
-            frame = frames.get(self._name(self._links[n].parent), pl.DataFrame())
+            frame = frames.get(self._parents[n].table, pl.DataFrame())
             return frame.get_column(f"gives {n}", default=pl.Series(dtype=pl.UInt64)).drop_nulls()
 
         is_settled = False
         while not is_settled:
             is_settled = True
-            for n, link in enumerate(self._links):
-                if (frame := frames.get(child := self._name(link.child))) is not None and f"needs {n}" in frame:
-                    frames[child] = frame.filter(among(frame[f"needs {n}"], given(n)).fill_null(True))
-                    is_settled &= frames[child].height == frame.height
-        self._coming = {n: pl.concat([known, given(n)]).unique().sort() for n, known in self._coming.items()}
+            for n, parents in enumerate(self._parents):
+                if (frame := frames.get(parents.child)) is not None and f"needs {n}" in frame:
+                    frames[parents.child] = frame.filter(among(frame[f"needs {n}"], given(n)).fill_null(True))
+                    is_settled &= frames[parents.child].height == frame.height
+        for n, parents in enumerate(self._parents):
+            if parents in self._in_circle:
+                parents.expect(given(n))
 
-    def guarding(self, shape: TableSchema, screen: Step, write: Step) -> Step:
-        """`write`, for the rows whose parents are there. `screen` rejects those that the table will not take."""
+    def guard(self, schema: TableSchema, screen: Step, write: Step) -> Step:
+        """Return a `write` that first rejects the orphans. `screen` rejects the rows that the table will not take."""
 
-        def write_with_parents(batch: Batch) -> Batch:
-            if not self.is_circle:
-                return write(batch.after("load", batch.rows, self._orphans(shape, batch.rows)))
-            if orphans := self._orphans(shape, (batch := screen(batch)).rows):  # it may be a batch out of quarantine
-                self.foresee([(shape, batch)])
-                orphans = self._orphans(shape, batch.rows)
-            set_checks(self._target, is_checking=False)
+        def write_alone(batch: Batch) -> Batch:
+            return write(batch.after("load", batch.rows, self._orphans(schema, batch.rows)))
+
+        def write_in_circle(batch: Batch) -> Batch:
+            batch = screen(batch)
+            if orphans := self._orphans(schema, batch.rows):  # a batch out of quarantine has not been foreseen
+                self.foresee([(schema, batch)])
+                orphans = self._orphans(schema, batch.rows)
+            self._transaction.defer_foreign_keys()
             written = write(batch := batch.after("load", batch.rows, orphans))
             self._has_refused |= written.rejected > batch.rejected
             return written
 
-        return write_with_parents if self._links else write
+        return write_in_circle if self.is_circle else write_alone if self._parents else write
 
-    def _orphans(self, shape: TableSchema, rows: Rows) -> Failures:
+    def _orphans(self, schema: TableSchema, rows: Rows) -> Failures:
         failures = Failures()
-        for n, link in enumerate(self._links):
-            if self._name(link.child) == self._name(shape) and (fields := _fields(rows, link.columns)):
-                is_orphan, field = self._needs(n, fields).is_not_null(), next(iter(fields))
-                if not is_orphan.any():
-                    continue
-                is_misspelled = is_orphan & self._has_lookalike(n, fields)
-                row = f"The {' and '.join(fields)} refers to a row of {link.parent.name}"
-                theirs = " and ".join(slot.name for slot in link.parent_columns)
-                failures.add(is_orphan & ~is_misspelled, field, RULE, f"{row} that is not there (by {theirs}).")
-                failures.add(is_misspelled, field, RULE, f"{row} whose {theirs} {_SPELLED_DIFFERENTLY}")
+        for parents in self._parents:
+            if parents.child == self._name(schema) and (fields := _fields(rows, parents.link.columns)):
+                parents.add_orphans(failures, fields)
         return failures
 
-    def _has_lookalike(self, n: int, fields: Mapping[str, Column]) -> pl.Series | bool:
-        """Whether a stored parent differs from each reference only as a lenient collation allows."""
-        if not any(column.is_(Kind.TEXT).any() for column in fields.values()):
-            return False
-        if n not in self._loose_keys:
-            parents = self._stored[n].select(self._links[n].parent_columns, [EVERY_ROW])
-            self._loose_keys[n] = pl.concat([pl.Series(dtype=pl.UInt64), *(_loosely(one.values()) for one in parents)])
-        return among(_loosely(fields.values()), self._loose_keys[n])
-
-    def _needs_and_gives(self, shape: TableSchema, rows: Rows) -> pl.DataFrame:
+    def _needs_and_gives(self, table: TableName, rows: Rows) -> pl.DataFrame:
+        """For each row and link: the hash of the parent that it still lacks, and its own hash as a parent."""
         columns = {"row": repeat(True, len(rows))}
-        for n, link in enumerate(self._links):
-            if self._name(link.child) == self._name(shape) and (fields := _fields(rows, link.columns)):
-                columns[f"needs {n}"] = self._needs(n, fields)
-            if self._name(link.parent) == self._name(shape) and (fields := _fields(rows, link.parent_columns)):
-                columns[f"gives {n}"] = self._stored[n].hashes(self._as_parents(n, fields))
+        for n, parents in enumerate(self._parents):
+            if parents.child == table and (fields := _fields(rows, parents.link.columns)):
+                columns[f"needs {n}"] = parents.lacking(fields)
+            if parents.table == table and (fields := _fields(rows, parents.link.parent_columns)):
+                columns[f"gives {n}"] = parents.hashes(fields)
         return pl.DataFrame(columns)
 
-    def _needs(self, n: int, fields: Mapping[str, Column]) -> pl.Series:
-        """For each row, the hash of the parent that it lacks, or null. A reference with a null in it names none."""
-        stored, values = self._stored[n], self._as_parents(n, fields)
-        hashes = stored.hashes(values)
-        is_lacking, could_be_stored = repeat(True, len(hashes)), hashes.is_first_distinct()
-        for slot, column in values.items():
+
+class _Parents:
+    """The rows that one link may refer to: the stored ones, and those that the run is known to be bringing."""
+
+    def __init__(self, target: Target, link: Link, child: TableName, table: TableName) -> None:
+        self.link, self.child, self.table = link, child, table
+        self._stored, self._coming = StoredTable(target, link.parent), pl.Series(dtype=pl.UInt64)
+
+    def expect(self, hashes: pl.Series) -> None:
+        self._coming = pl.concat([self._coming, hashes]).unique().sort()
+
+    def hashes(self, fields: Mapping[str, Column]) -> pl.Series:
+        return self._stored.hashes(self._placed(fields))
+
+    def lacking(self, fields: Mapping[str, Column]) -> pl.Series:
+        """For each row, the hash of its missing parent, or else null. A reference with a null in it needs no parent."""
+        hashes, coming = self.hashes(fields), self._coming
+        is_lacking = repeat(True, len(hashes))
+        for column in fields.values():
             is_lacking &= ~column.absent
-            could_be_stored &= ~self._target.misfits(column, slot)
-        if len(coming := self._coming.get(n, ())):
-            is_lacking &= (
-                self._coming[n].gather(self._coming[n].search_sorted(hashes).clip(0, len(coming) - 1)) != hashes
-            )
-        there = stored.all_hashes(stored.covering(list(values), filtered(values, is_lacking & could_be_stored)))
-        return choose(is_lacking & ~among(hashes, there), hashes)
+        if len(coming):
+            is_lacking &= coming.gather(coming.search_sorted(hashes).clip(0, len(coming) - 1)) != hashes
+        if is_lacking.any():
+            is_stored = self._stored.has(filtered(self._placed(fields), is_lacking))
+            is_lacking = is_lacking.scatter(is_lacking.arg_true(), ~is_stored)
+        return choose(is_lacking, hashes)
 
-    def _as_parents(self, n: int, fields: Mapping[str, Column]) -> Columns:
-        return dict(zip(self._links[n].parent_columns, fields.values(), strict=True))
+    def add_orphans(self, failures: Failures, fields: Mapping[str, Column]) -> None:
+        if not (is_orphan := self.lacking(fields).is_not_null()).any():
+            return
+        is_misspelled, field = is_orphan & self._has_lookalike(fields), next(iter(fields))
+        row = f"The {' and '.join(fields)} refers to a row of {self.link.parent.name}"
+        theirs = " and ".join(self.link.key.parent_columns)
+        failures.add(is_orphan & ~is_misspelled, field, RULE, f"{row} that is not there (by {theirs}).")
+        failures.add(is_misspelled, field, RULE, f"{row} whose {theirs} {_SPELLED_DIFFERENTLY}")
+
+    def _has_lookalike(self, fields: Mapping[str, Column]) -> pl.Series | bool:
+        """Whether a stored parent differs from each reference only in ways that a lenient collation allows."""
+        has_text = any(column.is_(Kind.TEXT).any() for column in fields.values())
+        return has_text and among(_loose_hashes(fields.values()), self._loose_keys)
+
+    @cached_property
+    def _loose_keys(self) -> pl.Series:
+        parts = self._stored.select(self.link.parent_columns)
+        return pl.concat([pl.Series(dtype=pl.UInt64), *(_loose_hashes(part.values()) for part in parts)])
+
+    def _placed(self, fields: Mapping[str, Column]) -> Columns:
+        return dict(zip(self.link.parent_columns, fields.values(), strict=True))
 
 
-def _fields(rows: Rows, slots: Sequence[StoredColumn]) -> dict[str, Column]:
+def _fields(rows: Rows, columns: Sequence[StoredColumn]) -> dict[str, Column]:
     """The fields that fill these columns: all of them, or none."""
     names = {name.lower(): name for name in rows.columns}
-    fields = [names[slot.name.lower()] for slot in slots if slot.name.lower() in names]
-    return {name: rows.columns[name] for name in fields} if len(fields) == len(slots) and len(rows) else {}
+    fields = [names[stored.name.lower()] for stored in columns if stored.name.lower() in names]
+    return {name: rows.columns[name] for name in fields} if len(fields) == len(columns) and len(rows) else {}
 
 
-def _loosely(columns: Iterable[Column]) -> pl.Series:
+def _loose_hashes(columns: Iterable[Column]) -> pl.Series:
     """Hashes that ignore letter case, accents and trailing spaces."""
     texts = (one.text.str.normalize("NFD").str.replace_all(r"\p{M}| +$", "").str.to_lowercase() for one in columns)
     return pl.DataFrame({str(n): text for n, text in enumerate(texts)}).hash_rows()

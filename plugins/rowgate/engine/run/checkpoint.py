@@ -1,4 +1,4 @@
-"""A stream put down in staging, so that another task, or a second pass, can take it up."""
+"""Writing a stream to staging, so that another task or a second pass can read it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def stage(stream: Stream, files: BatchFiles, progress: Progress) -> Checkpoint:
 
 
 def resume(checkpoints: Sequence[Checkpoint], files: BatchFiles) -> Stream:
-    """The parts of one source, end to end."""
+    """Join the checkpoints of a source's parts into one stream."""
     staged = [batch for checkpoint in checkpoints for batch in checkpoint.batches]
     return Stream(
         lambda: map(files.get_batch, staged),

@@ -8,21 +8,22 @@ from dataclasses import replace
 from typing import cast
 
 from rowgate import storage
-from rowgate.data import Chunk, Rows, Type
-from rowgate.databases import Query, Range, Source, open_source
+from rowgate.data import Chunk, Type
+from rowgate.databases import Query, Source
 from rowgate.databases.ledger import FileMark
 from rowgate.engine.pipeline.source_file import read_source_file
 from rowgate.engine.pipeline.table import Table
-from rowgate.engine.planning.plan import Piece, Plan, TablePlan
+from rowgate.engine.planning.extent import extent_of
+from rowgate.engine.planning.plan import Piece, Plan
 from rowgate.engine.ranges import cursor
-from rowgate.engine.ranges.window import Point, point_of
+from rowgate.engine.ranges.window import Point
 from rowgate.engine.run.snapshots import Snapshots
 from rowgate.errors import RowgateError, StaleReadError, suggest
-from rowgate.quarantine.editing.originals import REFERENCE
+from rowgate.quarantine.workbook.originals import REFERENCE
 
 
 def checked_columns(table: Table, source: Source, query: Query) -> dict[str, Type]:
-    """The query's columns, if it has all that the config reads."""
+    """Return the query's columns. Raise if it lacks one that the config reads."""
     columns, settings = source.describe(query), table.source
     table.lineage.check_columns(columns, "the query")
     named = {"cursor": settings.cursor, "partitions": settings.partitions and settings.partitions.column}
@@ -33,23 +34,22 @@ def checked_columns(table: Table, source: Source, query: Query) -> dict[str, Typ
     return columns
 
 
-def behind_the_cursor(table: Table, plan: TablePlan) -> Iterator[Rows]:
-    """The rows that a cursor run has not read."""
-    query, behind = plan.query(table), Range(str(table.source.cursor), None, point_of(plan.cursor_from), False)
-    with open_source(table.source_connection()) as source:
-        yield from (cursor.within(rows, behind, query.zone) for rows in source.read(query, [behind]))
-
-
 class Reader:
-    """Reads one of a table's `parts`. Once it is done, `reached` has the cursor column's greatest values."""
+    """Reads one part of a table's source. Once it is done, `reached` has the cursor column's greatest values."""
 
     def __init__(
-        self, table: Table, run: Plan, part: int, parts: int, snapshots: Snapshots, note: Callable[[str], None]
+        self,
+        table: Table,
+        run: Plan,
+        part_of_parts: tuple[int, int],
+        snapshots: Snapshots,
+        note: Callable[[str], None],
+        afterwards: Callable[[Source, Query], None] | None,
     ) -> None:
-        self._snapshots = snapshots
-        self.afterwards: Callable[[Source, Query], None] | None = None  # what else to read of the same snapshot
+        """`afterwards` may read more from the same snapshot."""
         self._table, self._plan, self._started = table, run.tables[table.name], run.started
-        self._part, self._parts, self._note = part, parts, note
+        self._extent, (self._part, self._parts) = extent_of(table, self._plan), part_of_parts
+        self._snapshots, self._note, self._afterwards = snapshots, note, afterwards
         self.reached: list[Point] = []
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -63,8 +63,8 @@ class Reader:
                 for chunk in self._rows(source, piece) if source else self._file(cast(FileMark, piece.file)):
                     given.update(chunk.table.columns)
                     yield replace(chunk, reading=chunk.reading._replace(piece=number))
-            if source and self.afterwards:
-                self.afterwards(source, self._plan.query(self._table))
+            if source and self._afterwards:
+                self._afterwards(source, self._plan.query(self._table))
         # JSON and XML have no header to check a name against, and any field of theirs may be left out.
         for name in self._table.lineage.columns(optional=False) if given and self._parts == 1 else ():
             if name not in given and not is_query:
@@ -72,14 +72,14 @@ class Reader:
 
     def _rows(self, source: Source, piece: Piece) -> Iterator[Chunk]:
         table, plan = self._table, self._plan
-        query, ranges = plan.query(table, piece), plan.ranges(table, self._part)
+        query, ranges = plan.query(table, piece), self._extent.ranges(self._part)
         columns = checked_columns(table, source, query)
         for part in ranges:
             cursor.check_range(part, columns[part.column])
         for rows in source.read(query, ranges):
             for part in ranges:
                 rows = cursor.within(rows, part, query.zone)
-            if table.source.cursor and plan.kind != "window":
+            if table.source.cursor and self._extent.moves_cursor:
                 self.reached += cursor.leaders(rows.field(table.source.cursor), self._started, query.zone)
             yield Chunk(rows)
 

@@ -1,4 +1,4 @@
-"""One connection for all the tables that a run reads from one database, so that they are of one moment."""
+"""One connection for all the tables that a run reads from one database, so that they share one snapshot."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from rowgate.engine.pipeline.table import Table
 
 
 class Snapshots:
-    """Tables are read one after another. At the end of a `with`, what is still open is closed."""
+    """A connection is closed after its last table, or else at the end of the `with` block."""
 
     def __init__(self, tables: list[Table]) -> None:
         self._last = {_database(table): table for table in tables if table.query}

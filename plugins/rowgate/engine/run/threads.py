@@ -26,7 +26,7 @@ _STOP_SECONDS = 2.5
 class Threads(ExitStack):
     """The threads of one run. Closing it stops them all, and any statement that they are waiting for.
 
-    One that is held up where nothing can reach it, as while it connects, is left to end by itself.
+    A thread that cannot be interrupted, as while it connects, is left to end by itself.
     """
 
     def __init__(self) -> None:
@@ -45,7 +45,10 @@ class Threads(ExitStack):
         return False
 
     def ahead(self, items: Iterable[T], step: str, *, never_waits: bool = False) -> Iterator[T]:
-        """The same items, made in a thread that starts now. It waits while a few are untaken, or else parks them."""
+        """Yield the same items, made in a thread that starts now.
+
+        The thread waits while a few items are untaken. With `never_waits` it puts them on disk instead.
+        """
         queue: SimpleQueue[tuple[Callable[[], T], bool] | BaseException | None] = SimpleQueue()
         room, stopped, spool = threading.Semaphore(_DEPTH), threading.Event(), Spool[T]()
 
@@ -96,7 +99,7 @@ def _next(queue: SimpleQueue[T]) -> T:
 
 @contextmanager
 def behind(finish: Callable[[Batch], None]) -> Iterator[Callable[[Batch], None]]:
-    """A function that hands each batch to `finish` in another thread. All are finished, in order, at the end."""
+    """Yield a function that hands each batch to `finish` in another thread. The block ends once all are finished."""
     pending: list[Future[None]] = []
 
     def wait() -> None:

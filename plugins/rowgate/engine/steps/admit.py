@@ -12,7 +12,7 @@ from rowgate.mapping import Expression
 
 
 def admit(steps: Steps, chunk: Chunk) -> Batch:
-    """The records that were parsed and are not skipped."""
+    """Start a batch. It rejects the records that could not be parsed, and skips those that `skip_if` names."""
     batch = Batch.start(chunk)
     batch = batch.after("query", with_file_name(steps, batch.rows, chunk), Failures())
     if not steps.skip_if:
@@ -31,7 +31,7 @@ def with_file_name(steps: Steps, rows: Rows, chunk: Chunk) -> Rows:
 
 
 def _without_footers(steps: Steps, skip_if: Expression, batch: Batch, chunk: Chunk) -> Batch:
-    """A line that is no whole row is skipped, and not rejected, if `skip_if` holds for the cells that it has."""
+    """Skip a short line, such as a file's totals, instead of rejecting it, if `skip_if` holds for its cells."""
     if chunk.unparsed is None or batch.failures is None or "has_cells" not in chunk.unparsed.columns:
         return batch
     index = chunk.unparsed.filter("has_cells")["index"]

@@ -1,4 +1,4 @@
-"""Which source columns each field is made from: it finds typos, headers and what a mask must hide."""
+"""Which source columns each field is made from. That tells typos, the columns to read, and what a mask must hide."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -17,8 +17,8 @@ FILE_FIELD = "_file"
 class Stage(NamedTuple):
     name: str
     uses: Sequence[Use]  # all that it reads
-    origins: Mapping[str, Sequence[Use]]  # each field that it makes, and from what
-    passes_others: bool = False  # whether the fields that it makes nothing of pass on
+    origins: Mapping[str, Sequence[Use]]  # each field that it makes, with what it reads for that field
+    passes_others: bool = False  # whether the fields that it does not name pass on
     hashed: Sequence[Use] = ()
     fields: Mapping[str, RuleField | MapField] = {}  # as the config states them
     replaced: Collection[str] = ()  # the input fields that do not pass on, even if others do
@@ -32,7 +32,7 @@ class Lineage:
     def __init__(
         self, skip_uses: Sequence[Use], stages: Sequence[Stage], mask: Sequence[str], *, is_alone: bool = True
     ) -> None:
-        """A mask need not match a table that is not alone in its pipeline."""
+        """`is_alone` is false if the pipeline has other tables. A mask may then be meant for one of those."""
         self._is_alone = is_alone
         self._stages = [Stage("query", skip_uses, {}, passes_others=True), *stages]
         self._mask = mask
@@ -62,7 +62,7 @@ class Lineage:
         self.check_mask(columns)
 
     def check_mask(self, columns: Collection[str]) -> None:
-        """Finds a misspelt mask before any row is read. Only a MaskWatch can find every one that hides nothing."""
+        """Raise for a mask that looks misspelt, before any row is read. UnmatchedMasks later finds the others."""
         known = {spelling for name in (*columns, *self.names) for spelling in spellings(name)}
         for name in self._mask if self._is_alone else ():
             if name.lower().split(".")[0] not in known and get_close_matches(name.lower(), known, cutoff=0.75):
@@ -90,6 +90,10 @@ class Lineage:
                     return False
                 field = str(uses[0].name)
         return field == column
+
+    def copied_from(self, field: str) -> str | None:
+        """The source column that a loaded field is an unchanged copy of, if there is one."""
+        return next((column for column in self.source_columns([field]) or () if self.is_copy(field, column)), None)
 
     def field_for(self, column: str) -> str | None:
         """The name under which the load is given this source column, if it is given it unchanged."""
@@ -136,7 +140,7 @@ class Lineage:
 
     @cached_property
     def _source_uses(self) -> list[Use]:
-        """The uses that reach the source itself."""
+        """The uses that read a source column, and not a field that an earlier step has made."""
         return [
             use
             for position, stage in enumerate(self._stages)
@@ -166,5 +170,5 @@ class Lineage:
 
 
 def _all_names(fields: Mapping[str, RuleField | MapField]) -> set[str]:
-    """Those of the fields and of all that are nested in them, in lower case."""
+    """The names of these fields and of all that are nested in them, in lower case."""
     return {name.lower() for name in fields}.union(*(_all_names(field.mapping or {}) for field in fields.values()))

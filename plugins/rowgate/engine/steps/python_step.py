@@ -15,7 +15,7 @@ FrameFunction = Callable[["pl.DataFrame"], "pl.DataFrame"]
 
 
 def apply(step: str, function: FrameFunction, batch: Batch) -> Batch:
-    """The function gives one row for each that it is given. A text in the column `_reject` rejects that row."""
+    """The function must return one row for each that it is given. A text in the column `_reject` rejects that row."""
     from rowgate.files.parquet import column_of
 
     batch = _without_misfits(step, batch)
@@ -39,12 +39,12 @@ def apply(step: str, function: FrameFunction, batch: Batch) -> Batch:
 
 
 def frame_of(rows: Rows) -> pl.DataFrame:
-    """By the declared types alone, so that every batch looks the same. What has no exact dtype comes as text."""
+    """The dtypes follow the declared types, so that every batch looks the same. A type with no exact dtype is text."""
     return pl.DataFrame({name: _series(column) for name, column in rows.columns.items()})
 
 
 def _without_misfits(step: str, batch: Batch) -> Batch:
-    """SQLite lets a column hold values that are not of its declared type."""
+    """Reject the values that are not of their column's type. SQLite lets a column hold such values."""
     failures = Failures()
     for name, column in batch.rows.columns.items():
         message = f"The {name} is no {column.type.name}, which is its column's type."

@@ -83,7 +83,7 @@ class Steps:
         problems.raise_any()
         self._watches: list[UnmatchedPaths | Lookup] = [*lookups.values()]
         self.validate, self.map = self._step("validate", self._validator), self._step("map", self._mapper)
-        self.volatile: set[str] = self._mapper.volatile if self._mapper else set()  # from the clock or by chance
+        self.volatile: set[str] = self._mapper.volatile if self._mapper else set()  # from the clock or uuid()
 
     @property
     def needs_whole_run(self) -> bool:
@@ -91,7 +91,7 @@ class Steps:
 
     @property
     def row_by_row(self) -> list[str]:
-        """The fields that no columnar form serves."""
+        """The fields that must be worked out one row at a time, which is slow."""
         fields = ["skip_if"] if self.skip_if and self.skip_if.row_by_row else []
         return fields + [name for step in (self._validator, self._mapper) if step for name in step.row_by_row]
 
@@ -115,7 +115,7 @@ class Steps:
         return Rows(columns, len(rows))
 
     def keep_lists(self, names: Sequence[str]) -> None:
-        """These loaded fields stay lists, whatever their elements."""
+        """Keep these fields as lists even when they have only one element, since they fill child tables."""
         if self._mapper:
             self._mapper.keep_lists(names)
 
@@ -126,17 +126,17 @@ class Steps:
         return None if members is None else {member: column.type for member, column in members.columns.items()}
 
     def fingerprint(self, names: Sequence[str] | None = None) -> str:
-        """A digest of how these loaded fields, or all, are made. Checks, messages and spelling do not bear on it."""
+        """A digest of how these fields, or all, are made. Checks, messages and the config's layout do not change it."""
         steps = [step for step in (self._validator, self._mapper) if step]
         made = _recipe(steps, None) if names is None else [_recipe(steps, name) for name in names]
         return hashlib.sha256(msgspec.json.encode(made, order="sorted")).hexdigest()[:32]
 
     def notes(self) -> list[str]:
-        """About the rows that it has seen."""
+        """The notes on the rows that the steps have seen so far."""
         return [note for watch in self._watches for note in watch.notes()]
 
     def new_delivery(self) -> None:
-        """`unique` forgets what it has seen."""
+        """Make the rule `unique` forget the values that it has seen."""
         if self._validator:
             self._validator.close()
 
@@ -203,7 +203,7 @@ def _reads(use: Use, field: str) -> bool:
 
 
 def _recipe(steps: Sequence[Validator | Mapper], name: str | None) -> object:
-    """How a field comes out of these steps, or with None the whole record. A source column is its name."""
+    """Describe how these steps make one field, or the whole record for None. A source column is just its name."""
     if not steps:
         return name
     *earlier, step = steps

@@ -1,4 +1,4 @@
-"""The chain of steps. A step is a function from batch to batch, and a stream is the batches between two steps."""
+"""A step is a function from batch to batch, and a stream is the batches between two steps."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Progress = Callable[[Counts], None]
 class Stream:
     batches: Callable[[], Iterable[Batch]]
     reached: Callable[[], Sequence[int | datetime]] = tuple  # the cursor's greatest values, once all batches are taken
-    # Known ahead only for a stream that comes from a checkpoint, whose batches can also be taken again.
+    # These are known only for a staged stream. Such a stream can also be gone through more than once.
     columns: Mapping[str, Type] | None = None
     counts: Counts | None = None
 
@@ -30,7 +30,7 @@ class Stream:
 
 
 class ByPiece:
-    """Batches, taken one piece at a time. A piece may have none."""
+    """Hands out a stream's batches one piece of the plan at a time. A piece may have none."""
 
     def __init__(self, batches: Iterable[Batch]) -> None:
         self._batches = iter(batches)
@@ -41,7 +41,7 @@ class ByPiece:
         return next(iter(self._seen), None)
 
     def of(self, pieces: Sequence[int]) -> Iterator[Batch]:
-        """It passes over what is left of earlier pieces."""
+        """Yield the batches of these pieces, and drop what is left of earlier ones."""
         while pieces and (batch := self.peek()) and batch.reading.piece <= pieces[-1]:
             if self._seen.pop().reading.piece >= pieces[0]:
                 yield batch
@@ -51,7 +51,7 @@ class ByPiece:
 
 
 def as_step(name: str, change: Callable[[Rows, Reading], tuple[Rows, Failures]] | None) -> Step:
-    """The step of a rule set or a mapping, which gives a row for each that it is given, and the reasons to reject."""
+    """Make a step of a rule set or a mapping. `change` returns one row for each that it is given, and the failures."""
     return lambda batch: batch.after(name, *change(batch.rows, batch.reading)) if change else batch
 
 

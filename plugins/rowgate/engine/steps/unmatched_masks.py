@@ -12,7 +12,7 @@ from rowgate.report.masking import masked_names, spellings
 
 
 class UnmatchedMasks:
-    """For a whole reading, since a field of JSON, or a member of a nested value, may first come in its last row."""
+    """It watches the whole source, since a JSON field or a nested member may first appear in the last row."""
 
     def __init__(self, mask: Sequence[str], place: Place, names: Iterable[str]) -> None:
         """`names` are those of the config's own fields."""
@@ -22,7 +22,7 @@ class UnmatchedMasks:
         self.know(names)
 
     def over(self, chunks: Iterable[Chunk], *, is_last: bool = True) -> Iterator[Chunk]:
-        """A table's chunks. A mask need match in only one table, so the verdict comes after the last."""
+        """Pass on a table's chunks. A mask need match in only one table, so only the last table's end can raise."""
         for chunk in chunks:
             self.look_at(chunk.table)
             yield chunk
@@ -40,7 +40,7 @@ class UnmatchedMasks:
                 self._unmatched.remove(name)
 
     def finish(self) -> None:
-        """Raises a ConfigError, after which no row may be shown."""
+        """Raise a ConfigError if a mask has matched nothing. No row may be shown after that."""
         if self._has_rows and self._unmatched:
             name = self._unmatched[0]
             alike = [one for one in self._known if name.lower() in one.lower()]

@@ -1,114 +1,88 @@
-"""Reading a table's stored rows by their values, and sets of keys that are too large for memory."""
+"""Asking the target what one of its tables holds."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rowgate.data import Column
-from rowgate.data.series import choose
-from rowgate.data.spool import Spool
-from rowgate.databases import StoredColumn, TableSchema, Target, Writer
+from rowgate.data.series import choose, repeat
+from rowgate.databases import StoredColumn, TableSchema
+from rowgate.databases.conditions import Between, Condition, Matching
+from rowgate.databases.queries import TargetQueries
+from rowgate.engine.stored.keys import Columns, among, filtered, height, only
 from rowgate.lazy import pl
-
-Columns = Mapping[StoredColumn, Column]
 
 _SPARSEST_RANGE = 4  # integer keys are read as a range if it is at most so many times their number
 
 
-class StoredRows:
-    """Take all of one answer before asking for the next."""
+class StoredTable:
+    """It only reads. The connection is busy until the last rows of an answer are taken, so take them all."""
 
-    def __init__(self, writer: Writer) -> None:
-        self.writer, self._target = writer, writer.target
+    def __init__(self, target: TargetQueries, schema: TableSchema) -> None:
+        self.target, self.schema = target, schema
 
-    def select(self, slots: Sequence[StoredColumn], conditions: Iterable[str]) -> Iterator[Columns]:
-        for condition in conditions:
-            for rows in self._target.select(self.writer.shape, slots, condition):
-                yield dict(zip(slots, rows.columns.values(), strict=True))
+    def has_rows(self) -> bool:
+        return self.target.has_rows(self.schema.name)
 
-    def matching(self, slots: Sequence[StoredColumn], values: Columns) -> Iterator[Columns]:
-        """The rows that the database takes to have these values."""
-        return self.select(slots, self.writer.conditions(values) if height(values) else ())
+    def count(self, *conditions: Condition) -> int:
+        return self.target.count(self.schema, *conditions)
 
-    def covering(self, slots: Sequence[StoredColumn], values: Columns) -> Iterator[Columns]:
-        """Those rows, and perhaps a few more."""
-        return self.select(slots, self.conditions_covering(values))
+    def select(self, columns: Sequence[StoredColumn], *conditions: Condition) -> Iterator[Columns]:
+        for rows in self.target.select(self.schema, columns, *conditions):
+            yield dict(zip(columns, rows.columns.values(), strict=True))
 
-    def conditions_covering(self, values: Columns) -> Iterable[str]:
-        (slot, column), *others = values.items()
-        if len(column) and not others and column.values.dtype == pl.Int64 and slot.is_integer:
-            low, high = (int(str(bound)) for bound in (column.values.min(), column.values.max()))
-            if high - low < _SPARSEST_RANGE * len(column):
-                return [f"{self._target.quote(slot.name)} BETWEEN {low} AND {high}"]
-        return self.writer.conditions(values) if len(column) else ()
+    def matching(self, columns: Sequence[StoredColumn], values: Columns, *conditions: Condition) -> Iterator[Columns]:
+        """Select the rows that the database takes to have these values."""
+        return self.select(columns, Matching(values), *conditions)
 
-    def look_up(self, keys: Columns, slot: StoredColumn | None) -> tuple[pl.Series, Column | None]:
-        """Whether the table has each of these keys, and its value in that column."""
-        found = list(self.covering([*keys, *filter(None, [slot])], keys))
-        known = self.all_hashes({key: part[key] for key in keys} for part in found).to_frame("key").with_row_index()
-        at = self.hashes(keys).to_frame("key").join(known.unique("key"), on="key", how="left", maintain_order="left")
-        values = Column.concat([part[slot] for part in found]).take(at["index"]) if slot and found else None
-        return at["index"].is_not_null(), values
+    def covering(self, columns: Sequence[StoredColumn], values: Columns, *conditions: Condition) -> Iterator[Columns]:
+        """Select the matching rows and perhaps a few more, where a range is quicker than a list of values."""
+        return self.select(columns, _dense_range(values) or Matching(values), *conditions)
+
+    def could_hold(self, keys: Columns) -> pl.Series:
+        """The mask of the keys that have no null, and no value that its column would change."""
+        fits = repeat(True, height(keys))
+        for stored, column in keys.items():
+            fits &= ~column.absent & ~self.target.misfits(column, stored)
+        return fits
+
+    def has(self, keys: Columns, *conditions: Condition) -> pl.Series:
+        """The mask of the keys that a stored row has, among the rows that meet the conditions."""
+        hashes, fits = self.hashes(keys), self.could_hold(keys)
+        found = self.covering(list(keys), filtered(keys, fits & hashes.is_first_distinct()), *conditions)
+        return fits & among(hashes, self.all_hashes(found))
+
+    def values_of(self, keys: Columns, wanted: StoredColumn) -> tuple[pl.Series, Column | None]:
+        """Return the same mask as `has`, and the value of one column for each key. That is None if no key is there."""
+        fits = self.could_hold(keys)
+        found = list(self.covering([*keys, wanted], filtered(keys, fits)))
+        known = self.all_hashes(only(part, keys) for part in found).to_frame("key").with_row_index().unique("key")
+        asked = self.hashes(keys).to_frame("key")
+        at = choose(fits, asked.join(known, on="key", how="left", maintain_order="left")["index"]).cast(pl.UInt32)
+        return at.is_not_null(), Column.concat([part[wanted] for part in found]).take(at) if found else None
 
     def hashes(self, columns: Columns) -> pl.Series:
-        return hashes_of(self._target, columns)
+        """One hash for each row. Two rows share it if the table would surely store them alike."""
+        hashes = {stored.name: self._column_hashes(stored, column) for stored, column in columns.items()}
+        return next(iter(hashes.values())) if len(hashes) == 1 else pl.DataFrame(hashes).hash_rows()
 
     def all_hashes(self, parts: Iterable[Columns]) -> pl.Series:
         return pl.concat([pl.Series(dtype=pl.UInt64), *map(self.hashes, parts)])
 
-
-class KeySet:
-    """Kept on disk, in parts."""
-
-    def __init__(self, parts: Iterable[Columns] = ()) -> None:
-        self._spool, self._count = Spool[Columns](), 0
-        for part in parts:
-            self.add(part)
-
-    def add(self, part: Columns) -> None:
-        if height(part):
-            self._spool.park(part)
-            self._count += height(part)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[Columns]:
-        return self._spool.copies()
+    def _column_hashes(self, stored: StoredColumn, column: Column) -> pl.Series:
+        """Most keys are integers, which are hashed without being written out as text."""
+        if stored.is_integer and column.values.dtype == pl.Int64:
+            return column.values.hash()
+        text = self.target.identity(column, stored)
+        if not stored.is_integer:
+            return text.hash()
+        integers = text.cast(pl.Int64, strict=False)
+        return choose(integers.is_null() & text.is_not_null(), text.hash(), integers.hash())
 
 
-def hashes_of(target: Target, columns: Columns) -> pl.Series:
-    """Equal for rows that are surely stored alike."""
-    hashes = {slot.name: _hashes_in(target, slot, column) for slot, column in columns.items()}
-    return next(iter(hashes.values())) if len(hashes) == 1 else pl.DataFrame(hashes).hash_rows()
-
-
-def _hashes_in(target: Target, slot: StoredColumn, column: Column) -> pl.Series:
-    """Integers, which most keys are, need not be written out."""
-    if slot.is_integer and column.values.dtype == pl.Int64:
-        return column.values.hash()
-    text = target.identity(column, slot)
-    if not slot.is_integer:
-        return text.hash()
-    integers = text.cast(pl.Int64, strict=False)
-    return choose(integers.is_null() & text.is_not_null(), text.hash(), integers.hash())
-
-
-def plain_slots(shape: TableSchema) -> list[StoredColumn]:
-    """The columns that the database does not fill by itself."""
-    unique = {name for names in shape.indexes.values() for name in names}
-    return [
-        one for one in shape.slots if one.default in (None, "NULL") and not (one.is_generated or one.name in unique)
-    ]
-
-
-def filtered(columns: Columns, mask: pl.Series) -> Columns:
-    return columns if mask.all() else {slot: column.filter(mask) for slot, column in columns.items()}
-
-
-def height(columns: Columns) -> int:
-    return len(next(iter(columns.values()), ()))
-
-
-def among(hashes: pl.Series, others: pl.Series) -> pl.Series:
-    return hashes.is_in(others.implode())
+def _dense_range(values: Columns) -> Between | None:
+    (stored, column), *others = values.items()
+    if others or not len(column) or column.values.dtype != pl.Int64 or not stored.is_integer:
+        return None
+    low, high = (int(str(bound)) for bound in (column.values.min(), column.values.max()))
+    return Between(stored.name, low, high) if high - low < _SPARSEST_RANGE * len(column) else None

@@ -1,105 +1,97 @@
-"""Which stored rows a delivery lacks, and whether a run may delete so many. It serves every database."""
+"""Finding the stored rows whose keys the source no longer has. It serves every database."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from itertools import chain
 
-from rowgate.config.amounts import Allowance
-from rowgate.config.load import LoadSection
 from rowgate.data.series import repeat
 from rowgate.data.spool import KeyedHashes
-from rowgate.databases import StoredColumn, TableSchema
-from rowgate.databases.target import EVERY_ROW
+from rowgate.databases import StoredColumn, TableName, TableSchema
+from rowgate.databases.conditions import Condition
 from rowgate.engine.stored.diff import ChangedRows
-from rowgate.engine.stored.key_gaps import conditions_for_gaps
-from rowgate.engine.stored.table import Columns, KeySet, StoredRows, among, filtered, height
-from rowgate.errors import RowgateError
+from rowgate.engine.stored.key_gaps import gaps_between
+from rowgate.engine.stored.keys import Columns, KeySet, among, filtered, height, only
+from rowgate.engine.stored.table import StoredTable
 from rowgate.lazy import pl
-
-DELETED_AT = "_deleted_at"
-
-_USUAL_SHARE = Allowance(Decimal(20), is_share=True)
-_ALWAYS_ALLOWED = 100
 
 
 @dataclass
 class PendingDeletes:
-    """Stored rows that the source no longer has, and that other rows may refer to."""
+    """Vanished rows that other rows may refer to. They are deleted once every table of the run is written."""
 
     table: ChangedRows
     keys: KeySet
-    held: list[tuple[Columns, str]] = field(default_factory=list)  # those that must stay, and for which table's sake
+    blocked: list[tuple[Columns, TableName]] = field(default_factory=list)  # the keys that must stay, and for whom
 
     @property
-    def shape(self) -> TableSchema:
-        return self.table.stored.writer.shape
+    def schema(self) -> TableSchema:
+        return self.table.stored.schema
 
 
 class PresentKeys:
-    """The keys that one delivery has. With `groups`, only the stored rows of those are its business."""
+    """The keys that one delivery has."""
 
-    def __init__(self, stored: StoredRows, key: Sequence[StoredColumn], *, in_groups: bool) -> None:
+    def __init__(self, stored: StoredTable, key: Sequence[StoredColumn], *, in_groups: bool) -> None:
+        """With `in_groups`, a stored row can vanish only if it is in one of the groups that were added."""
         self._stored, self._key = stored, key
-        self.present, self.groups = KeySet(), KeySet() if in_groups else None
-        self.is_sure = True  # that it has them all, which it is not after a record that could not be read
+        self._present, self._groups = KeySet(), KeySet() if in_groups else None
+
+    def __bool__(self) -> bool:
+        return bool(self._present)
 
     def add(self, rows: Columns) -> None:
-        self.present.add({slot: rows[slot] for slot in self._key})
+        self._present.add(only(rows, self._key))
 
-    def vanished(self, condition: str = EVERY_ROW, also: Iterable[Columns] = ()) -> KeySet:
-        """The keys that it lacks, among the stored rows that meet the condition and among `also`."""
-        if self.groups is None and (gaps := conditions_for_gaps(self._stored, self._key, self.present)) is not None:
-            return KeySet(self._stored.select(self._key, (f"{gap} AND {condition}" for gap in gaps)))
-        candidates = KeySet(chain(self._candidates(condition), also if self.groups is not None else ()))
-        gone, lacking = self._lacked(candidates), KeySet()
-        for keys in candidates if len(gone) else ():
-            hashes = self._stored.hashes(keys)
-            lacking.add(filtered(keys, among(hashes, gone) & hashes.is_first_distinct()))
-            gone = gone if self.groups is None else gone.filter(~among(gone, hashes))  # a group may come twice
-        return lacking
+    def add_groups(self, groups: Columns) -> None:
+        assert self._groups is not None
+        self._groups.add(groups)
 
-    def returned(self, condition: str) -> KeySet:
-        """The keys that it has, among the stored rows that meet the condition."""
-        candidates = KeySet(self._stored.select(self._key, [condition]))
-        gone = self._lacked(candidates)
-        return KeySet(filtered(keys, ~among(self._stored.hashes(keys), gone)) for keys in candidates)
+    def vanished(self, *conditions: Condition, pending: Iterable[Columns] = ()) -> KeySet:
+        """The keys of the stored rows that meet the conditions, and that the delivery lacks.
 
-    def _candidates(self, condition: str) -> Iterable[Columns]:
-        writer = self._stored.writer
-        scopes = [EVERY_ROW] if self.groups is None else chain.from_iterable(map(writer.conditions, self.groups))
-        return self._stored.select(self._key, (f"{scope} AND {condition}" for scope in scopes))
+        `pending` are keys that an earlier delivery lacked. They stay vanished unless this delivery has them.
+        """
+        if self._groups is not None:
+            return self._absent(KeySet(chain(self._in_groups(self._groups, conditions), pending)))
+        if (gaps := gaps_between(self._stored.target, self._key, self._present)) is not None:
+            return KeySet(keys for gap in gaps for keys in self._stored.select(self._key, gap, *conditions))
+        return self._absent(KeySet(self._stored.select(self._key, *conditions)))
 
-    def _lacked(self, candidates: KeySet) -> pl.Series:
+    def found(self, *conditions: Condition) -> KeySet:
+        """The keys of the stored rows that meet the conditions, and that the delivery has."""
+        candidates = KeySet(self._stored.select(self._key, *conditions))
+        absent = self._absent_hashes(candidates)
+        return KeySet(filtered(keys, ~among(self._stored.hashes(keys), absent)) for keys in candidates)
+
+    def _in_groups(self, groups: KeySet, conditions: Sequence[Condition]) -> Iterator[Columns]:
+        for values in groups:
+            yield from self._stored.matching(self._key, values, *conditions)
+
+    def _absent(self, candidates: KeySet) -> KeySet:
+        hashes, absent = self._absent_hashes(candidates), KeySet()
+        for keys in candidates if len(hashes) else ():
+            own = self._stored.hashes(keys)
+            absent.add(filtered(keys, among(own, hashes) & own.is_first_distinct()))
+            if self._groups is not None:  # a group may have been added twice
+                hashes = hashes.filter(~among(hashes, own))
+        return absent
+
+    def _absent_hashes(self, candidates: KeySet) -> pl.Series:
         stored = self._stored
-        gone, new = pl.Series(dtype=pl.UInt64), pl.Series(dtype=pl.UInt64)
-        has_one_spelling = all(map(stored.writer.target.holds_only_integers, self._key))
+        absent, new = pl.Series(dtype=pl.UInt64), pl.Series(dtype=pl.UInt64)
+        has_one_spelling = all(map(stored.target.holds_only_integers, self._key))
         with KeyedHashes() as both:
-            for has_come, keys in ((True, self.present), (False, candidates)) if candidates else ():
+            for is_present, keys in ((True, self._present), (False, candidates)) if candidates else ():
                 for part in keys:
-                    both.add(key=stored.hashes(part), has_come=repeat(has_come, height(part)))
+                    both.add(key=stored.hashes(part), is_present=repeat(is_present, height(part)))
             for hashes, sides in both.parts():
-                came, held = hashes.filter(sides), hashes.filter(~sides)
-                gone.append(held.filter(~among(held, came)))
-                new.append(came.clear() if has_one_spelling else came.filter(~among(came, held)))
-        # The table may spell a key in another way, and only the database can tell.
-        for part in self.present if len(gone) and len(new) else ():
+                present, held = hashes.filter(sides), hashes.filter(~sides)
+                absent.append(held.filter(~among(held, present)))
+                new.append(present.clear() if has_one_spelling else present.filter(~among(present, held)))
+        # A key that looks new may be a stored one in another spelling. Only the database can tell.
+        for part in self._present if len(absent) and len(new) else ():
             unmatched = filtered(part, among(stored.hashes(part), new))
-            gone = gone.filter(~among(gone, stored.all_hashes(stored.matching(self._key, unmatched))))
-        return gone
-
-
-def check_allowed(load: LoadSection, deleted: int, stored: int, *, has_rows: bool = True) -> None:
-    """Raises if a delivery would delete too many of the stored rows. `has_rows` is whether it has any itself."""
-    if load.deletes and deleted and not (has_rows or load.allow_empty):
-        raise RowgateError(
-            f"the source has no rows, so `deletes` would empty {load.table}. Set load.allow_empty if that is meant."
-        )
-    usual = _USUAL_SHARE if load.deletes and deleted > _ALWAYS_ALLOWED else None
-    if (allowance := load.max_deleted or usual) and allowance.is_passed_by(deleted, stored):
-        raise RowgateError(
-            f"{deleted:,} of the {stored:,} rows of {load.table} would be deleted, more than max_deleted "
-            f"({allowance}) allows, so nothing was loaded. If the source is right, raise load.max_deleted."
-        )
+            absent = absent.filter(~among(absent, stored.all_hashes(stored.matching(self._key, unmatched))))
+        return absent

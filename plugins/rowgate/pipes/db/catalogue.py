@@ -1,13 +1,11 @@
 """What `rowgate db … list tables` and `describe` print."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from rowgate.connections import Connection
 from rowgate.data import Rows
-from rowgate.databases import Target, open_source, open_target
-from rowgate.databases.catalogue import Catalogue
+from rowgate.databases import TableName, open_source
 from rowgate.errors import RowgateError, suggest
 from rowgate.pipes.db.inputs import connection_of, with_section
 from rowgate.pipes.streams import piping, results
@@ -23,38 +21,31 @@ def print_records(dialect: str, flags: dict[str, Any], read: Callable[[Connectio
 
 
 def table_records(connection: Connection) -> list[dict[str, Any]]:
-    with _existing(connection) as database:
-        catalogue = Catalogue(database)
-        if not catalogue.own_schema:
+    with open_source(connection) as source:
+        catalog = source.catalog
+        if not catalog.own_schema:
             raise RowgateError(f"{connection.label}: no database is chosen. Give --database.")
-        return [{"name": name, "type": "view" if is_view else "table"} for name, is_view in catalogue.tables().items()]
+        return [{"name": name, "type": "view" if is_view else "table"} for name, is_view in catalog.tables().items()]
 
 
 def column_records(connection: Connection, name: str) -> list[dict[str, Any]]:
-    with _existing(connection) as database:
-        catalogue = Catalogue(database)
-        if (shape := database.shape(name)) is None:
-            raise RowgateError(f'{connection.label} has no table "{name}". {suggest(name, catalogue.tables())}')
+    with open_source(connection) as source:
+        catalog = source.catalog
+        if (described := catalog.describe(TableName.parse(name))) is None:
+            raise RowgateError(f'{connection.label} has no table "{name}". {suggest(name, catalog.tables())}')
         references = {
-            column: f"{catalogue.name(key.parent)}.{parent_column}"
-            for key in shape.foreign_keys
+            column: f"{catalog.canonical(key.parent)}.{parent_column}"
+            for key in described.foreign_keys
             for column, parent_column in zip(key.columns, key.parent_columns, strict=False)
         }
     return [
         {
-            "name": slot.name,
-            "type": slot.declared.removesuffix(_ROWID),
-            "nullable": slot.is_nullable and not slot.declared.endswith(_ROWID),
-            "default": slot.default,
-            "primary_key": slot.name in shape.primary_key,
-            "references": references.get(slot.name),
+            "name": stored.name,
+            "type": stored.declared.removesuffix(_ROWID),
+            "nullable": stored.is_nullable and not stored.declared.endswith(_ROWID),
+            "default": stored.default,
+            "primary_key": stored.name in described.primary_key,
+            "references": references.get(stored.name),
         }
-        for slot in shape.slots
+        for stored in described.columns
     ]
-
-
-@contextmanager
-def _existing(connection: Connection) -> Iterator[Target]:
-    open_source(connection).close()  # a target would take a missing SQLite file for an empty one
-    with open_target(connection) as database:
-        yield database

@@ -1,4 +1,4 @@
-"""What the cells that someone typed amount to: corrections, or the reasons why they cannot be taken."""
+"""Turning the cells that someone typed into corrections, or saying why they cannot be taken."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class RefusedCell(NamedTuple):
 
 
 def judge(listing: Listing, typed: Mapping[int, TypedCells]) -> tuple[pl.DataFrame, list[RefusedCell]]:
-    """The corrections that these cells amount to, less those whose new value breaks its own rules."""
+    """Return the corrections that can be taken, and the cells that are refused, such as those that break a rule."""
     edits, refusals = _corrections(listing, typed)
     index = edits["index"].unique().sort()
     after = listing.reasons(index, listing.edits_with(edits))

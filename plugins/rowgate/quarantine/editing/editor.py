@@ -40,14 +40,14 @@ class RecentEdit(NamedTuple):
 
 @dataclass
 class QuarantineEditor:
-    """The quarantine as it is when it is first looked at. `refreshed` sees what has been changed since."""
+    """It reads the quarantine once, when first asked. `refreshed` gives an editor that reads it anew."""
 
     store: Store
     exposures: Mapping[str, Exposure]  # of the tables to show, as the config has them now
     check: RowCheck
     user: str = ""
     via: str = "command"
-    most_rows: Mapping[str, int] | None = None  # of each table: the newest, for a reader that needs no more
+    most_rows: Mapping[str, int] | None = None  # read only so many of each table's newest entries
 
     @cached_property
     def current(self) -> RunList:
@@ -63,7 +63,7 @@ class QuarantineEditor:
 
     @cached_property
     def listings(self) -> dict[str, Listing]:
-        """Of the tables that have entries."""
+        """One for each table that has entries."""
         listings = {}
         for name in self.exposures:
             lists = [run.tables[name] for run in (self.failed, self.current) if name in run.tables]
@@ -109,7 +109,7 @@ class QuarantineEditor:
                 yield from self.listings[name].listed_rows(part.slice(first, 10_000))
 
     def find(self, id: str) -> tuple[Listing, pl.Series]:
-        """A row has two entries if the last failed run read another copy of it."""
+        """Return a row's listing and its positions there. It has two if the last failed run read another copy of it."""
         for listing in self.listings.values():
             if len(index := (listing.ids == id).arg_true()):
                 return listing, index
@@ -120,7 +120,7 @@ class QuarantineEditor:
         raise ConfigError(f'{self.store.pipeline}: no row in quarantine has the id "{id}". {advice}')
 
     def fix(self, listing: Listing, index: pl.Series, cells: TypedCells) -> None:
-        """Gives these rows the same corrections, or none of them any."""
+        """Make the same corrections in all these rows. If any is refused, nothing is recorded."""
         edits, refusals = judge(listing, dict.fromkeys(index, cells))
         if refusals:
             messages = dict.fromkeys(f"{refusal.column}: {refusal.message}" for refusal in refusals)
@@ -146,7 +146,7 @@ class QuarantineEditor:
         return self.save(edits.with_columns(action=pl.lit(REOPEN)))
 
     def undo(self, order: int) -> int:
-        """Takes back what is left of one thing that someone did."""
+        """Take back those edits of one action that are still in force. Return how many rows that concerns."""
         count = 0
         for listing in self.listings.values():
             edits = listing.edits.filter(order=order)
@@ -166,7 +166,7 @@ class QuarantineEditor:
         return recent
 
     def save(self, edits: pl.DataFrame) -> int:
-        """Gives the number of rows that they concern."""
+        """Record these edits, and return how many rows they concern."""
         if edits.height:
             self.journal = record(
                 self.store, self.journal, edits.unique(SUBJECT, maintain_order=True), self.user, self.via

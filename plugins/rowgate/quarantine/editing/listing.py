@@ -102,13 +102,13 @@ class Listing:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Those that people may see, in the config's order."""
+        """The columns that people may see, in the config's order."""
         names = dict.fromkeys((*self.exposure.shown, *self.rows.columns))
         return [name for name in names if name != EVERY_COLUMN and is_shown(name, self.exposure)]
 
     @cached_property
     def ids(self) -> pl.Series:
-        """A row that shares its key with another has a code, as has one whose key is unknown or masked."""
+        """A row's id is its key. It is a code such as `row-7` if the key is shared, unknown or masked."""
         known = self.entries.select("ident", "serial", key=self._shown_keys(self.entries["key"]))
         is_shared = pl.col("ident").n_unique().over("key") > 1
         is_shared &= pl.col("ident").str.starts_with(BY_CONTENT) | pl.col("ident").str.contains(",", literal=True)
@@ -121,7 +121,7 @@ class Listing:
 
     @cached_property
     def is_out(self) -> pl.Series:
-        """Open, or rejected by the last failed run."""
+        """The mask of the rows that are open, or that the last failed run rejected."""
         return self.is_open | (self.states == FAILED)
 
     @cached_property
@@ -170,7 +170,7 @@ class Listing:
         return numbering(self.entries.height).is_in(index.implode())
 
     def alike(self, at: int, column: str) -> pl.Series:
-        """The rows that are out and have the same source value as this one. Of a secret, that is not told."""
+        """The open or failed rows with the same source value as this one. For a masked value, only this row."""
         index = pl.Series([at], dtype=pl.UInt32)
         if self.is_secret(column, index):
             return index
@@ -181,7 +181,7 @@ class Listing:
         return ((is_same & self.is_out & ~is_corrected) | self.among(index)).arg_true()
 
     def subjects(self, index: pl.Series) -> pl.DataFrame:
-        """What an edit must say of these rows, to be known as theirs."""
+        """The columns by which the journal ties an edit to these rows."""
         return self.entries.select("ident", "key", "serial")[index].with_columns(index=index, table=pl.lit(self.name))
 
     def edits_with(self, corrections: pl.DataFrame) -> pl.DataFrame:
@@ -250,7 +250,7 @@ class Listing:
         return described
 
     def _source_values(self, index: pl.Series) -> dict[int, dict[str, Any]]:
-        """Of the corrected columns of these rows."""
+        """What the source has in the corrected columns of these rows."""
         corrections = self.edits.filter("holds", pl.col("index").is_in(index.implode()), action=CORRECT)
         was: dict[int, dict[str, Any]] = {}
         for (name,), part in corrections.group_by("column"):

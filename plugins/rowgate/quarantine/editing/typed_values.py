@@ -10,7 +10,7 @@ from rowgate.data import MISSING, Reading, Type, types
 from rowgate.data.digits import LITERAL
 from rowgate.data.nested import parse_structure
 from rowgate.files.cells import Faulty
-from rowgate.quarantine.editing.originals import CUT, JOINER, shown_text
+from rowgate.quarantine.editing.cell_text import CUT, JOINER, shown_text
 from rowgate.report.cells import without_pictures
 
 _DIGITS = re.compile(r"[-+]?[0-9]{1,1000}")

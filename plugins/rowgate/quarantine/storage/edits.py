@@ -1,4 +1,4 @@
-"""The corrections and dismissals that hold for one table, and what they make of its rows."""
+"""One table's corrections and dismissals, and applying them to its rows."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class TableEdits:
 
 
 def corrected(rows: Rows, edits: pl.DataFrame) -> Rows:
-    """The rows with the values of those corrections that hold. `edits` are as `TableEdits.matching` gives them."""
+    """Put the values of the corrections that hold into the rows. `edits` are as `TableEdits.matching` gives them."""
     for (name,), part in edits.filter("holds", action=CORRECT).group_by("column", maintain_order=True):
         part, old = part.sort("index"), rows.field(name)
         mask = mask_of(part["index"], len(rows))
@@ -60,8 +60,8 @@ def having(edits: pl.DataFrame, action: str, height: int) -> pl.Series:
     return mask_of(edits.filter("holds", action=action)["index"], height)
 
 
-def amended(chunk: Chunk, edits: pl.DataFrame, admit: Callable[[Chunk], Batch]) -> Batch:
-    """The batch of the corrected rows, less the dismissed ones. Its chunk stays as the source gave it."""
+def with_edits(chunk: Chunk, edits: pl.DataFrame, admit: Callable[[Chunk], Batch]) -> Batch:
+    """Admit a chunk with its corrections made and its dismissed rows skipped. The batch keeps the original chunk."""
     if not edits["holds"].any():
         return admit(chunk)
     height, rows, unparsed = len(chunk.table), chunk.table, chunk.unparsed
@@ -84,14 +84,14 @@ def skipping(batch: Batch, mask: pl.Series) -> Batch:
 
 
 class EditMatcher:
-    """Finds the rows that have edits, in the chunks of one reading, which it must be given in order."""
+    """Finds the rows that have edits. It must be given a run's chunks in order."""
 
     def __init__(self, table_edits: TableEdits, identity: Identity) -> None:
         self._table_edits, self._identity, self._duplicates = table_edits, identity, DuplicateNumbers()
         self._contents = unnumbered(table_edits.live["ident"]).drop_nulls().unique()
 
     def __call__(self, chunk: Chunk, place: str) -> tuple[pl.Series, pl.DataFrame]:
-        """The ident of each row that has edits or is identical to one that has, else null; and those edits."""
+        """Return the idents and the edits. An ident is null unless its row, or an identical one, has edits."""
         identity, known = self._identity, self._table_edits.live["ident"].implode()
         idents = repeat(None, len(chunk.table), pl.String)
         if identity.is_by_key:

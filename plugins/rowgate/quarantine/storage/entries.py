@@ -27,7 +27,7 @@ _FAILURE = ("step", "field", "rule", "message")
 def schema() -> dict[str, Any]:
     """Beside these, an entry has the text and the kind of each source column's value."""
     return {
-        "ident": pl.String,  # what edits hold on to: see identity.py
+        "ident": pl.String,  # what makes it the same row in a later run: see identity.py
         "key": pl.String,
         "version": pl.Float64,
         "group": pl.String,  # its values of `by`
@@ -38,7 +38,7 @@ def schema() -> dict[str, Any]:
         "why": pl.UInt64,  # a hash of the failures, to see quickly whether a try has changed them
         "is_refused": pl.Boolean,  # by the database itself, so that trying it is slow
         "repeats": pl.List(pl.String),  # the columns in which `unique` found it to repeat another row
-        "edits": pl.UInt32,  # how many it had when it was last judged
+        "edits": pl.UInt32,  # how many edits it had when a run last tried it
         "is_unsure": pl.Boolean,  # a load that the list knows nothing of may have brought a newer copy
         "params": pl.String,
         "place": pl.String,  # the file or the window that it came in
@@ -55,7 +55,7 @@ def no_entries() -> pl.DataFrame:
 
 
 def entries_of(chunk: Chunk, **known: Any) -> pl.DataFrame:
-    """One for each record. Each of `known` is a Series or a plain value, and what is not known is null."""
+    """Make an entry of each record. Each of `known` is a Series or a plain value. The other columns are null."""
     layout = Layout(
         chunk.reading._replace(file=None, piece=0),
         {name: column.type for name, column in chunk.table.columns.items()},
@@ -75,7 +75,7 @@ def entries_of(chunk: Chunk, **known: Any) -> pl.DataFrame:
 
 
 def blanked(rows: Rows, mask: pl.Series) -> Rows:
-    """For records that could not be parsed: their cells may have slipped into other columns, and out of a mask."""
+    """Set these records' cells to null. In an unparsed record, a masked value may have slipped into another column."""
     if not mask.any():
         return rows
     null = Column.constant(None, len(rows))
@@ -91,14 +91,14 @@ def layout_of(text: str) -> Layout:
 
 
 def rows_of(entries: pl.DataFrame) -> Rows:
-    """The values of any entries. A column that one's source did not have is missing in it."""
+    """The source values of these entries. A column is missing in an entry whose source did not have it."""
     names = [name.removeprefix(_VALUES) for name in entries.columns if name.startswith(_VALUES)]
     columns = {name: column_of(entries[_VALUES + name], entries[_KINDS + name]) for name in names}
     return Rows(columns, entries.height)
 
 
 def column_of(text: pl.Series, kinds: pl.Series) -> Column:
-    """In the native form where there is one, on which the steps are quicker."""
+    """Rebuild a column. It gets a native dtype where it can, since the steps are quicker on those."""
     kinds = kinds.fill_null(Kind.MISSING.value)
     present = set(kinds.unique()) - {Kind.NULL.value}
     if present <= {Kind.TEXT.value}:
@@ -111,7 +111,7 @@ def column_of(text: pl.Series, kinds: pl.Series) -> Column:
 
 
 def chunks_of(entries: pl.DataFrame, *, by_place: bool) -> Iterator[tuple[pl.DataFrame, Chunk]]:
-    """The entries that were read alike, and their records as the source gave them."""
+    """Group the entries by how they were read. Yield each group with its records as the source gave them."""
     alike = ["layout", "params", *(["place", "file"] if by_place else [])]
     is_one = all(entries[name].n_unique() == 1 for name in alike)
     for part in [entries] if is_one else entries.partition_by(alike):
@@ -132,7 +132,7 @@ def records_at(chunk: Chunk, index: pl.Series) -> Chunk:
 
 
 def end_to_end(chunks: Sequence[Chunk]) -> Chunk:
-    """Of chunks that were read alike. Only the last may have unparsed records."""
+    """Join chunks that were read in the same way. Only the last may have unparsed records."""
     last, height = chunks[-1], sum(len(chunk.table) for chunk in chunks)
     columns = {name: Column.concat([chunk.table.columns[name] for chunk in chunks]) for name in last.table.columns}
     lines = [chunk.lines for chunk in chunks if chunk.lines is not None]

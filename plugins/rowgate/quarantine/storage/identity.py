@@ -1,7 +1,7 @@
 """What makes a row the same row in a later reading.
 
-Its key does, if it has one that it shares with no other row. Else its content does, with a number that tells
-identical rows apart. In an append the file or window counts too, since the same content in another is another row.
+A row's ident is its key, if it has a key that no other row shares. Otherwise it is the row's content, with a number
+that tells identical rows apart. In an append, the row's file or window is part of the ident too.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _NUMBERED = "\x1d"
 
 @dataclass(frozen=True)
 class Identity:
-    """Of the rows of one table."""
+    """Works out the idents, keys, versions and groups of one table's rows."""
 
     fields: Callable[[Chunk, Sequence[str]], Rows]  # what loaded fields would be, whatever else is wrong with a row
     key: tuple[str, ...]
@@ -45,7 +45,7 @@ class Identity:
         return fields if chunk.unparsed is None else blanked(fields, raw_of(chunk).is_not_null())
 
     def keys(self, fields: Rows) -> pl.Series:
-        """Null where a part of the key is."""
+        """Each key as one text. It is null if any part of the key is null."""
         parts = [canonical(fields.field(name)) for name in self.key]
         return join(*parts, separator=KEY_SEPARATOR) if parts else repeat(None, len(fields), pl.String)
 

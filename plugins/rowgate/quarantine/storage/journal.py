@@ -49,7 +49,7 @@ def read_journal(store: Store, *, tidies: bool = False) -> pl.DataFrame:
 
 
 def record(store: Store, journal: pl.DataFrame, edits: pl.DataFrame, by: str, via: str) -> pl.DataFrame:
-    """Gives the journal with these edits. They come after all that it has, even if this machine's clock is behind."""
+    """Save these edits, and return the journal with them. They come last, even if this machine's clock is behind."""
     order = max(time.time_ns(), int(str(journal["order"].max() or 0)) + 2)
     stamped = edits.with_columns(order=order, at=datetime.now(UTC), by=pl.lit(by), via=pl.lit(via))
     store.put(f"{_FOLDER}/{order}", _conformed(stamped))
@@ -57,7 +57,7 @@ def record(store: Store, journal: pl.DataFrame, edits: pl.DataFrame, by: str, vi
 
 
 def lapses(edits: pl.DataFrame) -> pl.DataFrame:
-    """Each directly follows the edit that it ends, so one that someone has made since then stands."""
+    """Make a lapse for each edit. It sorts right after that edit, so a newer edit by someone else stays in force."""
     return _conformed(
         edits.select(*SUBJECT, "key", "serial", action=pl.lit(LAPSE), order=pl.col("order") + 1, at=datetime.now(UTC))
     )

@@ -47,7 +47,7 @@ class TableList(msgspec.Struct, frozen=True, kw_only=True):
     read_id: str = ""  # of the table's last load
     segments: tuple[Segment, ...] = ()
     open: int = 0
-    is_complete: bool = True  # false if there were loads that the list knows nothing of
+    is_complete: bool = True  # false if the list has missed some of the table's loads
     next_serial: int = 1
     rotation: int = 0  # where the next run begins to try the rows that the database refused
     keying: str = ""  # a digest of how the keys were made
@@ -90,7 +90,7 @@ class Store:
         return RunList()
 
     def newest_first(self) -> Iterator[RunList]:
-        """Committed or not."""
+        """Every list, whether or not its run committed."""
         return (self._load(f"lists/{name}.json") for name in self._drafts(self._names("lists")))
 
     def unconfirmed(self) -> list[str]:
@@ -107,7 +107,7 @@ class Store:
         self.write(f"lists/{listed.number:010}_{listed.read_id}.json", msgspec.json.encode(listed))
 
     def confirm(self, read_id: str) -> RunList | None:
-        """After that run's commit, as often as need be. A load that was tried twice has two drafts: the last counts."""
+        """Mark a run's list as committed. Calling it twice is safe. Of a load's several drafts, the last counts."""
         names = self._names("lists")
         if (name := next((one for one in self._drafts(names) if one.endswith(f"_{read_id}")), None)) is None:
             return None
@@ -175,7 +175,7 @@ class Store:
         return [name.removesuffix(".json") for name in reversed(names) if name.endswith(".json")]
 
     def _prune(self, newest: RunList) -> None:
-        """A later run may be writing already, under a greater number."""
+        """Remove the files of old lists. Those with a greater number stay, since a later run may be writing them."""
         names, later = self._names("lists"), f"{newest.number + 1:010}"
         kept = [name.removesuffix(".ok") for name in names if name.endswith(".ok")][-_KEPT_LISTS:]
         needed = {f"lists/{name}{suffix}" for name in kept for suffix in (".json", ".ok")}

@@ -1,4 +1,4 @@
-"""Which entries a run leaves standing: only the newest reading of a row opens or closes it."""
+"""Deciding which entries a run keeps. Only the newest reading of a row opens or closes it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Coverage = Callable[[str, str], int | None]
 
 
 def judge(outlines: pl.DataFrame, passed: pl.DataFrame, coverage: Coverage) -> pl.DataFrame:
-    """The outlines, old and new, with whether each `stands`, and whether it is an open row that `has_loaded`."""
+    """Add to each outline whether its entry `stands`, and whether it is an open row that `has_loaded` now."""
     outlines, column = outlines.with_row_index("at"), pl.col
     places = outlines.select("params", "place").unique()
     places = places.with_columns(covered=pl.Series([coverage(*place) for place in places.rows()], dtype=pl.Int64))
@@ -40,7 +40,7 @@ def judge(outlines: pl.DataFrame, passed: pl.DataFrame, coverage: Coverage) -> p
 
 
 def _winners(outlines: pl.DataFrame, passed: pl.DataFrame) -> pl.Series:
-    """Of each key, the entry that is newer than its other readings: by version if they all have one, then by order."""
+    """The entries that are the newest reading of their key: by version if all have one, and then by order."""
     entries = outlines.filter(pl.col("content").is_null()).select("version", "order", "at", key="ident")
     readings = pl.concat([passed.select("version", "order", "key"), entries], how="diagonal")
     if not readings["key"].is_duplicated().any():

@@ -1,4 +1,4 @@
-"""Trying open rows again, without reading the source."""
+"""Retrying open rows from their entries, without reading the source."""
 
 from __future__ import annotations
 
@@ -20,33 +20,33 @@ REFUSALS_PER_RUN = 1000
 class RetryTarget(Protocol):
     """The target's table, inside the run's transaction."""
 
-    can_try: bool
-    tries_by_place: bool  # whether rows from different files or windows must be tried apart
+    can_retry: bool
+    retries_by_place: bool  # whether rows from different files or windows must be tried apart
 
     def stored(self, keys: Rows) -> tuple[pl.Series, Column | None]:
         """The mask of the keys that the table has, and their versions."""
 
     def attempt(self, entries: pl.DataFrame, chunk: Chunk, edits: pl.DataFrame, must_be_new: pl.Series) -> Batch | None:
-        """Takes these records through the steps and into the table, if this run can."""
+        """Take these records through the steps and into the table. Return None if this run cannot."""
 
 
 @dataclass
 class Retries:
     identity: Identity
     table_edits: TableEdits
-    loader: RetryTarget
-    tries_all: bool  # someone has asked for it
+    target: RetryTarget
+    tries_all: bool  # as --rejects asks
     refusals: pl.Series  # the serials of the rows that the database refused and whose turn it is
     recovered: int = 0
 
     def __call__(self, entries: pl.DataFrame) -> pl.DataFrame:
-        """What is left of these entries. It is the very same frame if nothing has changed."""
-        if not self.loader.can_try:
+        """Retry the entries that are due, and return what is left. If nothing has changed, that is the same frame."""
+        if not self.target.can_retry:
             return entries
         entries_at = entries.with_row_index("at").with_columns(now=self.table_edits.counts(entries["ident"]))
         due = entries_at.filter(self._are_due(entries_at))
-        parts = chunks_of(due, by_place=self.loader.tries_by_place) if due.height else ()
-        changes = [change for part, chunk in parts for change in self._try(part, chunk) if change.height]
+        parts = chunks_of(due, by_place=self.target.retries_by_place) if due.height else ()
+        changes = [change for part, chunk in parts for change in self._retry(part, chunk) if change.height]
         if not changes:
             return entries
         changed = pl.concat(changes, how="diagonal")
@@ -68,14 +68,14 @@ class Retries:
             stays_out = still_repeats(entries, edits) | having(edits, DISMISS, entries.height)
         return due & ~stays_out
 
-    def _try(self, entries: pl.DataFrame, chunk: Chunk) -> Iterator[pl.DataFrame]:
-        """The entries that change. One that closes has no state."""
+    def _retry(self, entries: pl.DataFrame, chunk: Chunk) -> Iterator[pl.DataFrame]:
+        """Yield the entries that change. An entry that closes has a null state."""
         identity, height = self.identity, entries.height
         edits = self.table_edits.matching(chunk.table, raw_of(chunk), entries["ident"])
         was_open = entries["state"].is_in(OPEN_STATES)
         # Such a row had no key of its own when it was read, so nothing says that it is newer than a stored one.
         must_be_new = entries["ident"].str.starts_with(BY_CONTENT) & was_open & identity.is_by_key
-        if (batch := self.loader.attempt(entries, chunk, edits, must_be_new)) is None:
+        if (batch := self.target.attempt(entries, chunk, edits, must_be_new)) is None:
             return
         self.recovered += int(was_open.gather(batch.index).sum())
         was_edited, entries = entries["now"] > entries["edits"], entries.with_columns(edits="now")

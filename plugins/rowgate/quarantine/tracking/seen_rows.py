@@ -52,7 +52,7 @@ class _Rejected(NamedTuple):
 
 
 class _Passed(NamedTuple):
-    """Some of a batch's rows, in twelve bytes each."""
+    """The rows of one batch that loaded or were skipped, in twelve bytes each."""
 
     hashes: pl.Series
     positions: pl.Series
@@ -73,7 +73,7 @@ class _Passed(NamedTuple):
 class SeenRows:
     def __init__(self, identity: Identity, table_edits: TableEdits, exposure: Exposure, now: datetime) -> None:
         self._identity, self._table_edits, self._exposure, self._now = identity, table_edits, exposure, now
-        self._recognise, self._duplicates = (
+        self._match_edits, self._duplicates = (
             EditMatcher(table_edits, identity) if table_edits else None,
             DuplicateNumbers(),
         )
@@ -95,7 +95,7 @@ class SeenRows:
         self._read += batch.size
 
     def note_blocked(self, keys: Rows, message: str, origin: Origin) -> None:
-        """The source no longer has these rows, so their entries have no values."""
+        """Add an `extra` entry for each key. The source no longer has these rows, so the entries have no values."""
         failures, index = Failures(), numbering(len(keys))
         failures.add(index, WHOLE_RECORD, "delete", message)
         found = verdicts(failures.frame().with_columns(step=pl.lit("load"))).sort("index").drop("index")
@@ -114,7 +114,7 @@ class SeenRows:
         self._entries.park((entries, keys))
 
     def entries(self) -> Iterator[tuple[pl.DataFrame, Rows]]:
-        """Once only. With each frame come its rows' keys and versions."""
+        """The new entries, each frame with its rows' keys and versions. They can be taken only once."""
         self._flush()
         return iter(self._entries)
 
@@ -124,7 +124,7 @@ class SeenRows:
         return self._outlines
 
     def passed(self, hashes: pl.Series) -> pl.DataFrame:
-        """Once only. The rows that loaded or were skipped and have one of these keys, contents or groups."""
+        """The rows that loaded or were skipped, and have one of these keys, contents or groups. Call it only once."""
         wanted = hashes.drop_nulls().unique().implode()
         schema = {"key": pl.UInt64, "order": pl.Int64, "delivery": pl.Int64, "version": pl.Float64}
         found, passed = [pl.DataFrame(schema=schema | {"is_loaded": pl.Boolean})], iter(self._passed)
@@ -136,7 +136,7 @@ class SeenRows:
         return pl.concat(found)
 
     def _gather(self, chunk: Chunk, failures: pl.DataFrame, origin: Origin) -> None:
-        """Making entries costs much the same for a few rows as for thousands, so those of several batches wait."""
+        """Collect the rejected rows of several batches. A few entries take as long to make as thousands do."""
         index = failures["index"].unique().sort()
         read_as = origin, chunk.reading, [(name, column.type) for name, column in chunk.table.columns.items()]
         if self._gathered and self._gathered[0].read_as != read_as:
@@ -145,7 +145,7 @@ class SeenRows:
         failures = failures.with_columns(index=index.search_sorted(failures["index"]) + before)
         self._gathered.append(_Rejected(read_as, records_at(chunk, index), failures, index.cast(pl.Int64) + self._read))
         self.watches_keys = True
-        # A few rows of a batch keep all its text in memory.
+        # Even a few rows of a batch keep all of its text in memory, so only a few batches may wait.
         if (
             len(self._gathered) == _GATHERED_BATCHES
             or before + len(index) > _GATHERED_ROWS
@@ -167,8 +167,8 @@ class SeenRows:
         rejected = verdicts(batch.failures if batch.failures is not None else no_failures())
         facts = pl.DataFrame({"is_listed": mask_of(rejected["index"], size)}).with_row_index()
         facts = facts.with_columns(ident=pl.lit(None, pl.String), state=pl.lit("missing"))
-        if self._recognise:
-            idents, edits = self._recognise(chunk, origin.place)
+        if self._match_edits:
+            idents, edits = self._match_edits(chunk, origin.place)
             stays_out = facts["is_listed"] | having(edits, DISMISS, size)
             state = choose(stays_out, "missing", choose(having(edits, CORRECT, size), CORRECTED, MENDED))
             facts = facts.with_columns(is_listed=stays_out | mask_of(edits["index"], size), ident=idents, state=state)
@@ -194,7 +194,7 @@ class SeenRows:
             params=origin.params,
             place=origin.place,
         )
-        # What only fills gaps comes before all that is listed.
+        # A delivery that only fills gaps counts as older than every listed entry.
         order = orders.gather(index) - 2**62 * origin.is_outdated
         self._outlines.append(outline(entries, order, -2 if origin.is_outdated else origin.delivery))
         self._entries.park((entries, fields))
@@ -245,7 +245,7 @@ class SeenRows:
 
 
 def outline(entries: pl.DataFrame, order: pl.Series | int = -1, delivery: int = -1) -> pl.DataFrame:
-    """What it takes to tell which entries are outdated. It is small enough to be held for all of them."""
+    """The few columns that tell which entries are outdated. They are small enough to keep in memory for all."""
 
     def hashed(texts: pl.Series) -> pl.Series:
         return choose(texts.is_not_null(), texts.hash()).cast(pl.UInt64)

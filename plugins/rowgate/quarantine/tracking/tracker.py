@@ -1,4 +1,4 @@
-"""One table's list, from before a run to after it."""
+"""Working out one table's new list of entries, from its old list and from what a run has seen."""
 
 from __future__ import annotations
 
@@ -46,21 +46,21 @@ class Tracker:
         table_edits: TableEdits,
         now: datetime,
         *,
-        has_gap: bool,
+        is_behind: bool,
     ) -> None:
-        """`after` says how the table is loaded now. `has_gap`: there were loads that `before` knows nothing of."""
-        self._store, self._before, self._after, self._has_gap = store, before, after, has_gap
+        """`after` says how the table is loaded now. `is_behind` is true if `before` has missed some loads."""
+        self._store, self._before, self._after, self._is_behind = store, before, after, is_behind
         self._identity, self._table_edits = identity, table_edits
         self.seen_rows = SeenRows(identity, table_edits, after.exposure, now)
-        self.is_complete = before.is_complete and not has_gap
+        self._is_complete = before.is_complete and not is_behind
         self.opened = self.recovered = 0
         self.lapsed: list[pl.DataFrame] = []
         self._next_serial = max(before.next_serial, failed.next_serial)
         self._segments: list[Segment] = []
         self._samples: list[pl.DataFrame] = []
         self._source_keys: list[pl.Series] = []
-        self._holds_anew = False
-        self._recognise = EditMatcher(table_edits, identity) if table_edits and identity.appends else None
+        self._has_new_blocked = False
+        self._match_edits = EditMatcher(table_edits, identity) if table_edits and identity.appends else None
         self._out: list[pl.Series] = []
         self._old: list[pl.DataFrame] = []
         self._earlier: list[pl.DataFrame] = []  # what a new entry takes over from one of the same row
@@ -68,10 +68,13 @@ class Tracker:
             try:
                 self._recall(segment, is_listed=segment in before.segments)
             except DamagedError:
-                self.is_complete &= segment not in before.segments
+                self._is_complete &= segment not in before.segments
 
-    def finish(self, loader: RetryTarget, coverage: Coverage, prefix: str, *, tries_all: bool) -> TableList:
-        """Closes and opens rows by what the run has read, and tries the others again."""
+    def finish(
+        self, target: RetryTarget, coverage: Coverage, prefix: str, *, tries_all: bool, has_seen_all: bool
+    ) -> TableList:
+        """Close and open rows by what the run has read, and retry the others. Return the new list."""
+        self._is_complete |= has_seen_all
         outlines = [*self._old, *self.seen_rows.outlines()]
         if not outlines:
             return self._result((), 0)
@@ -79,17 +82,17 @@ class Tracker:
         passed = self.seen_rows.passed(pl.concat(everything.select("ident", "key", "content", "group")))
         judged = judge(everything, passed, coverage)
         is_old, is_extra = pl.col("delivery") == -1, pl.col("state") == EXTRA
-        is_gone = is_extra & self._holds_anew
+        is_gone = is_extra & self._has_new_blocked
         if self._source_keys:
             is_gone |= ~is_extra & ~pl.col("key").is_in(pl.concat(self._source_keys).implode()).fill_null(True)
         judged = judged.with_columns(stands=pl.col("stands") & ~(is_old & is_gone))
         old = judged.head(sum(map(len, self._old)))
         refusals = old.filter("stands", "is_refused")["serial"]
         start = self._before.rotation if self._before.rotation < len(refusals) else 0
-        tries = Retries(self._identity, self._table_edits, loader, tries_all, refusals.slice(start, REFUSALS_PER_RUN))
+        retries = Retries(self._identity, self._table_edits, target, tries_all, refusals.slice(start, REFUSALS_PER_RUN))
         writer, still_open = _SegmentWriter(self._store, prefix), 0
         listed = old.filter(pl.col("state").is_in(OPEN_STATES))["ident"].implode()
-        for entries in self._new_entries(judged["stands"].slice(old.height), loader):
+        for entries in self._new_entries(judged["stands"].slice(old.height), target):
             writer.add(entries)
             is_open = self._are_open(entries)
             still_open += int(is_open.sum())
@@ -98,40 +101,40 @@ class Tracker:
             if stands.any():
                 stored = self._store.get(segment)
                 entries = self._updated(stored)
-                entries = tries(entries if stands.all() else entries.filter(stands))
+                entries = retries(entries if stands.all() else entries.filter(stands))
                 writer.add(entries, segment if entries is stored else None)
                 still_open += int(self._are_open(entries).sum())
-        self.recovered = int(old["has_loaded"].sum()) + tries.recovered
+        self.recovered = int(old["has_loaded"].sum()) + retries.recovered
         return replace(self._result(writer.finish(), still_open), rotation=start + REFUSALS_PER_RUN)
 
     def samples(self) -> Iterator[Chunk]:
-        """A record of each layout, which shows what columns a try may bring."""
+        """One listed record of each layout. They show which columns a retry may bring."""
         if self._samples and (entries := stacked(self._samples).filter(pl.col("state") != EXTRA)).height:
             yield from (chunk for _, chunk in chunks_of(entries.unique("layout", maintain_order=True), by_place=False))
 
     def surely_out(self, chunk: Chunk, place: str) -> pl.Series | None:
-        """For an append, which cannot tell a row that it added with corrections from an identical one that is out.
+        """The mask of the records that are still open. Call it for each chunk in order.
 
-        It must be given a reading's chunks in order.
+        An append needs this, since it cannot tell a row that it added with corrections from an identical open one.
         """
-        if not self._recognise or not (out := pl.concat([pl.Series(dtype=pl.String), *self._out])).len():
+        if not self._match_edits or not (out := pl.concat([pl.Series(dtype=pl.String), *self._out])).len():
             return None
-        return self._recognise(chunk, place)[0].is_in(out.implode()).fill_null(False)
+        return self._match_edits(chunk, place)[0].is_in(out.implode()).fill_null(False)
 
     def note_source_keys(self, keys: Rows) -> None:
-        """Takes all the keys that the source has, in batches. The entries of other keys then close."""
+        """Take all the keys that the source has, batch by batch. The entries of other keys will close."""
         hashes = by_key(self._identity.keys(keys)).hash()
         listed = pl.concat([hashes.clear(), *(old["key"] for old in self._old)]).drop_nulls()
         self._source_keys.append(hashes.filter(hashes.is_in(listed.implode())))
 
-    def hold(self, keys: Rows, message: str, origin: Origin) -> None:
-        """Lists the rows whose delete is blocked. Once it is called, even with none, those of earlier runs close."""
-        self._holds_anew = True
-        if len(keys):
+    def note_blocked_deletes(self, blocked: Iterable[tuple[Rows, str]], origin: Origin) -> None:
+        """List these keys as `extra`, each with its message. The `extra` rows of earlier runs close."""
+        self._has_new_blocked = True
+        for keys, message in blocked:
             self.seen_rows.note_blocked(keys, message, origin)
 
     def failed(self, prefix: str) -> TableList:
-        """The rows that a run has rejected before it failed, but for those that are listed just so already."""
+        """List the rows that a failed run has rejected, except those that are listed already with the same values."""
         writer = _SegmentWriter(self._store, prefix)
         listed = pl.concat(_readings(self._store.get(segment)) for segment in self._segments) if self._old else None
         for entries, _ in self.seen_rows.entries():
@@ -145,7 +148,7 @@ class Tracker:
             self._after,
             segments=tuple(segments),
             open=still_open,
-            is_complete=self.is_complete,
+            is_complete=self._is_complete,
             next_serial=self._next_serial,
         )
 
@@ -159,7 +162,7 @@ class Tracker:
         if is_listed:
             self._segments.append(segment)
             self._old.append(outline(entries))
-            if self._recognise:  # the first of some repeats may have loaded, so their numbers say nothing
+            if self._match_edits:  # the first of some repeats may have loaded, so their numbers say nothing
                 is_out = pl.col("state").is_in(OPEN_STATES) & pl.col("repeats").is_null() & ~pl.col("is_refused")
                 self._out.append(entries.filter(is_out, ~pl.col("is_unsure"))["ident"])
             self._samples.append(entries.filter(entries["layout"].is_first_distinct()))
@@ -167,8 +170,8 @@ class Tracker:
             self.seen_rows.watches_contents |= self._old[-1]["content"].is_not_null().any()
 
     def _updated(self, entries: pl.DataFrame) -> pl.DataFrame:
-        """Old entries as this run must take them."""
-        if self._has_gap:
+        """Return old entries as this run must see them: unsure if the list is behind, and keyed as the table is now."""
+        if self._is_behind:
             entries = entries.with_columns(is_unsure=True)
         if self._before.keying == self._after.keying:
             return entries
@@ -186,7 +189,7 @@ class Tracker:
             )
         return stacked(parts).sort("at").drop("at")
 
-    def _new_entries(self, stands: pl.Series, loader: RetryTarget) -> Iterator[pl.DataFrame]:
+    def _new_entries(self, stands: pl.Series, target: RetryTarget) -> Iterator[pl.DataFrame]:
         outlines = self.seen_rows.outlines()
         for (entries, fields), keeps, seen in zip(
             self.seen_rows.entries(), _cut(stands, outlines), outlines, strict=True
@@ -194,17 +197,17 @@ class Tracker:
             is_outdated = seen["delivery"][0] < -1
             entries, fields = entries.filter(keeps), fields.filter(keeps)
             if self._identity.key and entries.height:
-                entries = self._against_table(entries, fields, loader, is_outdated=is_outdated)
+                entries = self._against_table(entries, fields, target, is_outdated=is_outdated)
             if self._table_edits and not is_outdated:
                 edits = self._table_edits.matching(rows_of(entries), entries["raw"], entries["ident"])
                 self.lapsed.append(edits.remove("holds"))
             yield self._numbered(entries.filter(pl.col("state") != MENDED))
 
     def _against_table(
-        self, entries: pl.DataFrame, fields: Rows, loader: RetryTarget, *, is_outdated: bool
+        self, entries: pl.DataFrame, fields: Rows, target: RetryTarget, *, is_outdated: bool
     ) -> pl.DataFrame:
-        """A rejected row is stale if the table has its key, and of no interest if the table's copy is newer."""
-        is_stored, version = loader.stored(fields)
+        """Mark a rejected row as stale if the table has its key. Drop it if the table's copy is newer."""
+        is_stored, version = target.stored(fields)
         is_out = pl.col("state") == "missing"
         is_older = pl.lit(is_stored & is_outdated)
         if version is not None:
@@ -235,7 +238,7 @@ class Tracker:
 
     @cached_property
     def _earlier_by_hash(self) -> pl.DataFrame:
-        """In order, and of one hash the first that was listed comes first."""
+        """The earlier entries, sorted by hash. Entries with one hash keep their order."""
         self._earlier = [pl.concat(self._earlier).sort("hash", maintain_order=True)]
         return self._earlier[0]
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from rowgate.data.values import to_json
 from rowgate.errors import RowgateError
-from rowgate.quarantine.editing import originals
+from rowgate.quarantine.editing.cell_text import cell_text, shown_text
 from rowgate.quarantine.editing.editor import QuarantineEditor, Selection
 from rowgate.quarantine.editing.listing import ListedRow
-from rowgate.quarantine.editing.originals import Original, Originals, cell_text, shown_text
+from rowgate.quarantine.workbook import originals
+from rowgate.quarantine.workbook.originals import Original, Originals
 from rowgate.report.attachment import Attachment
 
 _SHEET_ROWS = 1_048_575
@@ -35,7 +36,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 def write_workbook(
     editor: QuarantineEditor, selection: Selection, left_out: int = 0, most_bytes: float = float("inf")
 ) -> Attachment:
-    """`left_out` is how many more rows there are than the desk's `most_rows` lets it see."""
+    """`left_out` is how many more rows there are than the editor's `most_rows` lets it see."""
     import xlsxwriter
 
     chosen = editor.select(selection)

@@ -12,17 +12,17 @@ from rowgate.data.values import decoder
 from rowgate.lazy import pl
 from rowgate.quarantine.editing.editor import QuarantineEditor
 from rowgate.quarantine.editing.listing import Listing
-from rowgate.quarantine.editing.originals import Original
 from rowgate.quarantine.storage.edits import TableEdits
 from rowgate.quarantine.storage.entries import content_of, entries_of, stacked
 from rowgate.quarantine.storage.identity import OLD_WORKBOOK, DuplicateNumbers, Identity, by_key
 from rowgate.quarantine.storage.store import TableList
+from rowgate.quarantine.workbook.originals import Original
 from rowgate.quarantine.workbook.returned import ReturnedRow, ReturnedWorkbook
 from rowgate.quarantine.workbook.upload import Upload
 
 
 def chunks_of_rows(workbook: ReturnedWorkbook, references: Collection[str]) -> Iterator[Chunk]:
-    """These of its rows, as their source gave them."""
+    """The workbook's rows that have these references, as their source gave them."""
     wanted = (row for row in workbook.rows if row.reference in references)
     for (number, file), alike in groupby(wanted, key=lambda row: (row.original.layout, row.original.file)):
         rows, layout = [row.original for row in alike], workbook.originals.layouts[number]
@@ -38,7 +38,7 @@ def chunks_of_rows(workbook: ReturnedWorkbook, references: Collection[str]) -> I
 def adopt(
     editor: QuarantineEditor, table: str, identity: Identity, workbook: ReturnedWorkbook, params: str
 ) -> tuple[Upload, list[str]]:
-    """Records its corrections. Gives the references of the corrected rows that the quarantine does not have."""
+    """Record a workbook's corrections. Also return the references of the corrected rows that the quarantine lacks."""
     editor.via, upload, listed = "workbook of 0.1", Upload(workbook.name), editor.listing(table)
     rows = [
         row for row in workbook.rows if row.changed and all(row.changed.keys() & columns for columns in _repeats(row))

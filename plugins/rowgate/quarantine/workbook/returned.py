@@ -12,8 +12,8 @@ from rowgate import limits
 from rowgate.config.files import FileOptions
 from rowgate.files.file import File
 from rowgate.files.sheets import SheetRow, Sheets, is_blank
-from rowgate.quarantine.editing.originals import FORMAT, REFERENCE, SHEET, Original, Originals
 from rowgate.quarantine.editing.typed_values import is_untouched
+from rowgate.quarantine.workbook.originals import FORMAT, REFERENCE, SHEET, Original, Originals
 
 _HEADER_ROWS = 20
 _START_OVER = "Make the corrections in the workbook that rowgate gave."

@@ -10,10 +10,10 @@ from typing import Any
 from rowgate.data.values import to_json
 from rowgate.errors import ConfigError
 from rowgate.lazy import pl
+from rowgate.quarantine.editing.cell_text import shown_text
 from rowgate.quarantine.editing.corrections import TypedCells, judge
 from rowgate.quarantine.editing.editor import QuarantineEditor
 from rowgate.quarantine.editing.listing import Listing
-from rowgate.quarantine.editing.originals import shown_text
 from rowgate.quarantine.storage.journal import LAPSE
 from rowgate.quarantine.workbook.returned import ReturnedRow, ReturnedWorkbook
 from rowgate.report import narrative

@@ -1,4 +1,4 @@
-"""The files to read for an append, which knows a file by its unit whatever becomes of its name and its bytes."""
+"""The files to read for an append. It follows a file even when the file is renamed or grows."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from rowgate.databases.ledger import FileMark
 from rowgate.engine.pipeline.source_file import path_matters
-from rowgate.engine.planning.file_choice.base import Deliveries, unit_of
+from rowgate.engine.planning.file_choice.base import FileChoice, unit_of
 from rowgate.engine.planning.fingerprints import logic_of
 from rowgate.engine.planning.plan import Piece
 
 
-class AppendingDeliveries(Deliveries):
+class AppendingChoice(FileChoice):
     def _pieces(self, groups: list[list[FileMark]]) -> list[Piece]:
-        """A file that is read again adds only the rows that it has not added."""
+        """A file may safely be read again, since the load skips the rows that it has added before."""
         table, request, read = self._table, self._request, self._read_already()
         self._follow_renames(groups)
         by_bytes = {mark.digest: mark for _, marks in self._loads for mark in marks}
@@ -22,10 +22,10 @@ class AppendingDeliveries(Deliveries):
         pieces, units = [], set[str]()
         for number, group in enumerate(groups):
             for at, mark in enumerate(group):
-                twin = by_bytes.setdefault(mark.digest, mark)
-                if twin.name != mark.name and not mark.order and self._twins_count(mark) and not request.again:
-                    self._notes.append(f"{mark.name} has the same bytes as {twin.name}, so it was skipped.")
-                    group[at] = replace(twin, name=mark.name, modified=mark.modified, unit=twin.unit or unit_of(twin))
+                same = by_bytes.setdefault(mark.digest, mark)
+                if same.name != mark.name and not mark.order and self._bytes_decide(mark) and not request.again:
+                    self._notes.append(f"{mark.name} has the same bytes as {same.name}, so it was skipped.")
+                    group[at] = replace(same, name=mark.name, modified=mark.modified, unit=same.unit or unit_of(same))
             if is_asked or any(mark.order not in read for mark in group):
                 for mark in group:
                     if (unit := mark.unit or unit_of(mark)) not in units:
@@ -34,7 +34,7 @@ class AppendingDeliveries(Deliveries):
         return pieces
 
     def _read_already(self) -> set[int]:
-        """The orders that were read under these rules, and all of a pattern's own. A cleared run's do not count."""
+        """The orders of the files read under today's rules, or by a pattern under any rules, less this run's own."""
         logic = logic_of(self._table)
         read = {mark.order for load, marks in self._loads if load.logic == logic for mark in marks}
         if self._is_pattern:
@@ -42,12 +42,12 @@ class AppendingDeliveries(Deliveries):
         return read - {mark.order for load, marks in self._own if load.run_id == self._request.run_id for mark in marks}
 
     def _follow_renames(self, groups: list[list[FileMark]]) -> None:
-        """A path whose file has moved to another name, as a rotated log's does, now holds a new file."""
-        moved = {mark.unit for group in groups for mark in group if mark.order and mark.name not in self._held}
+        """If a file has moved to another name, as a rotated log does, the file at its old path is a new one."""
+        moved = {mark.unit for group in groups for mark in group if mark.order and mark.name not in self._last_marks}
         for group in groups:
             group[:] = [replace(mark, unit="") if not mark.order and mark.unit in moved else mark for mark in group]
 
-    def _twins_count(self, mark: FileMark) -> bool:
-        """Equal bytes are equal rows, unless the file's name or path says something about them."""
+    def _bytes_decide(self, mark: FileMark) -> bool:
+        """Whether a file with the same bytes has the same rows. It has not if its name or path adds to them."""
         table = self._table
         return not (table.is_windowed or path_matters(table, mark.name))

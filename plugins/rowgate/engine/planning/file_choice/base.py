@@ -1,4 +1,7 @@
-"""Which files a run reads, in what order, and which of them make one delivery."""
+"""Listing a table's files, and recognising those that earlier runs have loaded.
+
+A file's `order` is its delivery's sequence number among the table's. Its `unit` is what an append knows it by.
+"""
 
 from __future__ import annotations
 
@@ -16,13 +19,12 @@ from rowgate.engine.planning.plan import Piece, TablePlan
 from rowgate.engine.ranges.request import Request
 from rowgate.engine.ranges.window import Window, date_in, dated_paths
 
-HAS_FILES = "details LIKE '%\"files\"%'"  # the condition for the ledger's loads that read any
 _ORDERS_A_LOAD = 1_000_000
 _LOADS_OF_ONE_PATH = 50  # that are looked at for its order
 
 
 def marks_of(record: LoadRecord) -> list[FileMark]:
-    """With the order and the unit that a file has from the load that first read it."""
+    """The files of a load. One that was new to that load gets its order and its unit from it."""
     return [
         replace(
             mark,
@@ -37,38 +39,36 @@ def unit_of(mark: FileMark) -> str:
     return f"{mark.name} {mark.digest[:12]}"
 
 
-class Deliveries(ABC):
-    """`starts_over` says that what this pipeline read before must be read again.
-
-    A group is the marks of one delivery's files. Which groups are read depends on whether the mode overwrites.
-    """
+class FileChoice(ABC):
+    """A group here is the list of one delivery's files. A subclass chooses the groups to read."""
 
     def __init__(
-        self, table: Table, request: Request, plan: TablePlan, earlier: LoadHistory, starts_over: bool
+        self, table: Table, request: Request, plan: TablePlan, history: LoadHistory, starts_over: bool
     ) -> None:
-        self._table, self._request, self._plan, self._earlier = table, request, plan, earlier
+        """`starts_over` is true if the files that this pipeline read before must be read again."""
+        self._table, self._request, self._plan, self._history = table, request, plan, history
         self._stated, self._inbox = str(table.source.file), table.inbox
         is_dated_file = table.is_windowed and not self._inbox.is_pattern(self._stated)
         self._is_pattern = not (request.file or table.reads_one_path or is_dated_file)
-        self._overwrites_one_path = table.reads_one_path and table.mode.may_repeat
-        self._reads_all = plan.kind == "full" or (starts_over and table.mode.may_repeat)
+        self._overwrites_one_path = table.reads_one_path and table.policy.is_idempotent
+        self._reads_all = plan.kind == "full" or (starts_over and table.policy.is_idempotent)
         self._notes: list[str] = []
-        loads = earlier.find(HAS_FILES, limit=_LOADS_OF_ONE_PATH if self._overwrites_one_path else None)
+        loads = history.find(files="read", limit=_LOADS_OF_ONE_PATH if self._overwrites_one_path else None)
         self._loads = [(load, marks_of(load)) for load in loads]
-        is_own = {load.position: earlier.is_own(load) for load, _ in self._loads}
+        is_own = {load.position: history.is_own(load) for load, _ in self._loads}
         self._own = [(load, marks) for load, marks in self._loads if is_own[load.position]]
-        # What each path last held. Another pipeline's relative path is another file.
-        self._held = {
+        # What each path last held. Another pipeline's relative path names another file.
+        self._last_marks = {
             mark.name: mark
             for load, marks in self._loads
             for mark in marks
-            if is_own[load.position] or (not table.mode.may_repeat and (mark.name[0] == "/" or "://" in mark.name))
+            if is_own[load.position] or (not table.policy.is_idempotent and (mark.name[0] == "/" or "://" in mark.name))
         }
 
     def plan(self) -> TablePlan:
         table, listed = self._table, self._listing()
         pieces, unread = list[Piece](), list[FileMark]()
-        if table.mode.replaces_table and (table.source.files != "deliveries" or self._request.file):
+        if table.policy.replaces_table and (table.source.files != "deliveries" or self._request.file):
             pieces = [Piece(FileMark(name, *self._inbox.version(name))) for names in listed for name in names]
         elif groups := self._groups(listed):
             pieces, passed = self._without_needless(self._pieces(groups))
@@ -80,7 +80,7 @@ class Deliveries(ABC):
 
     @abstractmethod
     def _pieces(self, groups: list[list[FileMark]]) -> list[Piece]:
-        """What is to be read of these deliveries, in order."""
+        """Choose what to read of these deliveries, in order."""
 
     def _groups(self, listed: list[list[str]]) -> list[list[FileMark]]:
         table, plan = self._table, self._plan
@@ -88,28 +88,27 @@ class Deliveries(ABC):
         if (table.source.files or ("parts" if table.is_windowed else "deliveries")) == "parts":
             return [[marks[name] for name in names] for names in listed if names]
         each = [marks[name] for names in listed for name in names]
-        if plan.position and not plan.rests_on_loads:  # the table is being filled anew, in the order that it once was
-            records = self._earlier.ledger.every_record()
+        if plan.position and not plan.rests_on_loads:  # an emptied table is filled again in the same order
+            records = self._history.ledger.every_record()
             former = {(mark.name, mark.digest): mark.order for load in records for mark in marks_of(load)}
             each.sort(key=lambda mark: former.get((mark.name, mark.digest), float("inf")))
         return [[mark] for mark in each]
 
     def _without_needless(self, pieces: list[Piece]) -> tuple[list[Piece], list[Piece]]:
-        """Those to read, and those to pass over: where the last delivery has every row, no earlier is read again."""
-        load = self._table.load
-        if not (load.deletes and not load.by and load.mode == "upsert"):
+        """Return the pieces to read, and those to pass over because the last delivery has every row anyway."""
+        if not self._table.policy.last_delivery_decides:
             return pieces, []
         passed = [piece for piece in pieces if piece.is_read_again and piece.delivery < pieces[-1].delivery]
         return [piece for piece in pieces if piece not in passed], passed
 
     def _changed_marks(self, groups: list[list[FileMark]], pieces: Sequence[Piece]) -> list[FileMark]:
-        """Of the files that are not read, those whose new name, time or digest the ledger should learn."""
+        """The files that are not read, but whose new name, time or digest the ledger should learn."""
         read = {piece.file.name for piece in pieces if piece.file}
         unread = [mark for group in groups for mark in group if mark.name not in read and mark.order]
-        return [mark for mark in (*unread, *self._hashed_late()) if mark != self._held.get(mark.name)]
+        return [mark for mark in (*unread, *self._hashed_late()) if mark != self._last_marks.get(mark.name)]
 
     def _listing(self) -> list[list[str]]:
-        """The files of each window, oldest first. An undated path has one."""
+        """The files of each window, oldest first. An undated path counts as one window."""
         plan, inbox, settings = self._plan, self._inbox, self._table.config.pipeline
         if self._request.file:
             return [[inbox.name(self._request.file)]]
@@ -122,24 +121,24 @@ class Deliveries(ABC):
         return listed
 
     def _mark(self, name: str) -> FileMark:
-        """It has an order if the ledger knows this delivery, and a unit if it knows the file."""
-        held, mark = self._held.get(name), FileMark(name, *self._inbox.version(name))
-        if held and (held.size, held.modified) == (mark.size, mark.modified):
-            return held
-        if self._overwrites_one_path and not self._request.file and len(self._held) <= 1:
+        """Describe a file as it is now. It gets an order if the ledger knows its content, and a unit if its name."""
+        last, mark = self._last_marks.get(name), FileMark(name, *self._inbox.version(name))
+        if last and (last.size, last.modified) == (mark.size, mark.modified):
+            return last
+        if self._overwrites_one_path and not self._request.file and len(self._last_marks) <= 1:
             return mark  # it has no other delivery to keep its place among, so hashing it can wait
         mark = replace(mark, digest=self._inbox.digest(name))
-        if held and held.digest == mark.digest:
-            return replace(held, modified=mark.modified)
-        for old in self._held.values():  # a file that was renamed or moved keeps its size, time and bytes
+        if last and last.digest == mark.digest:
+            return replace(last, modified=mark.modified)
+        for old in self._last_marks.values():  # a file that was renamed or moved keeps its size, time and bytes
             if (old.size, old.modified, old.digest) == (mark.size, mark.modified, mark.digest):
                 return replace(old, name=name)
-        return replace(mark, unit=held.unit) if held else mark
+        return replace(mark, unit=last.unit) if last else mark
 
     def _hashed_late(self) -> list[FileMark]:
-        """The pipeline's one path, now that `file` brings another delivery."""
+        """Hash the pipeline's only file now. That could wait until `--file` brought another delivery."""
         inbox = self._inbox
-        marks = (mark for mark in self._held.values() if self._request.file and not mark.digest)
+        marks = (mark for mark in self._last_marks.values() if self._request.file and not mark.digest)
         kept = (mark for mark in marks if inbox.path(mark.name).exists())
         return [replace(m, digest=inbox.digest(m.name)) for m in kept if inbox.version(m.name) == (m.size, m.modified)]
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from rowgate.databases.ledger import FileMark
-from rowgate.engine.planning.file_choice.base import Deliveries
+from rowgate.engine.planning.file_choice.base import FileChoice
 from rowgate.engine.planning.plan import Piece
 
 
-class OverwritingDeliveries(Deliveries):
+class OverwritingChoice(FileChoice):
     def _pieces(self, groups: list[list[FileMark]]) -> list[Piece]:
-        """An old delivery is followed by the later ones, or else must not win."""
+        """After an old delivery, the later ones are read again. If one is gone, the old one only fills gaps."""
         table, read = self._table, self._read_already()
         known = {mark.order: mark for _, marks in self._own for mark in marks}
         due = [group for group in groups if self._is_due(group, read)]
@@ -27,7 +27,9 @@ class OverwritingDeliveries(Deliveries):
             due.append(group := [mark])
             later[id(group)] = self._later_than(group, known)
             taken.add(mark.order)
-        fills_gaps = table.mode.may_fill_gaps and not table.load.deletes  # a missing key may be a deleted one
+        fills_gaps = (
+            table.policy.can_fill_gaps and not table.policy.follows_deletes
+        )  # a missing key may be a deleted one
         pieces = []
         for number, group in enumerate(sorted(due, key=lambda group: min(map(self._rank, group)))):
             gone = next((old for old in later[id(group)] if old.order not in taken), None)
@@ -44,12 +46,12 @@ class OverwritingDeliveries(Deliveries):
         return self._table.source.files == "parts" and not self._table.is_windowed
 
     def _read_already(self) -> set[int]:
-        """The orders that this pipeline has read as it would now. A run that is cleared reads its own again."""
+        """The orders of the files already loaded with today's source, params and mapping, less this run's own."""
         read, cleared = set[int](), set[int]()
         for load, marks in reversed(self._own):
             if load.run_id == self._request.run_id:
                 cleared |= {mark.order for mark in marks}
-            elif (load.scope, load.pipeline) == (self._plan.scope, self._table.loader):
+            elif (load.scope, load.pipeline) == (self._plan.scope, self._table.ledger_name):
                 if load.details.mapping not in ("", self._plan.mapping):
                     break
                 read |= {mark.order for mark in marks}
@@ -79,9 +81,7 @@ class OverwritingDeliveries(Deliveries):
 
     def _must_follow(self, old: FileMark, group: Sequence[FileMark]) -> bool:
         """Whether a delivery that was loaded comes after this one, and may hold some of the same rows."""
-        load = self._table.load
-        is_settled_by_version = load.version and not load.deletes and load.mode != "history"
-        if is_settled_by_version or self._rank(old) <= max(map(self._rank, group)):
+        if self._table.policy.version_decides or self._rank(old) <= max(map(self._rank, group)):
             return False
         is_new = not all(mark.order for mark in group)
         if is_new and self._table.is_windowed and self._date(old.name) == self._date(group[0].name):
@@ -89,7 +89,7 @@ class OverwritingDeliveries(Deliveries):
         return any(old.groups is None or mark.groups is None or set(old.groups) & set(mark.groups) for mark in group)
 
     def _replays(self, group: Sequence[FileMark], known: dict[int, FileMark]) -> bool:
-        """Adding the missing keys is all that there is to do for a new file that is older than every other."""
+        """Whether the later deliveries must be read again after this one. Not for a new file that is the oldest."""
         is_oldest = all(self._rank(old) > self._rank(group[0]) for old in known.values())
         return not self._request.file and (bool(group[0].order) or not is_oldest)
 
@@ -98,6 +98,6 @@ class OverwritingDeliveries(Deliveries):
         return mark if mark and mark.order == old.order else None
 
     def _rank(self, mark: FileMark) -> tuple[datetime, float]:
-        """Deliveries keep the order in which they came. Those of a dated path upsert in the order of their dates."""
-        by_date = self._table.mode.may_fill_gaps
+        """What deliveries sort by: the order in which they came. For an upsert from a dated path, their dates."""
+        by_date = self._table.policy.can_fill_gaps
         return self._date(mark.name) if by_date else datetime.min, mark.order or float("inf")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
@@ -13,41 +13,52 @@ from rowgate.data.digits import EXACT, PLAIN_NUMBER, canonical_digits
 from rowgate.data.series import choose, for_distinct, mask_of, matches, repeat
 from rowgate.data.spool import KeyedHashes
 from rowgate.data.times import instants
-from rowgate.databases import StoredColumn
-from rowgate.databases.target import CONFUSED_KEY, EVERY_ROW
+from rowgate.databases import StoredColumn, Transaction
+from rowgate.databases.conditions import Matching
+from rowgate.databases.writer import CONFUSED_KEY
+from rowgate.engine.modes.policy import LoadPolicy
 from rowgate.engine.stored.diff import ChangedRows
-from rowgate.engine.stored.savepoint import savepoint
-from rowgate.engine.stored.table import Columns, among, filtered, height, plain_slots
+from rowgate.engine.stored.keys import Columns, among, filtered, height, only
 from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 
 # The steps in which a column may count time, finest first, and how each is written.
 _TICKS = {"1us": "%FT%T%.6fZ", "1ms": "%FT%T%.3fZ", "1s": "%FT%TZ", "1d": "%F"}
-_PLACE = ("key", "rank", "digits")  # of a version, in order. The digits part numbers that share a double.
+_PLACE = ("key", "rank", "digits")  # what versions sort by. `digits` parts numbers that share a double.
 
 
 class Versions:
-    """`now` is the time of the reading."""
-
     def __init__(
         self,
-        table: ChangedRows,
+        transaction: Transaction,
+        changed: ChangedRows,
         load: LoadSection,
-        slots: Mapping[str, StoredColumn],
+        policy: LoadPolicy,
+        columns: Mapping[str, StoredColumn],
         compared: Sequence[StoredColumn],
-        now: datetime,
+        started: datetime,
     ) -> None:
-        self._table, self._stored, self._compared, self.now = table, table.stored, compared, now
-        self._target, self._shape = table.stored.writer.target, table.stored.writer.shape
-        self._key, self._kept = [slots[name] for name in load.key], [slots[name] for name in load.keep]
-        self._from, self._to, self._version = slots[VALID_FROM], slots[VALID_TO], slots.get(load.version or "")
-        self._slots = list(dict.fromkeys([*slots.values(), *plain_slots(self._shape)]))
-        # Which versions this run has added, closed or reopened. Only closing makes that matter.
-        self._events = KeyedHashes() if load.deletes else None
-        self.is_current = f"{self._target.quote(self._to.name)} IS NULL"
+        """A row makes a new version if it differs in one of the `compared` columns."""
+        self._transaction, self._changed, self._stored = transaction, changed, changed.stored
+        self._target, self._schema, self._compared, self._now = (
+            self._stored.target,
+            self._stored.schema,
+            compared,
+            started,
+        )
+        self._key, self._kept = [columns[name] for name in load.key], [columns[name] for name in load.keep]
+        self._from, self._to, self._version = columns[VALID_FROM], columns[VALID_TO], columns.get(load.version or "")
+        self._columns = list(dict.fromkeys([*columns.values(), *self._schema.plain_columns]))
+        # Which versions this run has added, closed or reopened. That matters only for counting deletes.
+        self._events = KeyedHashes() if policy.follows_deletes else None
+        self._is_current = policy.current_rows
+
+    def begin_delivery(self) -> None:
+        """Each delivery of a run gets a moment of its own."""
+        self._now += timedelta(microseconds=1)
 
     def write(self, rows: Columns, is_old: pl.Series) -> Failures:
-        """An old row may fill a gap, and never overwrites or reopens anything."""
+        """Add a version for each row that differs. An old row may fill a gap, but overwrites and reopens nothing."""
         rows, failures = self._with_start(rows), Failures()
         known, is_confused = self._neighbours(rows)
         failures.add(
@@ -62,9 +73,9 @@ class Versions:
             wanted &= self._keys(rows).is_last_distinct()
             last = known[self._to].take(latest).replace(is_open, known[self._from].take(latest))
             rows = {**rows, self._from: self._time_after(last, self._from)}
-        # Whether a row is a version shows only once it is written, and the others' links depend on that.
+        # Only writing a row shows whether it becomes a version, and its neighbours' ends depend on that.
         while wanted.any():
-            with savepoint(self._target, self._table.bookmark()) as undo:
+            with self._transaction.savepoint(self._changed.bookmark()) as undo:
                 line = self._line(chosen := filtered(rows, wanted), known, is_old.filter(wanted))
                 refused = self._link(line, chosen, known).among(wanted)
                 unwanted = ~refused.passed(len(wanted))
@@ -80,8 +91,8 @@ class Versions:
         return failures
 
     def close(self, keys: Columns) -> None:
-        """Ends the current versions: now, or one past a version that is a number."""
-        for current in list(self._select([*self._key, self._from], keys, self.is_current)):
+        """End the current versions at the time of the run. A version that is a number ends at that number plus one."""
+        for current in list(self._stored.matching([*self._key, self._from], keys, *self._is_current)):
             start = current[self._from]
             if matches(start.text, PLAIN_NUMBER).all():
                 end = Column.from_python([EXACT.add(Decimal(digits), 1) for digits in start.text])
@@ -91,13 +102,13 @@ class Versions:
             self._note(self._places(current), is_new=False, is_closed=True)
 
     def count_closed(self) -> int:
-        """Once only. The versions from before this run that it has closed, and that stay so."""
+        """Count the versions of earlier runs that this run has closed and not reopened. Call it only once."""
         parts = self._events.parts() if self._events is not None else ()
         is_gone = ~pl.col("is_new").any() & pl.col("is_closed").last()
         return sum(int(part.group_by("key").agg(is_gone=is_gone)["is_gone"].sum()) for part in parts)
 
     def has(self, rows: Columns) -> pl.Series:
-        """Whether each row's version is stored or, where rows have none, whether its key has a current one."""
+        """Whether each row's version is stored. Without `version`, whether its key has a current version."""
         known, _ = self._neighbours(rows := self._with_start(rows))
         known = known if self._version else filtered(known, known[self._to].absent)
         place = _PLACE if self._version else ["key"]
@@ -107,36 +118,37 @@ class Versions:
         return {**rows, self._from: rows[self._version] if self._version else Column.constant(None, height(rows))}
 
     def _neighbours(self, rows: Columns) -> tuple[Columns, pl.Series]:
-        """The stored versions beside these rows and the last of each key; and the rows whose key is confused."""
-        keys, places = {slot: rows[slot] for slot in self._key}, self._places(rows)
-        known: Columns = {slot: Column.from_python([]) for slot in self._slots}
-        is_unmatched, has_strangers = places["key"].is_first_distinct(), False
+        """Return the stored versions just before and after these rows, with the last version of each key.
+
+        Also return the mask of the rows whose key the database takes for a stored key of another spelling.
+        """
+        keys, places = only(rows, self._key), self._places(rows)
+        known: Columns = {stored: Column.from_python([]) for stored in self._columns}
+        is_unmatched, has_other_keys = places["key"].is_first_distinct(), False
         # A row that has no version of its own needs the closed ones only if its key has no current one.
-        for condition in [EVERY_ROW] if self._version else [self.is_current, EVERY_ROW]:
-            scopes = self._stored.conditions_covering(filtered(keys, is_unmatched))
-            for part in self._stored.select(self._slots, (f"{scope} AND {condition}" for scope in scopes)):
+        for conditions in [()] if self._version else [self._is_current, ()]:
+            for part in self._stored.covering(self._columns, filtered(keys, is_unmatched), *conditions):
                 is_own = among(self._keys(part), places["key"])
-                has_strangers |= not is_own.all()
+                has_other_keys |= not is_own.all()
                 known = _stacked(known, filtered(part, is_own))
-                known = known if condition == self.is_current else self._beside(known, places)
+                known = known if conditions else self._beside(known, places)
             is_unmatched &= ~among(places["key"], self._keys(known))
-        may_be_confused = has_strangers and not all(map(self._target.holds_only_integers, self._key))
+        may_be_confused = has_other_keys and not all(map(self._target.holds_only_integers, self._key))
         confused = self._matched(filtered(keys, is_unmatched)) if may_be_confused else []
         return known, among(places["key"], pl.Series(confused, dtype=pl.UInt64))
 
     def _beside(self, known: Columns, places: pl.DataFrame) -> Columns:
-        """So that a long history need not fit in memory."""
+        """Keep only the versions next to a new row, so that a long history need not fit in memory."""
         line = pl.concat([self._places(known).with_row_index("at"), places], how="diagonal")
         at, is_last = pl.col("at"), pl.col("key").ne_missing(pl.col("key").shift(-1))
         needed = line.sort(*_PLACE, "at", nulls_last=True).filter(
             at.is_not_null() & (at.shift(1).is_null() | at.shift(-1).is_null() | is_last)
         )
-        return {slot: column.take(needed["at"]) for slot, column in known.items()}
+        return {stored: column.take(needed["at"]) for stored, column in known.items()}
 
     def _matched(self, keys: Columns) -> list[int]:
-        """The hashes of those keys that the database finds rows for."""
-        writer, count = self._stored.writer, height(keys)
-        if not (count and any(map(writer.count, writer.conditions(keys)))):
+        """The hashes of the keys for which the database finds rows. It halves the keys until it knows which."""
+        if not ((count := height(keys)) and self._stored.count(Matching(keys))):
             return []
         if count == 1:
             return self._keys(keys).to_list()
@@ -144,39 +156,41 @@ class Versions:
         return self._matched(filtered(keys, is_early)) + self._matched(filtered(keys, ~is_early))
 
     def _latest(self, rows: Columns, known: Columns) -> pl.Series:
-        """Where among the known each row's key has its last version."""
+        """For each row, the position of its key's last version among the known ones."""
         last = self._places(known).with_row_index("at").sort(_PLACE).unique("key", keep="last")
         return self._keys(rows).to_frame("key").join(last, on="key", how="left", maintain_order="left")["at"]
 
     def _link(self, line: pl.DataFrame, rows: Columns, known: Columns) -> Failures:
-        """Writes the new versions, and moves the ends of the stored ones. It ends first, so no two are ever open."""
+        """End the stored versions and then write the new ones, so that a key never has two current versions."""
         count = height(known)
         times = Column.concat([known[self._from], rows[self._from], known[self._to]])
         if len(ended := line.filter("moves")):
-            key = {slot: known[slot].take(ended["at"]) for slot in (*self._key, self._from)}
+            key = {stored: known[stored].take(ended["at"]) for stored in (*self._key, self._from)}
             self._set_ends({**key, self._to: times.take(ended["end"])})
         if not len(new := line.filter("is_written").sort("row")):
             return Failures()
-        # What a row does not bring, and what is kept, comes from the version before.
-        written = {slot: known[slot].take(new["heir_of"]) for slot in self._slots if count and slot not in rows}
-        written |= {slot: column.take(new["row"]) for slot, column in rows.items()}
-        for slot in set(self._kept) & set(rows):
-            values = Column.concat([known[slot], rows[slot]]).typed(rows[slot].type)
-            written[slot] = values.take(new["heir_of"].fill_null(new["first_row"] + count))
+        # A column that the row lacks, or that is in `keep`, comes from the version before.
+        written = {
+            stored: known[stored].take(new["heir_of"]) for stored in self._columns if count and stored not in rows
+        }
+        written |= {stored: column.take(new["row"]) for stored, column in rows.items()}
+        for stored in set(self._kept) & set(rows):
+            values = Column.concat([known[stored], rows[stored]]).typed(rows[stored].type)
+            written[stored] = values.take(new["heir_of"].fill_null(new["first_row"] + count))
         written |= {self._from: times.take(new["start"]), self._to: times.take(new["end"])}
-        return self._table.write(written).among(mask_of(new["row"], height(rows)))
+        return self._changed.write(written).among(mask_of(new["row"], height(rows)))
 
     def _line(self, rows: Columns, known: Columns, is_old: pl.Series) -> pl.DataFrame:
-        """Each version in order: `at` among the known, `row` among the rows, or both.
+        """Put all versions in order. Each has its position `at` among the known, `row` among the rows, or both.
 
         `start` and `end` are positions among the known starts, the rows' starts and the known ends, end to end.
         """
         end_rank, end_digits = self._order(known[self._to])
-        stored = self._places(known).with_columns(
+        held = self._places(known).with_columns(
             held=self._contents(known, rows), until=end_rank, until_digits=end_digits
         )
         given = self._places(rows).with_columns(content=self._contents(rows, rows), is_old=is_old).with_row_index("row")
-        line = stored.with_row_index("at").join(given.unique(_PLACE, keep="last"), _PLACE, how="full", coalesce=True)
+        line = held.with_row_index("at").join(given.unique(_PLACE, keep="last"), _PLACE, how="full", coalesce=True)
         at, row, until = pl.col("at"), pl.col("row"), pl.col("until")
         start, is_last = at.fill_null(row + height(known)), pl.col("key").ne_missing(pl.col("key").shift(-1))
         # A version that was closed before the next began leaves a gap: its key was gone then.
@@ -197,14 +211,14 @@ class Versions:
         )
 
     def _reads_back_as(self, rows: Columns, chosen: pl.Series, contents: pl.Series) -> pl.Series:
-        """Whether the database has made of each row what it had already, as it does with `10:00` and `10:00:00`."""
-        keys = filtered({slot: rows[slot] for slot in self._key}, chosen)
-        parts = self._select([*self._key, *self._compared], keys, self.is_current)
-        now = [
+        """Whether each written row reads back equal to the version before it, as `10:00` does to `10:00:00`."""
+        keys = filtered(only(rows, self._key), chosen)
+        parts = self._stored.matching([*self._key, *self._compared], keys, *self._is_current)
+        written = [
             pl.DataFrame({"key": self._keys(part), "content": self._contents(part, rows)}).hash_rows() for part in parts
         ]
         before = pl.DataFrame({"key": self._keys(rows), "content": contents}).hash_rows()
-        return among(before, pl.concat([pl.Series(dtype=pl.UInt64), *now]))
+        return among(before, pl.concat([pl.Series(dtype=pl.UInt64), *written]))
 
     def _note(self, versions: pl.DataFrame, *, is_new: bool, is_closed: bool) -> None:
         if self._events is not None and len(versions):
@@ -212,36 +226,32 @@ class Versions:
             self._events.add(key=keys, is_new=repeat(is_new, len(keys)), is_closed=repeat(is_closed, len(keys)))
 
     def _set_ends(self, versions: Columns) -> None:
-        if refused := self._table.write(versions):
+        if refused := self._changed.write(versions):
             reason = refused.frame()["message"][0]
             error = RowgateError(
-                f"{self._target.label}: cannot set {VALID_TO} in {self._shape.name}. {reason} "
+                f"{self._target.label}: cannot set {VALID_TO} in {self._schema.name}. {reason} "
                 "Let the table take that change."
             )
             error.foreign = reason
             raise error
 
-    def _time_after(self, earlier: Column, slot: StoredColumn) -> Column:
-        return Column(for_distinct(earlier.text, partial(self._later_times, slot)), type=types.TIMESTAMP)
+    def _time_after(self, earlier: Column, stored: StoredColumn) -> Column:
+        return Column(for_distinct(earlier.text, partial(self._later_times, stored)), type=types.TIMESTAMP)
 
-    def _later_times(self, slot: StoredColumn, earlier: pl.Series) -> pl.Series:
-        """The time of the reading, or else the first that the column can tell from an earlier time and is later."""
+    def _later_times(self, stored: StoredColumn, earlier: pl.Series) -> pl.Series:
+        """The time of the run. If that is not later than `earlier`, the next time that the column can hold."""
         times = instants(earlier, self._target.zone)
         for tick, spelling in _TICKS.items():
             finest = Column(pl.Series([datetime(2000, 1, 1)]).dt.offset_by(tick).dt.strftime(spelling))
-            if not self._target.misfits(finest, slot).any():
-                later = pl.max_horizontal(pl.lit(times).dt.offset_by(tick), pl.lit(self.now)).dt.truncate(tick)
+            if not self._target.misfits(finest, stored).any():
+                later = pl.max_horizontal(pl.lit(times).dt.offset_by(tick), pl.lit(self._now)).dt.truncate(tick)
                 column = Column(pl.select(later.dt.strftime(spelling)).to_series(), type=types.TIMESTAMP)
-                if times.null_count() == earlier.null_count() and not self._target.misfits(column, slot).any():
+                if times.null_count() == earlier.null_count() and not self._target.misfits(column, stored).any():
                     return column.values
         raise RowgateError(
-            f"{self._target.label}: {self._shape.name}.{slot.name} ({slot.declared}) does not hold times, or cannot "
-            "hold the time of this run. Make it a column of timestamps, or state the `version` that fills it."
+            f"{self._target.label}: {self._schema.name}.{stored.name} ({stored.declared}) does not hold times, "
+            "or cannot hold the time of this run. Make it a column of timestamps, or state the `version` that fills it."
         )
-
-    def _select(self, slots: Sequence[StoredColumn], keys: Columns, condition: str) -> Iterable[Columns]:
-        scopes = self._stored.writer.conditions(keys) if height(keys) else ()
-        return self._stored.select(slots, (f"{scope} AND {condition}" for scope in scopes))
 
     def _places(self, rows: Columns) -> pl.DataFrame:
         return pl.DataFrame(dict(zip(_PLACE, (self._keys(rows), *self._order(rows[self._from])), strict=True)))
@@ -256,12 +266,14 @@ class Versions:
         return canonical_digits(numbers).fill_null(times)
 
     def _keys(self, rows: Columns) -> pl.Series:
-        return self._stored.hashes({slot: rows[slot] for slot in self._key})
+        return self._stored.hashes(only(rows, self._key))
 
     def _contents(self, rows: Columns, given: Columns) -> pl.Series:
-        """Hashes of the columns that are compared, as far as the given rows have them."""
-        return self._stored.hashes({slot: rows[slot] for slot in (*self._key, *self._compared) if slot in given})
+        """Hash the compared columns of `rows`. A column that `given` lacks is left out."""
+        return self._stored.hashes(
+            {stored: rows[stored] for stored in (*self._key, *self._compared) if stored in given}
+        )
 
 
 def _stacked(first: Columns, second: Columns) -> Columns:
-    return {slot: Column.concat([first[slot], second[slot]]) for slot in first} if height(first) else second
+    return {stored: Column.concat([first[stored], second[stored]]) for stored in first} if height(first) else second

@@ -1,0 +1,1 @@
+"""`load.children`: list fields as rows of other tables."""

@@ -1,0 +1,1 @@
+"""The ways to treat the stored rows that a delivery lacks."""

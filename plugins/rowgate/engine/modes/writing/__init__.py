@@ -1,0 +1,1 @@
+"""The ways to put good rows into a table."""

@@ -1,0 +1,29 @@
+"""The report step, which follows a run whether it loaded or failed."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from rowgate import report
+from rowgate.config.operating import ReportSection
+from rowgate.engine.rejects.editing import workbook_of
+from rowgate.errors import RowgateError
+from rowgate.quarantine.storage.store import DamagedError
+from rowgate.staging import RunFolder, Summary, prune
+
+
+def report_on(
+    settings: ReportSection, folder: RunFolder, summary: Summary, link: str | None, *, workbook: bool = True
+) -> bool:
+    """Write the page and the workbook, remove old runs, and send the mail. Return whether a mail went out."""
+    attachment = None
+    with suppress(DamagedError):  # the next run says what is wrong with the quarantine
+        attachment = workbook_of(summary) if workbook and summary.rejected and summary.quarantine else None
+    summary = folder.update(send_error=None) if summary.send_error else summary
+    report.publish(folder, summary, attachment)
+    prune(folder.pipeline, settings.keep_days)
+    try:
+        return report.send(folder, summary, settings, link, attachment)
+    except RowgateError as error:
+        report.publish(folder, folder.update(send_error=str(error)), attachment)
+        raise
