@@ -68,7 +68,7 @@ class Draft:
 
     def _validate(self) -> Iterator[str]:
         yield "validate:"
-        yield "  rules: # a row that breaks a rule is kept aside with its reasons"
+        yield "  rules: # a row that breaks a rule goes to the quarantine, with its reasons"
         yield from (_remarked(f"    {scalar(one.name)}: {_rule(one)}".rstrip(), one.remark) for one in self.fields)
         if self.unruled:
             yield f"  others: pass # keeps {_value(self.unruled)}, whose names in the header are blank or repeated"

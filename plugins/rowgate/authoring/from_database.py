@@ -32,11 +32,11 @@ class DatabaseDraft(Draft):
     def _entries(self) -> Iterator[str]:
         emails = {table.name: list(filter(EMAIL_NAME.search, table.columns or ())) for table in self.tables}
         if not any(emails.values()):
-            yield "# tables: # validate, map and load, each for one table"
+            yield "# tables: # settings for single tables"
             yield f"#   {scalar(self.tables[0].name)}:"
             yield "#     validate: {max_rejected: 5%}"
             return
-        yield "tables: # validate, map and load, each for one table. With `rule` for `warn`, a bad row is kept aside"
+        yield "tables: # settings for single tables. Change `warn` to `rule` to send a bad row to the quarantine"
         for name, columns in emails.items():
             if columns:
                 yield from (f"  {scalar(name)}:", "    validate:", "      rules:")
@@ -50,7 +50,8 @@ def draft_from_database(connection: Connection, stated: Mapping[str, str]) -> Dr
     draft = DatabaseDraft({**stated, "tables": "*"}, [], cursor=_cursor(connection, tables), tables=tables)
     if keyless := [table.name for table in tables if not table.primary_key]:
         more = f" and {len(keyless) - _MOST_NAMED} more" * (len(keyless) > _MOST_NAMED)
-        draft.notes.append(f"With no primary key, each run replaces: {', '.join(keyless[:_MOST_NAMED])}{more}.")
+        named = ", ".join(keyless[:_MOST_NAMED]) + more
+        draft.notes.append(f"Tables with no primary key, whose rows each run replaces: {named}.")
     return draft
 
 

@@ -31,10 +31,8 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
         pipeline.discover()
         if pipeline.found:
             with pipeline.open_target() as target:
-                notes += [
-                    f"The source has {len(pipeline.found):,} of source.tables.",
-                    *dropped_table_notes(pipeline, target),
-                ]
+                notes.append(f"source.tables matches {len(pipeline.found):,} of the source's tables.")
+                notes += dropped_table_notes(pipeline, target)
     for table in pipeline.tables if pipeline.found or not pipeline.settings.source.tables else ():
         columns: dict[str, Type] = {}
         with noting_errors(), table.naming():

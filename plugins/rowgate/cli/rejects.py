@@ -60,7 +60,7 @@ def list_rows(
         elif len(rows) < total:
             say(f"\n--limit 0 shows all {total:,} rows.")
         if not everything and editor.failed.read_id:
-            say("The last run failed. --all also shows the rows that it rejected.", "yellow")
+            say("The last run failed. Add --all to see the rows that it rejected.", "yellow")
 
 
 @app.command()
@@ -86,10 +86,10 @@ def fix(
         editor.fix(listing, index, pairs(values, "{}: write COLUMN=VALUE."))
         row = next((editor := editor.refreshed()).rows({listing.name: editor.find(id)[1]}))
     if row.reasons:
-        say(f"{id}: recorded. Still wrong: {_wrong(row)}", "yellow")
+        say(f"{id}: the correction is saved. Still wrong: {_wrong(row)}", "yellow")
     else:
         again = "" if row.state == "failed" else " --rejects"
-        say(f"{id}: recorded. The next run loads it, or: rowgate run {pipeline}{again}", "green")
+        say(f"{id}: the correction is saved. To load the row now: rowgate run {pipeline}{again}", "green")
 
 
 @app.command()

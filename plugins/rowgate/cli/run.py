@@ -74,7 +74,7 @@ def _print_outcome(outcome: Outcome, seconds: float) -> None:
     lines = [
         ("changed", outcome.status == "success" and outcome.changes_in_words()),
         *(("reason", reason) for reason in _reasons(outcome)),
-        ("mended", outcome.recovered and f"{outcome.recovered:,} out of quarantine"),
+        ("mended", outcome.recovered and f"{outcome.recovered:,} loaded from quarantine"),
         ("open", outcome.open and f"{outcome.open:,} in quarantine: rowgate rejects list {outcome.pipeline}"),
         *(("note", note) for note in outcome.notes),
         ("report", outcome.report),

@@ -41,7 +41,9 @@ def verify(
         for table in tables:
             _print_table(table)
         if any(totals.values()):
-            say(f"`rowgate run {pipeline} --full` reads every row again. Extra rows go with `deletes: follow`.")
+            say(f"To read every row again: rowgate run {pipeline} --full")
+        if totals["extra"]:
+            say("A run deletes extra rows only if load has `deletes: follow` or `mode: replace`.")
     if any(totals.values()):
         raise Exit(RowgateError.exit_code)
 
@@ -49,7 +51,7 @@ def verify(
 def _print_table(table: Comparison) -> None:
     from rowgate.data.values import to_json
 
-    verdict = f"{table.differences:,} out of step" if table.differences else "in step, but for any in quarantine"
+    verdict = f"{table.differences:,} out of step" if table.differences else "no differences outside the quarantine"
     if table.rows or table.differences or not table.notes:
         say(one_line(f"{table.table}: {table.rows:,} source rows, {verdict}"), "red" if table.differences else "green")
     for note in table.notes:

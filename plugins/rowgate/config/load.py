@@ -78,15 +78,18 @@ class LoadSection(Section):
     def checked(self) -> Self:
         """Raises a ValueError unless it is all that one table needs. Defaults for many tables may be less."""
         if (self.connection is None) == (self.database is None):
-            raise ValueError("give either `connection` or `database`")
+            raise ValueError("give either `connection` (an Airflow connection) or `database` (a SQLite file)")
         if (self.table is None) == (self.query is None):
             raise ValueError("give either `table` or `query`")
         if (self.table or "").lower().endswith("_rowgate_runs"):
             raise ValueError("rowgate keeps its own records in `_rowgate_runs`. Choose another `table`")
         if self.query and (self.key or self.stated_mode):
-            raise ValueError("`query` stands instead of `table`, `key` and `mode`. Remove them")
+            raise ValueError("a `query` does its own writing, so `key` and `mode` do not apply. Remove them")
         if self.mode == "upsert" and not self.key:
-            raise ValueError("give a `key` to upsert by, or state `mode: append` or `mode: replace`")
+            raise ValueError(
+                "an upsert needs a `key`: the columns that identify a row. "
+                "Add one, or state `mode: append` or `mode: replace`"
+            )
         for name in ("keep", "version", "deletes"):
             if getattr(self, name) and self.mode not in ("upsert", "history"):
                 raise ValueError(f"`{name}` applies only to `mode: upsert` and `mode: history`")

@@ -47,13 +47,13 @@ class SourceSection(FileOptions):
         if self.excepted or self.tables:
             raise ValueError("`except` needs `tables`, and both belong in the top level's `source`")
         if (self.file is None) == (self.query is None):
-            raise ValueError("give either `file`, or `query` or `tables` with `connection` or `database`")
+            raise ValueError("say what to read, with exactly one of `file`, `query` and `tables`")
         if self.file:
             self._refuse_stated({"database", "cursor", "lookback", "start"}, "does not apply to a file. Remove it")
         else:
             self._refuse_stated({"files", *FileOptions.model_fields}, "does not apply to a query. Remove it")
         if self.query and (self.connection is None) == (self.database is None):
-            raise ValueError("give either `connection` or `database`")
+            raise ValueError("give either `connection` (an Airflow connection) or `database` (a SQLite file)")
         if not self.cursor:
             self._refuse_stated({"lookback", "start"}, "needs a `cursor`")
         if self.partitions and bool(self.partitions.column) != bool(self.query):
