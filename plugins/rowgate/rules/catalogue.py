@@ -140,10 +140,10 @@ SIZES = {
     ),
     "size": _size("Has exactly this size.", verdicts.sized(), "The :attribute must be :size"),
     "digits": Rule(
-        "Is exactly so many digits.", verdicts.digits, "The :attribute must be :digits digits.", takes.COUNT
+        "Consists of exactly this many digits.", verdicts.digits, "The :attribute must be :digits digits.", takes.COUNT
     ),
     "digits_between": Rule(
-        "Is digits, and so many.",
+        "Consists of a number of digits in this range.",
         verdicts.digits,
         "The :attribute field must be between :min and :max digits.",
         takes.COUNTS,
@@ -182,7 +182,7 @@ TEXT = {
         "The :attribute field may only contain alpha-numeric characters, as well as dashes and underscores.",
     ),
     "regex": Rule(
-        "Holds a match of the JavaScript pattern.",
+        "Contains a match of this JavaScript pattern.",
         verdicts.searched,
         _BAD_FORMAT,
         takes.PATTERN,
@@ -207,11 +207,17 @@ DATES = {
         "Is later than a date, or than another field.", verdicts.in_order(gt), "The :attribute must be after :after."
     ),
     "after_or_equal": _date(
-        "Is not earlier.", verdicts.in_order(ge), "The :attribute must be equal or after :after_or_equal."
+        "Is not earlier than a date or field.",
+        verdicts.in_order(ge),
+        "The :attribute must be equal or after :after_or_equal.",
     ),
-    "before": _date("Is earlier.", verdicts.in_order(lt), "The :attribute must be before :before."),
+    "before": _date(
+        "Is earlier than a date or field.", verdicts.in_order(lt), "The :attribute must be before :before."
+    ),
     "before_or_equal": _date(
-        "Is not later.", verdicts.in_order(le), "The :attribute must be equal or before :before_or_equal."
+        "Is not later than a date or field.",
+        verdicts.in_order(le),
+        "The :attribute must be equal or before :before_or_equal.",
     ),
 }
 
@@ -247,7 +253,10 @@ VALUES = {
         takes.LOOKUP,
     ),
     "unique": Rule(
-        "Is in no earlier row of the delivery.", verdicts.unique, "The :attribute has already been taken.", takes.SEEN
+        "Has not appeared in an earlier row of the delivery.",
+        verdicts.unique,
+        "The :attribute has already been taken.",
+        takes.SEEN,
     ),
 }
 

@@ -1,29 +1,23 @@
-"""The recipes and the tutorial, as they are written."""
+"""The tutorial, as it is written."""
 
 import pytest
 from playwright.sync_api import expect
 
 from dev.examples import copy_project, example_airflow
-from tests.authoring.manual import follow, sections
+from tests.docs.manual import PAGES
 from tests.quarantine.test_pages import browser, visit  # noqa: F401 - fixtures
 
-RECIPES = sections("recipes.md")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("title", RECIPES)
-def test_a_recipe(project, title):
-    follow(RECIPES[title], project.folder)
+# The steps before `make airflow`, and those after it.
+BEFORE, _, AFTER = PAGES["docs/tutorial.md"].partition("```sh\nmake airflow\n```")
 
 
 @pytest.fixture
-def mailbox_and_airflow(project):
+def mailbox_and_airflow(project, reader):
     """The tutorial's steps before `make airflow`, and then what that starts."""
     home = copy_project(project.folder) / ".local/airflow"
     project.monkeypatch.delenv("ROWGATE_STAGING")
     project.monkeypatch.setenv("AIRFLOW_HOME", str(home))
-    for text in list(sections("tutorial.md").values())[:3]:
-        follow(text, project.folder)
+    reader.follow(BEFORE)
     with example_airflow(home, project.folder) as (airflow, mailbox):
         yield mailbox, airflow
 
@@ -34,7 +28,7 @@ def airflow(mailbox_and_airflow):
 
 
 @pytest.mark.server
-def test_the_tutorial(project, mailbox_and_airflow, visit):  # noqa: F811
+def test_the_tutorial(reader, mailbox_and_airflow, visit):  # noqa: F811
     mailbox, airflow = mailbox_and_airflow
     run = airflow.dag("members").scheduled_run()
     assert (run.counts, run.xcom("load")["inserted"], run.xcom("load")["updated"]) == ((6, 5, 1), 0, 0)
@@ -50,4 +44,5 @@ def test_the_tutorial(project, mailbox_and_airflow, visit):  # noqa: F811
     expect(tab.locator(".mended")).to_have_text("bruno@example.com")
     tab.get_by_role("button", name="Load now").click()
     expect(tab.locator(".mended")).to_have_count(0)
-    follow(sections("tutorial.md")["5. Mend a row in the browser"], project.folder)
+    assert "$ rowgate" in AFTER
+    reader.follow(AFTER)
