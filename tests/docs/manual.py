@@ -4,7 +4,7 @@ A fenced block is checked in one of these ways. `test_examples.py` fails on a bl
 
 - After the words "Save this as `NAME`:", it is written to that file, which a command of the page must then use.
 - `console` holds commands after `$ `, each with its output. They are run, and the output is compared. In the output,
-  `…` stands for any part of a line, or alone on a line for any lines. Durations and clock times may differ.
+  `…` stands for any part of a line, or alone on a line for any lines. A column of times may differ.
   `console exit=N` gives the exit code of the last command. `console spawn` runs each in a process of its own, as a
   command that imports Airflow must. An exported connection to a server is pointed at a test server of that kind.
 - `yaml` is a config or a part of one. It is completed, and must pass `rowgate check`.
@@ -34,7 +34,7 @@ FENCE = re.compile(
     re.MULTILINE,
 )
 _SERVER = re.compile(r"export AIRFLOW_CONN_\w+='?(?:\{\"conn_type\": \")?(mysql|postgres|sftp|smtp)\b")
-_VARYING = re.compile(r"\d+\.\d s\b|\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?(?=  )")
+_CLOCK = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?(?=  )")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def servers(text: str) -> set[str]:
 
 def matches(shown: str, output: str) -> bool:
     def lines(text: str) -> list[str]:
-        return [line.rstrip() for line in _VARYING.sub("<time>", text).strip("\n").splitlines()]
+        return [line.rstrip() for line in _CLOCK.sub("<time>", text).strip("\n").splitlines()]
 
     pattern = "".join(
         r"(?:.*\n)*" if line == "…" else ".*".join(map(re.escape, line.split("…"))) + r"\n" for line in lines(shown)

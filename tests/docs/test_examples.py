@@ -47,11 +47,8 @@ def unchecked(page, title, text):
         elif block.language == "console":
             is_checked = block.text.startswith("$ ")
         else:
-            others = {("docs/errors.md", "text"), (OWN_DAG, "python")}
-            is_checked = block.language in ("yaml", "sh") or others & {
-                (page, block.language),
-                ((page, title), block.language),
-            }
+            special = {"text": page == "docs/errors.md", "python": (page, title) == OWN_DAG}
+            is_checked = block.language in ("yaml", "sh") or special.get(block.language)
         if not is_checked:
             yield block.text
 
@@ -80,7 +77,7 @@ def test_an_unchecked_block_is_noticed(text):
 
 @pytest.mark.parametrize(
     ("shown", "is_same"),
-    [("a in 9.9 s\n…", True), ("a …\nb\nc", True), ("a …\nc", False), ("a in 0.1 s\nb", False), ("", False)],
+    [("a in … s\n…", True), ("a …\nb\nc", True), ("a …\nc", False), ("a in 0.1 s\nb", False), ("", False)],
 )
 def test_output_may_differ_only_where_the_page_says_so(shown, is_same):
     assert matches(shown, "a in 0.1 s\nb\nc\n") is is_same
