@@ -82,7 +82,7 @@ def test_an_older_version_never_overwrites_a_newer(site: Site, old, middle, new)
 def test_append_loads_a_file_once(site: Site):
     assert site.load([{"id": 1}, {"id": 1}], mode="append").counts == (2, 2, 0)
     assert site.project.run().counts == (0, 0, 0)
-    assert "changed or gone" in site.load([{"id": 2}], mode="append").error
+    assert "changed or been deleted" in site.load([{"id": 2}], mode="append").error
     assert site.project.run("--again").counts == (1, 1, 0)
     assert site.rows(ALL) == [(1,), (1,), (2,)]
 

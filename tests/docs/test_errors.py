@@ -126,7 +126,7 @@ def _(orders):
     orders.loads(1)
 
 
-@scene("The source has no table", pytest.mark.server)
+@scene("No table of the source matches", pytest.mark.server)
 def _(orders):
     mysql = orders.fixture("mysql")
     mysql.execute("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
@@ -243,7 +243,7 @@ def _(orders):
     orders.loads(2, "--set", "source.decimal=.")
 
 
-@scene("The parent row is not there")
+@scene("The parent row has not been loaded")
 def _(orders):
     orders.project.sql(
         """PRAGMA foreign_keys = OFF;

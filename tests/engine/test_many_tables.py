@@ -19,7 +19,9 @@ def test_a_child_waits_for_its_rejected_parent(shop):
     first = shop.run()
     assert (first.counts, first.summary["open"]) == ((10, 8, 2), 2)
     assert (shop.ids("staff"), shop.ids("buyer"), shop.ids("bill")) == ([1, 5, 9], [1, 3], [10, 11, 30])
-    assert first.rejects[-1]["errors"] == {"buyer": ["The buyer refers to a row of buyer that is not there (by id)."]}
+    assert first.rejects[-1]["errors"] == {
+        "buyer": ["The buyer refers to a row of buyer that has not been loaded (matched on id)."]
+    }
     assert foreign_keys("bill") == [(("buyer",), "buyer", ("id",))]
     assert foreign_keys("staff") == [(("boss",), "staff", ("id",))]
     assert not shop.site.has_table("audit_log")
@@ -144,7 +146,7 @@ def test_a_reference_that_is_spelled_differently_says_so_and_loads_once_it_is_me
     copy.configure()
     reasons = {row["item"]["id"]: row["errors"]["land"][0] for row in copy.run().rejects}
     assert [id for id, reason in reasons.items() if "whose code is spelled differently" in reason] == [2, 3, 4]
-    assert "is not there" in reasons[5]
+    assert "has not been loaded" in reasons[5]
     copy.configure(tables={"town": {"map": {"mapping": {"land": {"path": "$.land", "transformer": "uppercase"}}}}})
     assert copy.site.project.cli("rejects", "fix", ".", "town:3", "land=US").exit == 0
     assert (copy.run().summary["open"], copy.ids("town")) == (2, [1, 2, 3])
@@ -220,7 +222,7 @@ def test_the_copy_follows_the_sources_shape(shop):
         (12345.125, 7, 2)
     ]
     assert "no longer has the table bill" in " ".join(run.summary["notes"])
-    assert 'price: The source no longer gives the column "old"' in " ".join(run.summary["notes"])
+    assert 'price: The column "old" is no longer loaded' in " ".join(run.summary["notes"])
     shop.change("DELETE FROM tag")
     assert (shop.run().exit, shop.site.rows("SELECT * FROM tag"), len(shop.ids("bill"))) == (0, [], 4)
 
@@ -230,7 +232,7 @@ def test_a_table_with_another_primary_key_fails_the_run_until_its_copy_is_droppe
     shop.configure()
     shop.run()
     shop.change("ALTER TABLE bill RENAME id TO number")
-    assert "drop or rename the table" in shop.run().error
+    assert "drop the tables that refer to this one" in shop.run().error
     shop.site.execute("DROP TABLE bill")
     assert (shop.run().counts, shop.verify()) == ((10, 10, 0), {})
 
@@ -339,8 +341,8 @@ def test_a_view_is_taken_only_by_name_and_a_table_of_bad_rows_fails_nothing(shop
     [
         ({"tables": {"buyers": CHECKS_MAIL}}, 1, 'no table "buyers". Did you mean "buyer"?'),
         ({"source": {"tables": ["buyer", "bil"]}}, 1, 'no table "bil"'),
-        ({"source": {"tables": "x*"}}, 1, "the source has no table x*"),
-        ({"tables": {"audit_log": CHECKS_MAIL}}, 2, "source.tables does not take"),
+        ({"source": {"tables": "x*"}}, 1, "no table of the source matches x*"),
+        ({"tables": {"audit_log": CHECKS_MAIL}}, 2, "source.tables does not include"),
         ({"load": {"table": "t"}}, 2, "has a `table` of its own"),
         ({"load": {"connection": "src"}}, 2, "loaded onto themselves"),
         ({"tables": {"bill": {"load": {"database": "other.db"}}}}, 2, "one database"),

@@ -114,7 +114,7 @@ def test_a_failed_run_and_a_window_leave_the_cursor(synced):
 
 def test_a_new_query_or_a_missing_table_starts_from_the_beginning_and_says_why(synced):
     assert synced.run("--set", "source.query=SELECT * FROM s WHERE id > 0").counts[0] == 2
-    assert "The query is new" in notes()
+    assert "The query, its cursor or the time zone changed" in notes()
     synced.sql("DROP TABLE t")
     assert synced.run().counts[0] == 2
     assert "was missing" in notes()

@@ -239,7 +239,7 @@ class AppendWindows(Windows):
             if self.good(rows - self.added) and any(a < start or end < b for a, b, _ in overlapping):
                 return "overlaps"
             if any(added - rows for a, b, added in overlapping if start <= a and b <= end):
-                return "changed or gone"
+                return "changed or been deleted"
         return self.table + Counter(self.good(set(self.read(options)) - self.added))
 
     def committed(self, options):

@@ -30,7 +30,10 @@ from rowgate.errors import RowgateError, StaleReadError
 from rowgate.lazy import pl
 from rowgate.quarantine.storage.edits import skipping
 
-_WAY_OUT = "Give load a `key`, or use `mode: replace` with `by`, which handle rows that change."
+_WAY_OUT = (
+    "To update rows instead, remove `mode: append`, give load a `key`, "
+    "and create a unique index on that key in the table."
+)
 
 
 class AppendFilter(ExitStack):
@@ -198,8 +201,9 @@ class _KnownRows:
             raise StaleReadError(f"the run {later.run_id} has appended {self._name}, which it read later.")
         run = next(added_set for added_set in sets if added_set.left.sum()).origin.load.run_id
         raise RowgateError(
-            f"{self._name}: {gone:,} of the rows that were appended, as by the run {run}, "
-            f"{'has' if gone == 1 else 'have'} changed or gone since. An append cannot follow that. {_WAY_OUT}"
+            f"{self._name}: {gone:,} of the rows that were appended before "
+            f"{'has' if gone == 1 else 'have'} since changed or been deleted, and an append can only add rows. "
+            f"The run {run} appended {'it' if gone == 1 else 'some of them'}. {_WAY_OUT}"
         )
 
 

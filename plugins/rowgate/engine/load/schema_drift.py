@@ -46,7 +46,7 @@ def follow_source_types(
     room = dict(now)
     for name, old in before.types.items():
         if name not in now:
-            job.note(f'The source no longer gives the column "{name}". It stays in the copy, as it is.')
+            job.note(f'The column "{name}" is no longer loaded. rowgate does not drop it from the table.')
             continue
         wider = _grown(old, now[name]) if before.is_own_table else None
         room[name] = wider if wider and _widen(job, target, transaction, name, old, wider) else old

@@ -52,7 +52,10 @@ class Pipeline:
             self.found = tuple(find_tables(connection_of(self.config, source), source) if found is None else found)
             if not self.found:
                 patterns = ", ".join(source.tables)
-                raise RowgateError(f"{self.config.place / 'source' / 'tables'}: the source has no table {patterns}.")
+                raise RowgateError(
+                    f"{self.config.place / 'source' / 'tables'}: no table of the source matches {patterns}. "
+                    "Check the pattern, and that the connection names a database."
+                )
             self._take(list_tables(self._shared, self.found))
 
     def table(self, name: str) -> Table | None:
@@ -83,7 +86,7 @@ class Pipeline:
         if self.name != dag_id_of(self.name):
             problems.add(place.error("a DAG's name takes only letters, digits, `_`, `-` and `.`. Rename the folder."))
         if self.is_windowed and settings.schedule and settings.start_date is None:
-            problem = "a pipeline that reads windows catches up from its `start_date`. Add one."
+            problem = "a scheduled pipeline that reads windows needs a `start_date`: the first day to load. Add one."
             problems.add((place / "schedule").error(problem))
         if any(len(tag) > _LONGEST_TAG for tag in settings.airflow.tags):
             problem = f"a tag takes at most {_LONGEST_TAG} characters. Shorten it."

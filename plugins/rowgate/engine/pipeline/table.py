@@ -156,8 +156,8 @@ class Table:
             )
         if self.policy.follows_deletes and source.file and not source.files and self.inbox.is_pattern(source.file):
             raise (place / "load" / "deletes").error(
-                "`deletes` must know whether each file has all the rows. State `files: deliveries` in source if it "
-                "does, or `files: parts` if the files have them between them."
+                "`deletes` must know whether each file has all the rows. In source, state `files: deliveries` if "
+                "each file is a complete export, or `files: parts` if the files together make one."
             )
         if source.cursor and self.statement and self.statement.accumulates:
             raise (place / "source" / "cursor").error(

@@ -47,7 +47,8 @@ def _copies_of_missing_names(pipeline: Pipeline, left: Sequence[TableName]) -> s
         entry = settings.entries.get(entry_of(settings, name))
         copies.add(copy := TableName.parse((entry and entry.load.table) or name).name.lower())
         if not is_wanted(settings.source, name) and name in settings.entries:
-            problems.add(at.error(f'source.tables does not take "{name}". {suggest(name, found)}'))
+            problem = f'tables has an entry for "{name}", but source.tables does not include that table.'
+            problems.add(at.error(f"{problem} {suggest(name, found)}"))
         elif all(copy != table.name.lower() for table in left):
             raise RowgateError(f'{at}: the source has no table "{name}". {suggest(name, found)}')
     problems.raise_any()

@@ -108,14 +108,14 @@ class LoadHistory:
         if last is None:
             if self.last and self._has_same_source(self.last):
                 return "These param values are new"
-            new = "The pattern is new" if table.source.file else "The query is new, or its cursor or time zone is"
+            new = "The pattern is new" if table.source.file else "The query, its cursor or the time zone changed"
             return new if self.last else None
         if emptied := set(last.details.filled_children) & self._empty_children():
             return f"The table {min(emptied)} was empty or missing"
         if last.format == 1:
             return "The rules or the mapping changed" if last.logic != logic_of(table) else None
         if last.details.mapping != plan.mapping:
-            return "The mapping, or the key of a hash, changed"
+            return "The mapping, or the secret of a hash, changed"
         if table.source.cursor and last.details.columns != self.columns_digest(plan):
             return "The columns changed"
         return None

@@ -119,7 +119,7 @@ def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, targ
     if table.policy.follows_all_deletes and (other := history.other_loader({table.ledger_name})):
         raise RowgateError(
             f"{other} has loaded {table.target_name} too, and `deletes` would remove its rows. Give load a `by` "
-            "with the columns that tell whose a row is."
+            "with the columns that show which pipeline loaded a row."
         )
     if table.source.cursor and table.found and table.found.query == table.source.query:
         plan = replace(plan, columns=digest(sorted(table.found.columns or ())))

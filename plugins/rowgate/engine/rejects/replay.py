@@ -53,7 +53,7 @@ class Replay(ExitStack):
     def check(self, name: str, params: str, chunk: Chunk, edits: pl.DataFrame) -> pl.DataFrame | None:
         """What the steps find wrong with these rows, given these edits. None if that cannot be told here.
 
-        The API server may lack something that a step needs, such as the key of a hash. The next run then checks.
+        The API server may lack something that a step needs, such as the secret of a hash. The next run then checks.
         """
         batch = None
         with suppress(RowgateError):

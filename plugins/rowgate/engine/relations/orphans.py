@@ -147,7 +147,7 @@ class _Parents:
         is_misspelled, field = is_orphan & self._has_lookalike(fields), next(iter(fields))
         row = f"The {' and '.join(fields)} refers to a row of {self.link.parent.name}"
         theirs = " and ".join(self.link.key.parent_columns)
-        failures.add(is_orphan & ~is_misspelled, field, RULE, f"{row} that is not there (by {theirs}).")
+        failures.add(is_orphan & ~is_misspelled, field, RULE, f"{row} that has not been loaded (matched on {theirs}).")
         failures.add(is_misspelled, field, RULE, f"{row} whose {theirs} {_SPELLED_DIFFERENTLY}")
 
     def _has_lookalike(self, fields: Mapping[str, Column]) -> pl.Series | bool:

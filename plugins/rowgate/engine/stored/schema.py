@@ -108,7 +108,8 @@ class SchemaMatcher:
             raise RowgateError(
                 f"{target.label}: the table {schema.name} has no primary key or unique index on "
                 f"({target.listed(key)}). Run {target.unique_index_advice(schema.name, key)}, or change load.key. "
-                "If the source's key has changed, drop or rename the table, and the next run makes it anew."
+                "If the source's key has changed, drop the tables that refer to this one, and then this one. "
+                "The next run creates them again."
             )
 
     def _spec(self, fields: Mapping[str, Type]) -> TableSpec:

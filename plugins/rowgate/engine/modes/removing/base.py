@@ -64,5 +64,6 @@ def check_deletes(load: LoadSection, policy: LoadPolicy, deleted: int, stored: i
     if (allowance := load.max_deleted or usual) and allowance.is_passed_by(deleted, stored):
         raise RowgateError(
             f"{deleted:,} of the {stored:,} rows of {load.table} would be deleted, more than max_deleted "
-            f"({allowance}) allows, so nothing was loaded. If the source is right, raise load.max_deleted."
+            f"({allowance}) allows, so nothing was loaded. If the source is right, raise load.max_deleted "
+            "and start a new run."
         )
