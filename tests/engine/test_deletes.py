@@ -178,7 +178,7 @@ def test_files_are_complete_one_by_one_or_together(project, files, kept):
     deliver(project, "b.csv", "id,n\n2,2\n3,1,too many\n", 2.1e9)
     run = project.run()
     assert (run.summary["deleted"], "none was deleted" in " ".join(run.summary["notes"])) == (0, True)
-    assert "State `files" in project.run("--set", "source.files=").error
+    assert "state `files" in project.run("--set", "source.files=").error
 
 
 def test_verify_finds_what_a_cursor_missed(table):
