@@ -27,6 +27,9 @@ class Game:
         needs = {
             "move_commit_late": features.cursor,
             "move_backfill": features.cursor,
+            "move_restore_a_backup": features.cursor,
+            "move_change_a_row_unnoticed": features.cursor,
+            "move_run_another_query": features.cursor and not features.related,
             "move_send_an_older_version": features.version,
             "move_delete_a_parent": features.related,
         }
@@ -89,6 +92,43 @@ class Game:
 
     def move_restore_many_rows(self):
         self.restore(6)
+
+    def move_restore_a_backup(self):
+        """Later changes are undone, cursor values and all. Then the source goes on from there."""
+        self.loaded_keys("item", 1)
+        backup, clock = dict(self.source["item"]), self.clock
+        self.clock += 2 * LOOKBACK
+        keys = self.chance.sample(list(backup), 3)
+        for key in keys:
+            self.write("item", key, self.chance.randint(-2, 8), up=backup[key].up, version=backup[key].version)
+        self.run()
+        for key in keys:
+            self.save("item", backup[key])
+        self.run()
+        self.write("item", keys[0], seen=clock + 1)
+        self.run()
+
+    def move_change_a_row_unnoticed(self):
+        """The change moves no cursor, so it waits for `full_every`."""
+        (key,) = self.loaded_keys(table := self.any_table(), 1)
+        self.pass_time(avoiding={key})
+        self.run()
+        self.write(table, key, up=None, seen=self.source[table][key].seen)
+        self.run()
+        self.world.configure(self.oracle.least, self.oracle.factor, full_every="0s")
+        self.oracle.start_over()
+        self.run()
+        self.world.configure(self.oracle.least, self.oracle.factor)
+
+    def move_run_another_query(self):
+        """The other query reads the same rows. The cursor of the usual one must not be trusted afterwards."""
+        (key,) = self.loaded_keys("item", 1)
+        self.pass_time(avoiding={key})
+        for stated in ({"query": f"SELECT * FROM item WHERE {self.clock} > 0"}, {}):
+            self.write("item", key, up=None, seen=self.source["item"][key].seen)
+            self.world.configure(self.oracle.least, self.oracle.factor, **stated)
+            self.oracle.start_over()
+            self.run()
 
     def move_commit_late(self):
         """A row shows up behind the cursor, but within the lookback."""

@@ -65,7 +65,11 @@ class Oracle:
             if window:
                 self._load(table, [row for row in rows if window[0] <= row.seen < window[1]])
             elif is_ordinary:
-                self._follow(table, rows, None if full else self._first_to_read(copy))
+                first = None if full else self._first_to_read(copy)
+                if first is not None and (behind := self._gone_back(rows, first)):
+                    self._load(table, behind)
+                    copy.cursor = max(row.seen for row in behind)
+                self._follow(table, rows, first)
                 if self.features.cursor:
                     self._move_cursor(copy, rows, full=full)
         if is_ordinary and self._removes:
@@ -93,6 +97,11 @@ class Oracle:
         """The least cursor value that an ordinary run reads. None is everything."""
         bounds = [START] * self.features.start + ([] if copy.cursor is None else [copy.cursor - LOOKBACK])
         return max(bounds, default=None)
+
+    def _gone_back(self, rows, first):
+        """The rows that a run reads again because none lies past the cursor."""
+        is_behind = all(row.seen < first for row in rows)
+        return [row for row in rows if is_behind and (row.seen >= START or not self.features.start)]
 
     def _move_cursor(self, copy, rows, *, full):
         first = None if full else self._first_to_read(copy)

@@ -34,7 +34,7 @@ class World(ExitStack):
                 columns.append(f"FOREIGN KEY ({', '.join(self._up)}) REFERENCES {referred}")
             _execute(self._source, f"CREATE TABLE {table} ({', '.join(columns)})")
 
-    def configure(self, least, factor):
+    def configure(self, least, factor, **of_source):
         features = self.features
         source = {"connection": "src"} | ({"tables": "*"} if features.related else {"query": "SELECT * FROM item"})
         if features.cursor:
@@ -46,7 +46,12 @@ class World(ExitStack):
         load |= {"deletes": features.deletes} if features.deletes else {}
         validate = {"rules": {"value": f"integer|min:{least}"}, "others": "pass", "max_rejected": "100%"}
         mapping = {"made": {"expr": f"value * {factor}", "type": "decimal(9,0)"}}
-        config = {"source": source, "validate": validate, "map": {"mapping": mapping, "others": "pass"}, "load": load}
+        config = {
+            "source": source | of_source,
+            "validate": validate,
+            "map": {"mapping": mapping, "others": "pass"},
+            "load": load,
+        }
         if features.children:
             lines = {"list": {"path": "$.list", "mapping": {"n": {"path": "$.n", "type": "decimal(9,0)"}}}}
             own = {"map": config["map"] | {"mapping": mapping | lines}, "load": load | {"children": {"line": "list"}}}

@@ -14,6 +14,16 @@ def _lookback(value: Any) -> timedelta | int:
     return int(value) if str(value).isdecimal() else duration(value)
 
 
+def _full_every(value: Any) -> timedelta | None:
+    try:
+        return None if value == "never" else duration(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or `never`") from None
+
+
+CURSOR_KEYS = ("cursor", "lookback", "start", "full_every")
+
+
 class Partitions(Section):
     column: str | None = Field(None, description="The integer column whose range is split. Not for files.")
     count: int = Field(ge=1, le=256, description="How many parts are read side by side.")
@@ -30,6 +40,9 @@ class SourceSection(FileOptions):
         None, description="How far before the saved cursor to read again: 15m, or 1000 ids, by default."
     )
     start: str | None = Field(None, description="With a cursor: the time or id at which the first run begins.")
+    full_every: Annotated[timedelta | None, PlainValidator(_full_every, str)] = Field(
+        timedelta(days=7), description="With a cursor: how often a run reads everything. 7d by default, or `never`."
+    )
     file: str | None = Field(None, min_length=1, description="A path, a pattern or an object-store URL.")
     files: Literal["deliveries", "parts"] | None = Field(
         None, description="Whether each file of a pattern stands by itself, or the files make one delivery."
@@ -49,13 +62,13 @@ class SourceSection(FileOptions):
         if (self.file is None) == (self.query is None):
             raise ValueError("say what to read, with exactly one of `file`, `query` and `tables`")
         if self.file:
-            self._refuse_stated({"database", "cursor", "lookback", "start"}, "does not apply to a file. Remove it")
+            self._refuse_stated({"database", *CURSOR_KEYS}, "does not apply to a file. Remove it")
         else:
             self._refuse_stated({"files", *FileOptions.model_fields}, "does not apply to a query. Remove it")
         if self.query and (self.connection is None) == (self.database is None):
             raise ValueError("give either `connection` (an Airflow connection) or `database` (a SQLite file)")
         if not self.cursor:
-            self._refuse_stated({"lookback", "start"}, "needs a `cursor`")
+            self._refuse_stated(set(CURSOR_KEYS) - {"cursor"}, "needs a `cursor`")
         if self.partitions and bool(self.partitions.column) != bool(self.query):
             raise ValueError("`partitions` takes a `column` and a `count` for a query, and a `count` alone for files")
         return self

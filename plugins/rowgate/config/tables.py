@@ -9,11 +9,12 @@ from rowgate.config.document import Place
 from rowgate.config.files import FileOptions
 from rowgate.config.pipeline import PipelineSection, TableSection
 from rowgate.config.section import S, Section
+from rowgate.config.source import CURSOR_KEYS
 
 # What an entry's key takes out of the defaults.
 _DATABASE_RIVALS: dict[str, tuple[str, ...]] = {"connection": ("database",), "database": ("connection",)}
 _SOURCE_RIVALS = _DATABASE_RIVALS | {
-    "file": ("query", "database", "cursor", "lookback", "start"),
+    "file": ("query", "database", *CURSOR_KEYS),
     "query": ("file", "files", *FileOptions.model_fields),
 }
 _FOR_CHANGING_ROWS = ("deletes", "keep", "version", "touch", "by", "max_deleted", "allow_empty")

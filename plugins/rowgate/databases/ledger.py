@@ -63,6 +63,10 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     columns: str = ""
     mapping: str = ""
     key: str = ""
+    # With a cursor: when a run last read from the beginning, and `source.start`, which is "" if there was none.
+    # Both are None in a record of 0.2.
+    read_all_at: str | None = None
+    cursor_start: str | None = None
     whole_rows: int | None = None  # how many the last delivery, or the last full reading, had
     is_alone: bool = False  # nothing else had loaded the table, as `deletes` makes sure
     # Of a table that was found in the source: what its columns have room for, and whether rowgate made it.

@@ -82,7 +82,12 @@ def _merges(target: Target, jobs: Sequence[TableJob]) -> dict[TableName, Merge |
 def _is_bound_to_fail(job: TableJob) -> bool:
     """Whether the earlier steps have already rejected too much. Then the target need not be locked."""
     counts = job.batches.stream.counts
-    if counts is None or len(job.plan.pieces) != 1 or not job.table.policy.is_idempotent:
+    if (
+        counts is None
+        or len(job.plan.pieces) != 1
+        or not job.table.policy.is_idempotent
+        or job.extent.excuses_open_rows
+    ):
         return False
     return Thresholds(job, counts=counts).objection() is not None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -110,8 +111,9 @@ class DeliveryLoop:
         """Write one delivery, and judge it. Another thread accounts for each batch while the next is written."""
         job, name, skipped_before = self._job, self._name_of(self._pieces(numbers)), self._already_appended
         thresholds = Thresholds(job, name)
+        judge = partial(thresholds.add, already_open=self._quarantine.already_open)
         with RepeatedKeys(job.table.load, name) as keys:
-            with behind(lambda batch: self.account(batch, keys.note, thresholds.add)) as account:
+            with behind(lambda batch: self.account(batch, keys.note, judge)) as account:
                 for batch in (batch for number in numbers for batch in self._written(number, writer)):
                     account(batch)
                 writer.end()

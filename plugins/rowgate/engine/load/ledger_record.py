@@ -62,6 +62,8 @@ def _all_details(job: TableJob, target: Target, history: LoadHistory, changes: C
         origin=origin_of(table),
         params=params_of(table),
         columns=history.columns_digest(plan) if table.source.cursor else "",
+        read_all_at=history.read_all_at(plan) if table.source.cursor else None,
+        cursor_start=(text_of(table.cursor_start) or "") if table.source.cursor else None,
         mapping=plan.mapping,
         key=plan.key if has_made_keys or not history.last else history.last.details.key,
         is_alone=table.policy.follows_all_deletes and job.extent.reads_source,

@@ -115,7 +115,7 @@ class PreparedLoad:
     def write(self, guard: Guard, log: Log, hash_files: ExitStack, *, is_parent: bool) -> WrittenLoad:
         """Write every delivery. An append's hashes are kept when `hash_files` closes without an error."""
         writer = self.prepared.open(is_parent)
-        keys_before = writer.key_count() if self._is_key_made_anew else 0
+        keys_before = writer.key_count() if self._is_key_made_anew else None
         appends = self.opened.new_append_filter()
         loop = DeliveryLoop(self.job, self.quarantine, log, appends and hash_files.enter_context(appends))
         delivered = loop.write(writer, guard, self.opened.history)
@@ -139,7 +139,7 @@ class WrittenLoad:
     loop: DeliveryLoop
     appends: AppendFilter | None
     delivered: Delivered
-    keys_before: int  # how many keys the table had, if the key is now made in another way
+    keys_before: int | None  # how many keys the table had, if the key is now made in another way
 
     @property
     def job(self) -> TableJob:
@@ -198,7 +198,7 @@ class WrittenLoad:
         table, new_keys = self.job.table, changes.inserted or 0
         if table.policy.keeps_history:
             new_keys -= changes.updated or 0  # a version that closes another has found its key
-        if new_keys > 0 and self.keys_before > self.loop.distinct_keys - new_keys:
+        if self.keys_before and new_keys > 0 and self.keys_before > self.loop.distinct_keys - new_keys:
             self.job.objection = RowgateError(
                 f"the key ({', '.join(table.load.key)}) is now made in another way, and no longer finds the "
                 f"rows of {table.target_name}, so they would double. Undo that change, or empty the table, "

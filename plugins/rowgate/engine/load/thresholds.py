@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from decimal import Decimal
 
 from rowgate.config.amounts import Allowance
@@ -27,14 +28,20 @@ class Thresholds:
         self.counts = counts or Counts()
         self._new_rejected: int | None = 0  # of the rows past the cursor. None once one of them was good.
 
-    def add(self, batch: Batch) -> None:
-        """A row that only waits for its parent does not count as rejected, so that the parent's fault counts once."""
-        failures = batch.failures
-        waiting = pl.Series(dtype=pl.UInt32) if failures is None else failures.filter(rule=RULE)["index"].unique()
-        self.counts += Counts.of(batch) + Counts(rejected=-len(waiting))
+    def add(self, batch: Batch, already_open: Callable[[Batch], pl.Series]) -> None:
+        """`already_open` gives the positions of the rejected rows that the quarantine had before this run.
+
+        A row that only waits for its parent does not count as rejected, so that the parent's fault counts once.
+        """
+        waiting = counted = pl.Series(dtype=pl.UInt32)
+        if (failures := batch.failures) is not None:
+            waiting, counted = failures.filter(rule=RULE)["index"].unique(), failures["index"].unique()
+            excused = pl.concat([waiting, already_open(batch)]) if self._extent.excuses_open_rows else waiting
+            counted = counted.filter(~counted.is_in(excused.implode()))
+        self.counts += Counts.of(batch) + Counts(rejected=len(counted) - batch.rejected)
         if self._extent.follows_cursor and self._new_rejected is not None and batch.size:
             is_new = self._are_past_cursor(batch)
-            rejected = 0 if failures is None else int(is_new.gather(failures["index"].unique()).sum())
+            rejected = int(is_new.gather(counted).sum())
             is_any_good = is_new.gather(batch.index).any() or is_new.gather(waiting).any()
             self._new_rejected = None if is_any_good else self._new_rejected + rejected
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from rowgate.config.pipeline import TableSection
-from rowgate.config.source import SourceSection
+from rowgate.config.source import CURSOR_KEYS, SourceSection
 from rowgate.config.tables import with_defaults, without
 from rowgate.connections import Connection
 from rowgate.databases import Catalog, TableName, TableSchema, open_source
@@ -16,7 +16,6 @@ from rowgate.databases.source import ANY_QUERY
 from rowgate.errors import RowgateError
 
 _ANY_KEY = ("",)  # stands for the primary key until the source has been asked
-_CURSOR_KEYS = ("cursor", "lookback", "start")
 
 
 class SourceForeignKey(msgspec.Struct, frozen=True):
@@ -76,7 +75,7 @@ def with_found_defaults(section: TableSection, own: TableSection, found: SourceT
     """
     source = with_defaults(section.source, query=found.query)
     if source.cursor and not (found.has(source.cursor) or own.source.cursor):
-        source = without(source, *_CURSOR_KEYS)
+        source = without(source, *CURSOR_KEYS)
     if source.partitions and not (found.has(source.partitions.column) or own.source.partitions):
         source = without(source, "partitions")
     validation, mapped = (part and with_defaults(part, others="pass") for part in (section.validation, section.map))
@@ -102,7 +101,7 @@ def with_found_key(
     if not load.key and load.mode != "append" and not own.load.stated_mode:
         load = without(load, "deletes", "keep", "touch", "version").model_copy(update={"stated_mode": "replace"})
     if load.mode in ("replace", "append") and not own.source.cursor:
-        source = without(source, *_CURSOR_KEYS)
+        source = without(source, *CURSOR_KEYS)
     load = with_defaults(load, allow_empty=True) if load.deletes or load.mode == "replace" else load
     return section.model_copy(update={"source": source, "load": load})
 

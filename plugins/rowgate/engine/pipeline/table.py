@@ -20,7 +20,7 @@ from rowgate.databases.locking import share_one_lock
 from rowgate.engine.modes.policy import LoadPolicy
 from rowgate.engine.pipeline.discovery import SourceTable
 from rowgate.engine.pipeline.lookups import Lookups
-from rowgate.engine.ranges.window import WINDOW_NAMES, dated_names, meant_names, point_of
+from rowgate.engine.ranges.window import WINDOW_NAMES, Point, dated_names, meant_names, point_of
 from rowgate.engine.steps.admit import admit
 from rowgate.engine.steps.lineage import Stage
 from rowgate.engine.steps.steps import Steps
@@ -75,6 +75,11 @@ class Table:
         """Whether the query or the file's path takes the run's window."""
         names = self.query.placeholders if self.query else dated_names(self.source.file or "")
         return any(name in WINDOW_NAMES for name in names)
+
+    @property
+    def cursor_start(self) -> Point | None:
+        """`source.start`. None is the beginning."""
+        return point_of(self.source.start, self.zone)
 
     @cached_property
     def reads_one_path(self) -> bool:

@@ -54,6 +54,11 @@ class Extent:
         return None
 
     @property
+    def restore_range(self) -> Range | None:
+        """What the run reads as well if the source has nothing past the cursor, as after a restore from backup."""
+        return None
+
+    @property
     def moves_cursor(self) -> bool:
         return bool(self._table.source.cursor) and self._plan.kind in ("cursor", "full")
 
@@ -108,6 +113,11 @@ class Extent:
     def leaves_open_rows_unread(self) -> bool:
         """Whether the run follows a query, and yet has its open rows only from the quarantine."""
         return self.unread_range is not None
+
+    @property
+    def excuses_open_rows(self) -> bool:
+        """Whether rows that were already open count toward no limit. A cursor run reads them again by its own choice."""
+        return self.follows_cursor and self._plan.rests_on_loads
 
     def covers(self, params: str, place: str) -> int | None:
         """The last delivery that must have an open row if the source still has it. None if no delivery must.
@@ -167,6 +177,12 @@ class PastCursor(Extent):
     @property
     def unread_range(self) -> Range:
         return Range(str(self._table.source.cursor), None, point_of(self._plan.cursor_from), with_unknown=False)
+
+    @property
+    def restore_range(self) -> Range | None:
+        behind = self.unread_range._replace(low=self._table.cursor_start)
+        is_whole = not self._plan.cuts  # one partition cannot tell what the others have
+        return behind if is_whole and behind.low != behind.high else None
 
 
 class InWindow(Extent):

@@ -118,7 +118,26 @@ class LoadHistory:
             return "The mapping, or the secret of a hash, changed"
         if table.source.cursor and last.details.columns != self.columns_digest(plan):
             return "The columns changed"
+        return self._reason_to_distrust_cursor(last, plan) if table.source.cursor else None
+
+    def _reason_to_distrust_cursor(self, last: LoadRecord, plan: TablePlan) -> str | None:
+        """`last` is the load that saved the cursor."""
+        source, details = self._table.source, last.details
+        between = self.own(read_source=True, since=last.position + 1) if self.last != last else ()
+        if other := next((load for load in between if not self._has_same_source(load)), None):
+            return f"The run {other.run_id} loaded this table with another query"
+        if details.cursor_start and not Window(point_of(details.cursor_start)).holds(Window(self._table.cursor_start)):
+            return "source.start has moved back"
+        if plan.kind == "cursor" and source.full_every is not None and details.read_all_at:
+            read_all_at = datetime.fromisoformat(details.read_all_at)
+            if self._run.started - read_all_at >= source.full_every:
+                return f"The last full reading, on {read_all_at:%Y-%m-%d}, is older than source.full_every"
         return None
+
+    def read_all_at(self, plan: TablePlan) -> str:
+        """When the source was last read from the beginning, counting this load. For 0.2's cursor, that is now."""
+        known = self.last_in_scope and self.last_in_scope.details.read_all_at
+        return known if known and not plan.resets_cursor else utc_text(self._run.started)
 
     def columns_digest(self, plan: TablePlan) -> str:
         """It changes when the query gives other columns, or the table loses one."""
@@ -171,10 +190,12 @@ class LoadHistory:
         if self.is_overtaken(plan):
             # These rows may overwrite newer ones, all of which lie past the cursor as it stood when they were read.
             return seen if cursor.is_behind(seen, saved) else saved
-        if plan.kind == "full" or (plan.kind == "cursor" and seen is None):
+        if plan.resets_cursor:
             return cursor.settled(reached, source, started)
         if plan.kind != "cursor":
             return None if seen is None else saved  # a start from the beginning stays due
+        if reached and cursor.is_behind(last := cursor.settled(reached, source, started), point_of(plan.cursor_from)):
+            return last if cursor.is_behind(last, saved) else saved  # the source has gone back
         if cursor.is_behind(saved, seen):  # a late load has set it back, for the next run
             return saved
         return cursor.furthest(saved, cursor.settled(reached if saved is None else [*reached, saved], source, started))

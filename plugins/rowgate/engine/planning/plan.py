@@ -61,6 +61,11 @@ class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
     def files(self) -> list[FileMark]:
         return [piece.file for piece in self.pieces if piece.file]
 
+    @property
+    def resets_cursor(self) -> bool:
+        """Whether the run reads from the beginning, so that the saved cursor no longer counts."""
+        return self.kind == "full" or (self.kind == "cursor" and self.cursor_seen is None)
+
     def values(self, piece: Piece | None = None) -> dict[str, Any]:
         """What the placeholders of the config's SQL stand for."""
         bounds = Window.parse(*(piece.window if piece and any(piece.window) else self.window))

@@ -23,7 +23,7 @@ from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.engine.planning.plan import Plan, TablePlan
 from rowgate.engine.ranges import cursor
 from rowgate.engine.ranges.request import Request
-from rowgate.engine.ranges.window import WINDOW_NAMES, Window, point_of, resolve, text_of, whole_intervals
+from rowgate.engine.ranges.window import WINDOW_NAMES, Window, resolve, text_of, whole_intervals
 from rowgate.errors import ConfigError, RowgateError
 from rowgate.files.listing import Inbox
 
@@ -154,9 +154,8 @@ def _from_cursor(table: Table, plan: TablePlan, history: LoadHistory, starts_ove
     plan = replace(plan, cursor_seen=None if starts_over else text_of(history.cursor))
     if plan.kind != "cursor":
         return plan
-    start = point_of(table.source.start, table.config.pipeline.zone)
     resumed = None if saved is None else cursor.look_back(saved, table.source)
-    return replace(plan, cursor_from=text_of(cursor.furthest(start, resumed)))
+    return replace(plan, cursor_from=text_of(cursor.furthest(table.cursor_start, resumed)))
 
 
 def _least_rows(table: Table, plan: TablePlan, history: LoadHistory) -> int:
@@ -190,7 +189,12 @@ def _split(table: Table, plan: TablePlan) -> TablePlan:
         type = source.describe(query).get(partitions.column)
         if type is None or not (type.is_number or type.name == "unknown"):
             raise RowgateError(f'source.partitions: the query has no integer column "{partitions.column}".')
-        low, high = source.extremes(query, partitions.column, extent_of(table, plan).ranges()) or (0, 0)
+        extent = extent_of(table, plan)
+        low, high = source.extremes(query, partitions.column, ranges := extent.ranges()) or (0, 0)
+        if extent.restore_range and not any(
+            cursor.has_current_value(rows, ranges[0], table.started, query.zone) for rows in source.read(query, ranges)
+        ):
+            return plan  # the source has gone back, which only a reader of the whole query can follow
     return replace(plan, cuts=tuple(low + (high + 1 - low) * n // count for n in range(1, count)))
 
 

@@ -19,6 +19,7 @@ from rowgate.lazy import pl
 
 _TIME_LOOKBACK = timedelta(minutes=15)
 _ID_LOOKBACK = 1000
+_CLOCK_SKEW = timedelta(days=1)  # how far ahead of ours the source's clock or time zone may be
 _UNITS_A_SECOND = (1, 10**3, 10**6, 10**9)
 _FIRST_UNIX_TIME, _LAST_UNIX_TIME = 10**9, 10**11  # from 2001 on
 _LEADERS = 16  # how many of the greatest values are searched for a stray one
@@ -96,6 +97,12 @@ def is_within(rows: Rows, part: Range, zone: ZoneInfo) -> pl.Series:
     inside = inside if part.low is None else inside & (values >= part.low)
     inside = inside if part.high is None else inside & (values < part.high)
     return inside | values.is_null() if part.with_unknown else inside
+
+
+def has_current_value(rows: Rows, part: Range, began: datetime, zone: ZoneInfo) -> bool:
+    """Whether any row's own value lies in a cursor run's range. A stray time far in the future does not count."""
+    horizon = began + _CLOCK_SKEW if _is_of_times(part) else None
+    return is_within(rows, part._replace(high=horizon, with_unknown=False), zone).any()
 
 
 def within(rows: Rows, part: Range, zone: ZoneInfo) -> Rows:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from rowgate.data import Batch, Chunk, Column, Counts, Failures, Rows, Type
 from rowgate.data.values import to_json
@@ -17,8 +18,10 @@ from rowgate.engine.planning.row_origin import place_of
 from rowgate.engine.rejects.replay import Replay
 from rowgate.engine.rejects.row_identity import identity_of
 from rowgate.engine.rejects.run_quarantine import RunQuarantine, TableOutcome
+from rowgate.engine.stored.keys import among
 from rowgate.lazy import pl
-from rowgate.quarantine.storage.identity import by_key
+from rowgate.quarantine.storage.entries import records_at
+from rowgate.quarantine.storage.identity import by_key, unnumbered
 from rowgate.quarantine.storage.store import DamagedError, TableList
 from rowgate.quarantine.tracking.seen_rows import Origin
 from rowgate.quarantine.tracking.tracker import Tracker
@@ -74,6 +77,27 @@ class TableQuarantine:
         for entries in self.earlier_entries():
             hashes += [entries["ident"].hash(), by_key(entries["key"]).hash()]
         return pl.concat([pl.Series(dtype=pl.UInt64), *hashes]).drop_nulls()
+
+    def already_open(self, batch: Batch) -> pl.Series:
+        """The positions of the batch's rejected rows that were in quarantine before this run."""
+        assert batch.failures is not None
+        if not len(self._earlier_idents):
+            return batch.failures["index"].clear()
+        index, identity = batch.failures["index"].unique().sort(), self.identity
+        chunk = records_at(batch.chunk(), index)
+        keys = by_key(identity.keys(identity.fields_of(chunk)))
+        contents = identity.contents(chunk, self._origin(batch).place)
+        return index.filter(among(keys.hash(), self._earlier_idents) | among(contents.hash(), self._earlier_idents))
+
+    @cached_property
+    def _earlier_idents(self) -> pl.Series:
+        """Hashes of the earlier entries' keys, as read and as corrected, and of the contents of those with no key."""
+        texts = (
+            one
+            for entries in self.earlier_entries()
+            for one in (entries["ident"], by_key(entries["key"]), unnumbered(entries["ident"]))
+        )
+        return pl.concat([pl.Series(dtype=pl.String), *texts]).drop_nulls().hash().unique()
 
     def surely_out(self, batch: Batch) -> pl.Series | None:
         """See `Tracker.surely_out`."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import cast
 
 from rowgate import storage
 from rowgate.data import Chunk, Type
-from rowgate.databases import Query, Source
+from rowgate.databases import Query, Range, Source
 from rowgate.databases.ledger import FileMark
 from rowgate.engine.pipeline.source_file import read_source_file
 from rowgate.engine.pipeline.table import Table
@@ -71,8 +71,22 @@ class Reader:
                 self._note(f'No record has the field "{name}", so it was missing in every row. {suggest(name, given)}')
 
     def _rows(self, source: Source, piece: Piece) -> Iterator[Chunk]:
-        table, plan = self._table, self._plan
-        query, ranges = plan.query(table, piece), self._extent.ranges(self._part)
+        table, ranges, behind = self._table, self._extent.ranges(self._part), self._extent.restore_range
+        query = self._plan.query(table, piece)
+        for chunk in self._within(source, query, ranges):
+            if behind and cursor.has_current_value(chunk.table, ranges[0], self._started, query.zone):
+                behind = None
+            yield chunk
+        for chunk in self._within(source, query, [behind]) if behind else ():
+            if len(chunk.table):
+                self._note(
+                    f"The source's greatest {table.source.cursor} has fallen, as it does after a restore from backup, "
+                    "so this run started from the beginning."
+                )
+                yield chunk
+
+    def _within(self, source: Source, query: Query, ranges: Sequence[Range]) -> Iterator[Chunk]:
+        table = self._table
         columns = checked_columns(table, source, query)
         for part in ranges:
             cursor.check_range(part, columns[part.column])
