@@ -6,7 +6,7 @@ import json
 import os
 import textwrap
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ import apsw
 
 from dev.processes import wait_for
 
+_REPARSES = 4
 _PAUSE = 0.5  # between polls: the API server shares the machine with the tasks
 
 
@@ -91,7 +92,10 @@ class Airflow:
     def add_pipeline(self, name: str, config: str) -> Dag:
         """Write a config and wait for its DAG, which starts paused."""
         self.write(f"{name}/config.yaml", config)
-        self.reparse()
+        for _ in range(_REPARSES):  # a request that arrives while the file is being parsed can get lost
+            self.reparse()
+            with suppress(TimeoutError):
+                return self.dag(name, seconds=30)
         return self.dag(name)
 
     def add_dag(self, dag_id: str, code: str) -> Dag:
@@ -107,12 +111,12 @@ class Airflow:
                 if error.status != 409:  # someone else has just asked
                     raise
 
-    def dag(self, dag_id: str) -> Dag:
+    def dag(self, dag_id: str, seconds: float = 300) -> Dag:
         def is_listed() -> bool:
             return any(dag["dag_id"] == dag_id for dag in self.get("dags", dag_id_pattern=dag_id)["dags"])
 
         try:
-            wait_for(is_listed, f"the DAG {dag_id}", pause=_PAUSE)
+            wait_for(is_listed, f"the DAG {dag_id}", seconds, pause=_PAUSE)
         except TimeoutError as error:
             error.add_note(str(self.get("importErrors")))
             raise

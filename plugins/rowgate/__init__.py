@@ -6,9 +6,9 @@ Airflow imports this file while its own configuration is still loading, so each 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from rowgate.errors import ConfigError, RowgateError, TooManyRejectedError, TransientError
+from rowgate.errors import ConfigError, HeldError, RowgateError, TooManyRejectedError, TransientError
 
-__all__ = ["ConfigError", "Outcome", "Preview", "RowgateError", "TooManyRejectedError", "TransientError"]
+__all__ = ["ConfigError", "HeldError", "Outcome", "Preview", "RowgateError", "TooManyRejectedError", "TransientError"]
 __all__ += ["check", "preview", "run", "verify"]
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import msgspec
 
@@ -23,10 +23,11 @@ from rowgate.data.values import to_json
 from rowgate.engine.ranges.request import Request
 from rowgate.engine.steps.python_step import frame_of
 from rowgate.engine.steps.stream import Progress
-from rowgate.errors import RowgateError
+from rowgate.errors import HeldError, RowgateError
 from rowgate.lazy import pl
 from rowgate.report.masking import HIDDEN
 from rowgate.staging import RunFolder, Summary
+from rowgate.staging.summary import Bounds, Status
 
 if TYPE_CHECKING:
     from rowgate.engine.commands.comparison import Comparison
@@ -46,6 +47,7 @@ class Options(TypedDict, total=False):
     full: bool
     again: bool
     rejects: bool
+    allow_deletes: int | None
     run_id: str | None
     progress: Progress  # is given the counts so far, after each batch
 
@@ -55,10 +57,12 @@ class Outcome(Counts, frozen=True, kw_only=True):
 
     pipeline: str
     run_id: str
-    status: Literal["running", "success", "failed"] = "failed"
+    status: Status = "failed"
     error: str | None = None
     notes: tuple[str, ...] = ()
     tables: dict[str, Counts] = {}
+    held: dict[str, str] = {}
+    gaps: tuple[Bounds, ...] = ()
     target: str | None = None
     mailed: tuple[str, ...] = ()
     report: str | None = None
@@ -71,9 +75,10 @@ class Outcome(Counts, frozen=True, kw_only=True):
     @staticmethod
     def of_run(folder: RunFolder, summary: Summary) -> Outcome:
         shared = {name: getattr(summary, name) for name in Outcome.__struct_fields__ if hasattr(summary, name)}
+        held = summary.held if summary.is_committed else {}
         paths = {"report": folder.report, "rejects": folder.rejects}
         found = {name: str(path) for name, path in paths.items() if path.exists()}
-        return msgspec.structs.replace(Outcome(**shared), notes=summary.all_notes, **found)
+        return msgspec.structs.replace(Outcome(**shared), notes=summary.all_notes, held=held, **found)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class Preview:
 
     outcome: Outcome  # as `rowgate run --dry-run --json` gives it: nothing is loaded
     tables: list[TablePreview]
+    error: RowgateError | None = None  # what a real run would raise
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -98,7 +104,7 @@ class Preview:
 
 
 def run(pipeline: Location, **options: Unpack[Options]) -> Outcome:
-    """Runs a pipeline now. Any failure raises a RowgateError, whose `outcome` says how far the run got."""
+    """Runs a pipeline now. A failure or a held table raises a RowgateError, whose `outcome` says how far it got."""
     from rowgate.engine.commands.in_process import run_pipeline
 
     with _requested(pipeline, options) as (config, request):
@@ -116,22 +122,24 @@ def preview(pipeline: Location, *, limit: int = 1000, **options: Unpack[Options]
 
     If a real run would fail for what was read, `outcome.error` says why.
     """
-    from rowgate.engine.commands.dry_run import dry_run
+    from rowgate.engine.commands.dry_run import dry_run, first_error
 
     with _requested(pipeline, options) as (config, request):
         tables = dry_run(config, request, limit, options.get("progress", lambda _: None))
-    error = next((str(table.error) for table in tables if table.error), None)
+    error = first_error(tables)
+    held = {one.table.name: one.held for one in tables if one.held}
     counts = {one.table.name: one.counts.uncommitted() + one.table.policy.no_changes for one in tables}
     outcome = Outcome(
         pipeline=config.name,
         run_id=request.run_id,
-        status="failed" if error else "success",
-        error=error,
+        status="success" if error is None else "partial" if isinstance(error, HeldError) else "failed",
+        error=str(error) if error else None,
+        held=held,
         notes=tuple(note for table in tables for note in table.notes),
         tables=counts,
         **msgspec.structs.asdict(sum(counts.values(), Counts())),
     )
-    return Preview(outcome, tables)
+    return Preview(outcome, tables, error)
 
 
 def verify(pipeline: Location, *, limit: int = 100, **options: Unpack[Options]) -> list[Comparison]:
@@ -164,6 +172,7 @@ def _requested(pipeline: Location, options: Options) -> Iterator[tuple[Config, R
         full=options.get("full", False),
         again=options.get("again", False),
         rejects=options.get("rejects", False),
+        allow_deletes=options.get("allow_deletes") or 0,
         file=str(Path(file).absolute()) if file and "://" not in file and Path(file).exists() else file,
     )
     overrides = [f"{key}={_as_typed(value)}" for key, value in options.get("set", {}).items()]

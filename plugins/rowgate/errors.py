@@ -11,6 +11,7 @@ class RowgateError(Exception):
 
     exit_code = 1
     step: str | None = None  # set where steps overlap and the error passes through a later one
+    table: str | None = None  # the name of the one table that it is about, if any
     outcome: Any = None  # the Outcome of the run that `rowgate.run` or `rowgate.preview` had begun
     foreign = ""  # the part of the text that a database wrote, which may quote a row
 
@@ -23,8 +24,18 @@ class StaleReadError(RowgateError):
     """The target changed since these rows were read, so they must be read again."""
 
 
-class TooManyRejectedError(RowgateError):
+class LimitError(RowgateError):
+    """The rows are past a limit that is meant to stop the whole run."""
+
+
+class TooManyRejectedError(LimitError):
     exit_code = 40
+
+
+class HeldError(RowgateError):
+    """Some tables are held. The run has committed the others."""
+
+    exit_code = 3
 
 
 class ConfigError(RowgateError):

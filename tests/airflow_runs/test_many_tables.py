@@ -42,3 +42,25 @@ def test_it_has_the_usual_tasks_follows_deletes_and_announces_the_tables_that_ch
         (11, "Bo"),
     ]
     assert dag.sql("SELECT \"table\" FROM pragma_foreign_key_list('orders')") == [("people",)]
+
+
+def test_a_held_table_fails_the_run_after_its_report_and_the_form_lets_the_deletes_through(airflow, airflow_mail):
+    dag = airflow.add_pipeline("held_copy", CONFIG + "    report: {to: [held@example.com]}\n")
+    numbers = "WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 500) SELECT id FROM n"
+    dag.sql(f"{SHOP} CREATE TABLE log AS {numbers}", "in.db")
+    assert dag.trigger().wait() == "success"
+
+    def announced(run):
+        events = (event for event in dag.asset_events if event["source_run_id"] == run.id)
+        return {event["uri"].rstrip("/").rpartition("/")[2] for event in events}
+
+    dag.sql("DELETE FROM log; DELETE FROM orders WHERE id = 12", "in.db")
+    run = dag.trigger()
+    assert (run.wait(), run.states["report"], announced(run)) == ("failed", "success", {"orders"})
+    assert "&#34;Allow deletes&#34; 500" in run.report
+    assert [mail["Subject"] for mail in airflow_mail.to("held@example.com")] == ["held_copy: 1 table held"]
+    run.clear(["load", "report", "cleanup"])
+    assert (run.wait(), announced(run)) == ("failed", {"orders"})
+
+    run = dag.trigger({"allow_deletes": 500})
+    assert (run.wait(), announced(run)) == ("success", {"log", "held_copy"})

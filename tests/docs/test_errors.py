@@ -180,7 +180,17 @@ def _(orders):
     orders.loads(200)
     orders.rows("id\n1\n")
     orders.fails()
-    orders.loads(1, *orders.advice("--set load.max_deleted=100%").split())
+    orders.loads(1, *orders.advice("--allow-deletes 199").split())
+
+
+@scene("A table is held")
+def _(orders):
+    orders.project.sql("CREATE TABLE a AS SELECT 1 AS id; CREATE VIEW audit AS SELECT * FROM nowhere", "orders/in.db")
+    source, load = "source: {database: in.db, tables: [a, audit], %s}", "load: {database: orders.db}"
+    orders.config(source % "", load)
+    orders.fails()
+    orders.config(source % orders.advice("except: [audit]"), load)
+    orders.loads(1)
 
 
 @scene("The table has no unique index on the key")

@@ -317,12 +317,10 @@ def test_the_tasks_keep_the_tables_that_the_plan_found(shop):
 
 
 @on_sqlite
-def test_one_failing_table_keeps_all_as_they_were_and_is_named(shop):
+def test_one_table_past_its_limit_keeps_all_as_they_were_and_is_named(shop):
     shop.configure(tables={"buyer": {"validate": CHECKS_MAIL["validate"] | {"max_rejected": 0}}})
     run = shop.run()
     assert (run.exit, run.error.startswith("buyer: 1 of 3"), shop.site.has_table("staff")) == (40, True, False)
-    shop.configure(tables={"bill": {"source": {"query": "SELECT nothing_here FROM bill"}}})
-    assert shop.run().error.startswith("bill: ")
 
 
 @on_sqlite

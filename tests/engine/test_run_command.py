@@ -27,6 +27,8 @@ def test_json_has_the_fixed_fields_and_the_rejects_keep_the_row_as_read(people):
             "pipeline",
             "run_id",
             "status",
+            "held",
+            "gaps",
             "error",
             "notes",
             "open",

@@ -32,6 +32,7 @@ class Game:
             "move_run_another_query": features.cursor and not features.related,
             "move_send_an_older_version": features.version,
             "move_delete_a_parent": features.related,
+            "move_hold_a_table": features.related == "parent",
         }
         names = [name for name in dir(self) if name.startswith("move_") and needs.get(name, True)]
         return self.chance.sample(names, len(names))
@@ -87,6 +88,23 @@ class Game:
         self.delete(parent, second)
         self.run()
 
+    def move_hold_a_table(self):
+        """One table cannot be read for two runs. Meanwhile a new parent gains a child, and an old one is deleted."""
+        parent, child, other = self.loaded_keys("owner", 1, 2)
+        self.write("item", child, up=parent)
+        self.run()
+        held = self.any_table()
+        self.world.configure(self.oracle.least, self.oracle.factor, unreadable=held)
+        self.write("owner", ROWS)
+        self.write("item", other, up=ROWS)
+        self.run(held=held)
+        self.delete("owner", parent)
+        self.run(held=held, full=self.chance.random() < 0.5)
+        self.world.configure(self.oracle.least, self.oracle.factor)
+        self.run()
+        self.delete("owner", ROWS)
+        self.run()
+
     def move_restore_a_row(self):
         self.restore(1)
 
@@ -113,7 +131,7 @@ class Game:
         (key,) = self.loaded_keys(table := self.any_table(), 1)
         self.pass_time(avoiding={key})
         self.run()
-        self.write(table, key, up=None, seen=self.source[table][key].seen)
+        self.change_unnoticed(table, key)
         self.run()
         self.world.configure(self.oracle.least, self.oracle.factor, full_every="0s")
         self.oracle.start_over()
@@ -125,7 +143,7 @@ class Game:
         (key,) = self.loaded_keys("item", 1)
         self.pass_time(avoiding={key})
         for stated in ({"query": f"SELECT * FROM item WHERE {self.clock} > 0"}, {}):
-            self.write("item", key, up=None, seen=self.source["item"][key].seen)
+            self.change_unnoticed("item", key)
             self.world.configure(self.oracle.least, self.oracle.factor, **stated)
             self.oracle.start_over()
             self.run()
@@ -134,6 +152,8 @@ class Game:
         """A row shows up behind the cursor, but within the lookback."""
         table = self.any_table()
         (key,) = self.loaded_keys(table, 1)
+        self.pass_time(avoiding={key})
+        self.run()
         self.write(table, key, seen=self.oracle.copies[table].cursor - self.chance.randrange(1, LOOKBACK))
         self.run()
 
@@ -224,6 +244,10 @@ class Game:
         row = Row(key, self.chance.choice(GOOD) if value is None else value, self.clock, self.clock, up)
         return self.save(table, row._replace(**stated))
 
+    def change_unnoticed(self, table, key):
+        row = self.source[table][key]
+        self.save(table, row._replace(value=self.chance.choice([one for one in GOOD if one != row.value])))
+
     def save(self, table, row):
         self.log.append(f"  {table}: {row}")
         self.world.save(table, row, is_new=row.key not in self.source[table])
@@ -284,17 +308,17 @@ class Game:
     def any_key(self, table):
         return self.chance.choice(list(self.source[table]))
 
-    def run(self, *, window=None, **options):
+    def run(self, *, window=None, held=None, **options):
         self.log.append(f"  run {window or ''} {options}")
         self.world.project.monkeypatch.setenv("ROWGATE_BATCH_ROWS", self.chance.choice(["5", "1000"]))
         bounds = dict(zip(("from_", "to"), map(self.world.point, window), strict=True)) if window else {}
         by_tasks = self.chance.random() < 0.25
-        counts = runs.run(by_tasks=by_tasks, python_step=self.features.python_step, **bounds, **options)
-        self.oracle.run(self.source, window=window, **options)
+        counts = runs.run(by_tasks=by_tasks, python_step=self.features.python_step, held=held, **bounds, **options)
+        self.oracle.run(self.source, window=window, held=held, **options)
         assert counts.read == counts.loaded + counts.rejected + counts.skipped
         # A row loads once its parent has. Where the parent came out of quarantine, that may be one run later.
         if self.features.related and counts.recovered and self.actual() != self.expected():
-            self.run()
+            self.run(held=held)
             return
         self.check()
         assert counts.open == len(self.expected()["quarantine"])

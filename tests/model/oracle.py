@@ -50,6 +50,7 @@ class Oracle:
         self.features = features
         self.least, self.factor = 0, 2  # of the rule `min`, and of the mapping
         self.copies = {table: Copy() for table in features.tables}
+        self._loading = self.copies  # the tables that this run does not hold
         self._removes = features.deletes or features.mode == "replace"
         self._checks_parents = features.related and features.mode != "history"
 
@@ -57,10 +58,11 @@ class Oracle:
         """What the quarantine knows a row by."""
         return (row.key, row.version) if self.features.has(mode="history", version=True) else (row.key,)
 
-    def run(self, source, *, full=False, window=None, rejects=False):
-        """`source` has each table's rows by key."""
+    def run(self, source, *, full=False, window=None, rejects=False, held=None):
+        """`source` has each table's rows by key. The table `held` stays as it is."""
+        self._loading = {table: copy for table, copy in self.copies.items() if table != held}
         is_ordinary = not (window or rejects)
-        for table, copy in self.copies.items():
+        for table, copy in self._loading.items():
             rows = list(source[table].values())
             if window:
                 self._load(table, [row for row in rows if window[0] <= row.seen < window[1]])
@@ -75,7 +77,7 @@ class Oracle:
         if is_ordinary and self._removes:
             self._remove_vanished(source)
         if not self.features.python_step:
-            for table, copy in self.copies.items():
+            for table, copy in self._loading.items():
                 self._write(table, list(copy.waiting.values()))
 
     def load_late(self, table, rows, cursor):
@@ -175,13 +177,14 @@ class Oracle:
     def _remove_vanished(self, source):
         features = self.features
         gone = {table: copy.versions.keys() - source[table].keys() for table, copy in self.copies.items()}
+        gone |= {table: set() for table in gone.keys() - self._loading.keys()}
         if features.mode == "history" or features.deletes == "mark":
             for table, copy in self.copies.items():
                 copy.ended |= gone[table]
             return
-        if features.related and features.cursor and not features.python_step:
+        if features.related and features.cursor and not features.python_step and "item" in self._loading:
             self._load("item", [source["item"][row.key] for row in self._holding_back(gone)])
-        for copy in self.copies.values():
+        for copy in self._loading.values():
             copy.extra = set()
         while features.related and (held := {row.up for row in self._holding_back(gone)}):
             gone[features.parent] -= held

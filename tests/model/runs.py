@@ -16,6 +16,7 @@ from pathlib import Path
 import polars as pl
 
 import rowgate
+from rowgate.staging import RunFolder
 from tests.engine import by_task
 
 JUST_BEFORE_THE_COMMIT = "rowgate.databases.ledger:Ledger.add 1"
@@ -38,11 +39,18 @@ def stage(*, python_step=False, from_=None, to=None, **request):
     return by_task.through_python(manifest, stamp) if python_step else manifest
 
 
-def run(*, by_tasks=False, python_step=False, **options):
-    """Gives the counts."""
+def run(*, by_tasks=False, python_step=False, held=None, **options):
+    """Gives the counts. The run must hold the table `held`, and no other."""
     if by_tasks or python_step:
-        return by_task.counts_of_load(stage(python_step=python_step, **options))
-    return rowgate.run(".", **options)
+        counts = by_task.counts_of_load(manifest := stage(python_step=python_step, **options))
+        summary = RunFolder(manifest["pipeline"], manifest["folder"]).own_summary()
+    else:
+        try:
+            counts = summary = rowgate.run(".", **options)
+        except rowgate.HeldError as error:
+            counts = summary = error.outcome
+    assert (summary.status, list(summary.held)) == (("partial", [held]) if held else ("success", []))
+    return counts
 
 
 @contextmanager

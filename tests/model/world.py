@@ -34,7 +34,7 @@ class World(ExitStack):
                 columns.append(f"FOREIGN KEY ({', '.join(self._up)}) REFERENCES {referred}")
             _execute(self._source, f"CREATE TABLE {table} ({', '.join(columns)})")
 
-    def configure(self, least, factor, **of_source):
+    def configure(self, least, factor, unreadable=None, **of_source):
         features = self.features
         source = {"connection": "src"} | ({"tables": "*"} if features.related else {"query": "SELECT * FROM item"})
         if features.cursor:
@@ -56,6 +56,9 @@ class World(ExitStack):
             lines = {"list": {"path": "$.list", "mapping": {"n": {"path": "$.n", "type": "decimal(9,0)"}}}}
             own = {"map": config["map"] | {"mapping": mapping | lines}, "load": load | {"children": {"line": "list"}}}
             config |= {"tables": {"item": own}} if features.related else own
+        if unreadable:
+            entry = config.setdefault("tables", {}).setdefault(unreadable, {})
+            entry["source"] = {"query": f"SELECT * FROM no_{unreadable}"}
         self.project.config(json.dumps(config, indent=1))
 
     def point(self, seen):

@@ -17,10 +17,11 @@ from rowgate.files.listing import fixed_folder
 from rowgate.staging.summary import Trigger
 
 _TITLES = {"from": "From", "to": "To", "full": "Full", "again": "Again", "file": "File", "rejects": "Rejects"}
+_TITLES |= {"allow_deletes": "Allow deletes"}
 _TRIGGERS: dict[str, Trigger] = {"scheduled": "scheduled", "asset_triggered": "scheduled", "backfill": "backfill"}
-_NAMES = "|".join(_TITLES)
+_NAMES = "|".join(_TITLES).replace("_", "-")
 # A whole command is for a terminal, and stays as it is.
-_FLAG = re.compile(rf"rowgate [a-z]+ \S+(?: --[a-z]+)+|(?<![^\s(])--({_NAMES})(?![\w-]|\.\w)|`(?:--)?({_NAMES})`")
+_FLAG = re.compile(rf"rowgate [a-z]+ \S+(?: --[a-z-]+)+|(?<![^\s(])--({_NAMES})(?![\w-]|\.\w)|`(?:--)?({_NAMES})`")
 
 
 def form(pipeline: Pipeline) -> dict[str, Param]:
@@ -31,12 +32,23 @@ def form(pipeline: Pipeline) -> dict[str, Param]:
 
 def in_form_words(text: str) -> str:
     """A message with the form's fields in the place of the command line's flags."""
-    return _FLAG.sub(lambda found: f'"{_TITLES[name]}"' if (name := found[1] or found[2]) else found[0], text)
+
+    def title(found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        return f'"{_TITLES[name.replace("-", "_")]}"' if name else found[0]
+
+    return _FLAG.sub(title, text)
 
 
 def trigger_of(context: Context) -> Trigger:
     run_type = context["dag_run"].run_type
     return _TRIGGERS.get(getattr(run_type, "value", run_type), "manual")
+
+
+def bare_request(context: Context) -> Request:
+    """What is known of a run without its form, which may be at fault."""
+    trigger = trigger_of(context)
+    return Request(context["run_id"], trigger, interval=None if trigger == "manual" else _interval(context))
 
 
 def request_of(context: Context, pipeline: Pipeline) -> Request:
@@ -61,6 +73,7 @@ def request_of(context: Context, pipeline: Pipeline) -> Request:
         full=given.get("full") is True,
         again=given.get("again") is True,
         rejects=given.get("rejects") is True,
+        allow_deletes=given.get("allow_deletes") or 0,
         file=_confined(str(given["file"]), pipeline) if given.get("file") else None,
     )
 
@@ -83,6 +96,8 @@ def _helps(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
         yield "full", "Read every file, and not only the new and changed ones."
     if not all(table.policy.is_idempotent for table in pipeline.tables):
         yield "again", "Append all that is read, even rows that were appended before. Those will be there twice."
+    if pipeline.settings.source.tables or any(table.policy.removal for table in pipeline.tables):
+        yield "allow_deletes", "Let this run delete up to this many rows from each table, whatever the usual limit."
     yield "rejects", "Try the rows in quarantine, with their corrections, and do not read the source."
     workbook = "corrected rejected.xlsx that lies beside the pipeline's config"
     yield "file", f"Read only this file of the source's folder, or a {workbook}." if files else f"Load a {workbook}."
@@ -92,6 +107,8 @@ def _field(name: str, help: str) -> Param:
     """The UI stars a field whose type lacks null, and gives six lines to one whose type lists several others."""
     if name in ("from", "to"):
         return Param(None, help, title=_TITLES[name], anyOf=[{"type": ["string", "integer", "null"]}])
+    if name == "allow_deletes":
+        return Param(None, help, title=_TITLES[name], type=["integer", "null"], minimum=0)
     default, kind = (None, "string") if name == "file" else (False, "boolean")
     return Param(default, help, title=_TITLES[name], type=[kind, "null"])
 

@@ -16,15 +16,15 @@ from airflow.configuration import conf
 from airflow.sdk import BaseOperator, BaseOperatorLink, Context, TriggerRule
 
 from rowgate import limits
-from rowgate.airflow.assets import Announcement
+from rowgate.airflow.assets import Announcement, pipeline_asset
 from rowgate.airflow.docs import all_problems
-from rowgate.airflow.form import in_form_words, request_of, trigger_of
+from rowgate.airflow.form import bare_request, in_form_words, request_of
 from rowgate.airflow.placement import check_placement
 from rowgate.config import Config
 from rowgate.config.loader import locate, pipeline_name
 from rowgate.engine.commands import airflow_tasks
 from rowgate.engine.pipeline.pipeline import Pipeline
-from rowgate.engine.ranges.request import Request
+from rowgate.engine.run.summary import check_none_held
 from rowgate.errors import ConfigError, RowgateError, StaleReadError, TransientError
 from rowgate.staging import RunFolder, Summary
 from rowgate.waiting import raising_on_sigterm
@@ -101,7 +101,7 @@ class _FromConfig(BaseOperator):
             pipeline = Pipeline(config := Config.read(path))
         except ConfigError as error:
             raise ConfigError("\n".join(all_problems(path, error))) from None
-        with airflow_tasks.reporting_refusals(config, Request(context["run_id"], trigger_of(context))):
+        with airflow_tasks.reporting_refusals(config, bare_request(context)):
             check_placement(pipeline, self)
             request = request_of(context, pipeline)
         manifests = airflow_tasks.plan(config, request, is_split=is_split)
@@ -188,6 +188,11 @@ class LoadOperator(_FromManifest):
         manifests = [self.manifest] if isinstance(self.manifest, dict) else list(self.manifest)
         with _retrying():
             result = airflow_tasks.load(manifests, partial(check_placement, task=self))
+            summary = RunFolder(result["pipeline"], result["folder"]).own_summary()
+            if not any(isinstance(task, CleanupOperator) for task in self.get_flat_relatives(upstream=False)):
+                check_none_held(summary)  # no later task would fail the run
+            if summary.held:
+                self.outlets = [outlet for outlet in self.outlets if outlet != pipeline_asset(summary.pipeline)]
             self._announce(Announcement(result), context)
         return result
 
@@ -217,11 +222,11 @@ class ReportOperator(_FromConfig):
         failed = {name for key, state in states.items() if state == "failed" for name in (key, key.rpartition("_")[0])}
         failed_step = min(failed & self.get_flat_relative_ids(upstream=True), default=None)
         with _retrying():
-            airflow_tasks.report(locate(self.config), Request(run_id, trigger_of(context)), failed_step, link)
+            airflow_tasks.report(locate(self.config), bare_request(context), failed_step, link)
 
 
 class CleanupOperator(_FromConfig):
-    """Removes the batches of a good run. As the last task, it also makes a failed step fail the DAG run."""
+    """Removes a loaded run's batches. As the last task, it makes a failed step or a held table fail the DAG run."""
 
     def execute(self, context: Context) -> None:
         with _retrying():

@@ -18,11 +18,13 @@ from rowgate.airflow import BROKEN_HEADING, TAG, quarantine_page
 from rowgate.airflow.access import COMMON_HEADERS, DagId, Viewer, may_view
 from rowgate.airflow.form import in_form_words
 from rowgate.engine.rejects.editing import staged_editor
+from rowgate.engine.rejects.gaps import Gaps
 from rowgate.errors import ConfigError, RowgateError, TooManyRejectedError
 from rowgate.report.narrative import Report
 from rowgate.report.page import CONTENT_POLICY, PageLinks, render_notice, render_page
 from rowgate.report.remasking import remasked
 from rowgate.staging import RunFolder, Summary
+from rowgate.staging.summary import gaps_in_words
 
 _HEADERS = COMMON_HEADERS | {"Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'self'"}
 _REFRESH = {"Refresh": "3"}
@@ -51,7 +53,12 @@ class _Glance:
     has_failed: bool = False  # since then
     open: int | None = None
     trend: tuple[tuple[datetime, int], ...] = ()
+    gaps: str = ""
     problem: str | None = None  # why the rest cannot be read
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.problem or self.has_failed or self.gaps or (self.load and self.load.held))
 
 
 @app.get("/report/{dag_id}/{run_id:path}")
@@ -104,7 +111,7 @@ def overview(request: Request, user: GetUserDep) -> Response:
         current = select(DagModel.dag_id, DagModel.description).where(~DagModel.is_stale).order_by(DagModel.dag_id)
         dags = session.execute(current.join(DagTag).where(DagTag.name == TAG)).all()
     pipelines = [_glance(dag_id, description) for dag_id, description in dags if may_view(user, dag_id)]
-    pipelines.sort(key=lambda one: (not (one.problem or one.has_failed), -(one.open or 0)))
+    pipelines.sort(key=lambda one: (not one.needs_attention, -(one.open or 0)))
     return quarantine_page.page(request, "overview.html", pipelines=pipelines)
 
 
@@ -191,11 +198,11 @@ def _glance(dag_id: str, description: str | None) -> _Glance:
     line = _Glance(dag_id, description)
     try:
         with staged_editor(dag_id, compiles=False) as editor:
-            is_known = editor.current.read_id and editor.is_complete
-            line.open, line.trend = editor.open if is_known else None, quarantine_page.chart(editor)
+            line.open, line.trend = editor.known_open, quarantine_page.chart(editor)
+            line.gaps = gaps_in_words([gap.shown(window) for gap, window in Gaps(editor.store).listed()])
         for folder in RunFolder.find(dag_id)[:_RECENT_RUNS]:
             with suppress(RowgateError):
-                if (run := folder.summary()) and run.status == "success":
+                if (run := folder.summary()) and run.is_committed:
                     line.load = run
                     break
                 line.has_failed |= bool(run and run.status == "failed")

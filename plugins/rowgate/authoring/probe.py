@@ -36,6 +36,7 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
     for table in pipeline.tables if pipeline.found or not pipeline.settings.source.tables else ():
         columns: dict[str, Type] = {}
         with noting_errors(), table.naming():
+            table.check_readable()
             chunk, note = _query(table, values) if table.query else _file(table)
             notes += [table.named(note)] * (not table.found)
             start = Stream(partial(map, table.admit, [chunk] if chunk else []))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rowgate import pipes
-from rowgate.cli import check, history, init, rejects, run, test, verify
+from rowgate.cli import check, history, init, rejects, run, status, test, verify
 
 app = typer.Typer(
     name="rowgate",
@@ -36,6 +36,7 @@ app.command("check")(check.check)
 app.command("test")(test.test)
 app.command("run")(run.run)
 app.command("verify")(verify.verify)
+app.command("status")(status.status)
 app.command("history")(history.history)
 app.add_typer(rejects.app, name="rejects")
 pipes.register(app)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rowgate.staging import RunFolder
 
 _COUNTS = ("read", "loaded", "rejected", "skipped", "inserted", "updated", "deleted")
-_COLORS = {"success": "green", "failed": "red", "running": "yellow"}
+_COLORS = {"success": "green", "partial": "red", "failed": "red", "running": "yellow"}
 
 
 def history(

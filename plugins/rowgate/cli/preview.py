@@ -24,6 +24,9 @@ def print_preview(preview: Preview) -> None:
 
 def _print_table(name: str, table: TablePreview) -> None:
     counts, width = table.counts, shutil.get_terminal_size((120, 0)).columns
+    if table.held:
+        say(f"{name}: a real run would hold this table.", "red")
+        return
     if fields := list(dict.fromkeys(field for row in table.rows for field in row)):
         say(f"{_heading('Good rows', len(table.rows), counts.loaded)}\n", "green")
         header = [clip(field, _CELL_LENGTH) for field in fields]

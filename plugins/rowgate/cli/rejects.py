@@ -24,7 +24,7 @@ app = Typer(help="See, correct and dismiss the rows in quarantine.", no_args_is_
 
 Overrides = Annotated[list[str] | None, Option("--set", metavar="K=V", help="As the run had it: load.database=x.db.")]
 Find = Annotated[str, Option(metavar="TEXT", help="Only the rows that show this text.", show_default=False)]
-AllStates = Annotated[bool, Option("--all", help="Also corrected and dismissed rows, and the last failed run's.")]
+AllStates = Annotated[bool, Option("--all", help="Also corrected and dismissed rows, and those of failed runs.")]
 
 _COLORS = {"missing": "red", "stale": "yellow", "extra": "yellow", "failed": "red", "corrected": "green"}
 _LETTERS = 40
@@ -60,7 +60,7 @@ def list_rows(
         elif len(rows) < total:
             say(f"\n--limit 0 shows all {total:,} rows.")
         if not everything and editor.failed.read_id:
-            say("The last run failed. Add --all to see the rows that it rejected.", "yellow")
+            say("A run failed. Add --all to see the rows that it rejected.", "yellow")
 
 
 @app.command()
@@ -88,8 +88,10 @@ def fix(
     if row.reasons:
         say(f"{id}: the correction is saved. Still wrong: {_wrong(row)}", "yellow")
     else:
-        again = "" if row.state == "failed" else " --rejects"
-        say(f"{id}: the correction is saved. To load the row now: rowgate run {pipeline}{again}", "green")
+        command = f"rowgate run {pipeline}{'' if row.state == 'failed' else ' --rejects'}"
+        if row.state == "failed" and editor.failed.rerun:
+            command = f"run its window again, as `rowgate status {pipeline}` shows."
+        say(f"{id}: the correction is saved. To load the row now: {command}", "green")
 
 
 @app.command()

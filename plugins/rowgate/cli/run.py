@@ -32,13 +32,16 @@ def run(
     full: Annotated[bool, Option("--full", help="Read everything, whatever the cursor says.")] = False,
     again: Annotated[bool, Option("--again", help="Append rows even if they were appended before.")] = False,
     rejects: Annotated[bool, Option("--rejects", help="Try the rows in quarantine, and read no source.")] = False,
+    allow_deletes: Annotated[
+        int | None, Option(min=0, metavar="N", help="Let this run delete up to N rows from each table.")
+    ] = None,
     run_id: Annotated[str | None, Option(help="Name this run. An append skips a run id that it has loaded.")] = None,
 ) -> None:
     """Run one pipeline now."""
     from rowgate import api
 
     options: Options = {"file": file, "from_": start, "to": end, "full": full, "again": again, "run_id": run_id}
-    options["rejects"] = rejects
+    options |= {"rejects": rejects, "allow_deletes": allow_deletes}
     started, preview, error = time.monotonic(), None, None
     with exiting_on_error():
         try:
@@ -59,23 +62,27 @@ def run(
             print_preview(preview)
         else:
             _print_outcome(outcome, time.monotonic() - started)
-        if error := error or next((table.error for table in (preview.tables if preview else ()) if table.error), None):
+        if error := error or (preview.error if preview else None):
             raise error
 
 
 def _print_outcome(outcome: Outcome, seconds: float) -> None:
-    if outcome.status == "success":
-        color = "yellow" if outcome.rejected or outcome.open else "green"
+    from rowgate.staging.summary import gaps_in_words
+
+    is_committed = outcome.status in ("success", "partial")
+    if is_committed:
+        color = "yellow" if outcome.rejected or outcome.open or outcome.held or outcome.gaps else "green"
         say(f"{outcome.pipeline}: {outcome.in_words()} in {seconds:.1f} s → {outcome.target}", color)
     elif outcome.read:
         say(f"{outcome.pipeline}: failed with {outcome.in_words()}", "red")
     else:
         return  # the error says it all
     lines = [
-        ("changed", outcome.status == "success" and outcome.changes_in_words()),
+        ("changed", is_committed and outcome.changes_in_words()),
         *(("reason", reason) for reason in _reasons(outcome)),
         ("mended", outcome.recovered and f"{outcome.recovered:,} loaded from quarantine"),
         ("open", outcome.open and f"{outcome.open:,} in quarantine: rowgate rejects list {outcome.pipeline}"),
+        ("gap", outcome.gaps and f"{gaps_in_words(outcome.gaps)} See: rowgate status {outcome.pipeline}"),
         *(("note", note) for note in outcome.notes),
         ("report", outcome.report),
         ("rejects", outcome.rejected and outcome.rejects),

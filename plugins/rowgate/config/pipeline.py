@@ -29,6 +29,9 @@ def _moment(value: Any) -> datetime:
         raise ValueError("write a date, such as 2026-01-31") from None
 
 
+_RESERVED_PARAMS = ("from", "to", "full", "again", "file", "rejects", "allow_deletes", "window_start", "window_end")
+
+
 class TableSection(Section):
     source: SourceSection = Field(default_factory=SourceSection.model_construct, description="What to read.")
     validation: ValidateSection = Field(default_factory=ValidateSection.model_construct, alias="validate")
@@ -115,7 +118,7 @@ class PipelineSection(TableSection, _WithEntries):
     @classmethod
     def _are_bindable(cls, params: dict[str, Any]) -> dict[str, Any]:
         for name, value in params.items():
-            if name in ("from", "to", "full", "again", "file", "rejects", "window_start", "window_end"):
+            if name in _RESERVED_PARAMS:
                 raise ValueError(f'rowgate itself uses the name "{name}". Choose another')
             if isinstance(value, dict | list):
                 raise ValueError(f'"{name}" takes one text, number or boolean')

@@ -68,7 +68,7 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     read_all_at: str | None = None
     cursor_start: str | None = None
     whole_rows: int | None = None  # how many the last delivery, or the last full reading, had
-    is_alone: bool = False  # nothing else had loaded the table, as `deletes` makes sure
+    is_alone: bool = False  # the table has no rows of another pipeline, as `deletes` and `replace` make sure
     # Of a table that was found in the source: what its columns have room for, and whether rowgate made it.
     types: dict[str, Type] = {}
     is_own_table: bool = False

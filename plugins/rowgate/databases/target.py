@@ -89,6 +89,7 @@ class Transaction(ABC):
     """Commits at its end, unless anything was raised. MySQL commits at DDL, so make every table before any writer."""
 
     widening_drops_foreign_keys: ClassVar[bool]
+    adds_foreign_keys_to_filled_tables: ClassVar[bool]
     _foreign_key_checks: ClassVar[tuple[str, str]]  # the SQL that puts them off, and that takes them up again
 
     def __init__(self, target: Target, tables: Iterable[TableName]) -> None:

@@ -20,6 +20,10 @@ from rowgate.staging import RunFolder
 
 _RECEIPT = "mail.json"
 _ATTACHED_BYTES = 7 * limits.MB  # 10 MB in base64
+_FAILED_ADVICE = "The table is as it was before the run. Whoever runs the pipeline can mend this and run it again."
+_HELD_ADVICE = (
+    "A held table is as it was before the run. Every run tries it again, and loads it once the cause is mended."
+)
 
 
 class _Receipt(msgspec.Struct):
@@ -29,7 +33,7 @@ class _Receipt(msgspec.Struct):
 
 def mail_report(report: Report, settings: ReportSection, link: str | None) -> bool:
     folder, summary = report.folder, report.summary
-    has_failed = summary.status == "failed"
+    has_failed = summary.status in ("failed", "partial")
     if not has_failed and (not summary.rejected or summary.trigger == "backfill"):
         return False
     receipt = folder.load(_RECEIPT, _Receipt) or _Receipt()
@@ -88,16 +92,26 @@ def compose(report: Report, settings: ReportSection, link: str | None) -> EmailM
 
 
 def _advice(report: Report, *, is_attached: bool, has_link: bool) -> list[str]:
+    held = [_HELD_ADVICE] if report.mood == "partial" else []
     if not report.summary.rejected:
-        return ["The table is as it was before the run. Whoever runs the pipeline can mend this and run it again."]
+        return held or [_FAILED_ADVICE]
     ways = ["in the source", *["in the quarantine, which the report links to"] * has_link]
     ways += [f"in the red cells of the attached {WORKBOOK}, and send that back"] * is_attached
     advice = f"Correct the rows {', or '.join(ways)}."
-    advice += " Then the pipeline must run again." if report.mood == "failed" else " The next run loads them."
+    advice += f" {_next_step(report)}"
     if report.workbook and not is_attached:
         why = "some values are private" if report.summary.exposure.masked else "the rows are too large"
         advice += f" Nothing is attached, because {why}."
-    return [advice, *([report.cut] if is_attached and report.cut else [])]
+    return [*held, advice, *([report.cut] if is_attached and report.cut else [])]
+
+
+def _next_step(report: Report) -> str:
+    is_window = report.summary.kind == "window"
+    if report.mood == "failed":
+        return f"Then {'this window' if is_window else 'the pipeline'} must run again."
+    if is_window:
+        return "If you correct them in the source, this window must run again. Otherwise the next run loads them."
+    return "The next run loads them."
 
 
 def _has_news(report: Report) -> bool:

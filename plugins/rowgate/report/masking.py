@@ -133,11 +133,16 @@ def scrub(text: str, exposure: Exposure) -> str:
     return _QUOTED.sub(lambda found: found["name"] or HIDDEN, text) if exposure.masked else text
 
 
+def scrubbed(error: RowgateError, exposure: Exposure) -> str:
+    """The error's text, without the values that a database quoted."""
+    return str(error).replace(error.foreign, scrub(error.foreign, exposure))
+
+
 @contextmanager
 def scrubbing(exposure: Exposure) -> Iterator[None]:
     """An error that passes through loses the values that a database quoted."""
     try:
         yield
     except RowgateError as error:
-        error.args = (str(error).replace(error.foreign, scrub(error.foreign, exposure)),)
+        error.args = (scrubbed(error, exposure),)
         raise

@@ -15,6 +15,7 @@ from rowgate.report.cells import clip
 from rowgate.report.findings import Findings, Problem, load_findings
 from rowgate.report.masking import scrub
 from rowgate.staging import RunFolder, Summary
+from rowgate.staging.summary import gaps_in_words
 
 _TREND_RUNS = 20
 _SEARCHED_RUNS = 100
@@ -40,9 +41,11 @@ class Report:
         return cls(folder, summary, load_findings(folder) or Findings(), workbook)
 
     @property
-    def mood(self) -> Literal["failed", "rejected", "clean"]:
+    def mood(self) -> Literal["failed", "partial", "rejected", "clean"]:
         run = self.summary
-        return "failed" if run.status == "failed" else "rejected" if run.rejected or run.open else "clean"
+        if run.status in ("failed", "partial"):
+            return run.status
+        return "rejected" if run.rejected or run.open else "clean"
 
     @property
     def subject(self) -> str:
@@ -50,6 +53,7 @@ class Report:
         counts = f"{run.rejected:,} of {rows(run.read)} rejected"
         outcome = {
             "failed": f"run failed, {counts}" if run.rejected else f"run failed{self._while}",
+            "partial": f"{self._held} held" + f", {counts}" * bool(run.rejected),
             "rejected": counts if run.rejected else f"{rows(run.loaded)} loaded, {run.open or 0:,} in quarantine",
             "clean": f"{rows(run.loaded)} loaded",
         }
@@ -60,6 +64,8 @@ class Report:
         run = self.summary
         if self.mood == "failed":
             return f"The run failed{self._while}, and nothing was loaded."
+        if self.mood == "partial":
+            return f"{self._held} {_were(len(run.held))} held and not loaded. The other tables were loaded."
         if run.rejected:
             loaded = f"{run.loaded:,} {_were(run.loaded)}" if run.loaded else "none was"
             return f"{run.rejected:,} of {rows(run.read)} {_were(run.rejected)} rejected, and {loaded} loaded."
@@ -77,7 +83,7 @@ class Report:
     def changes(self) -> str:
         """What became of the table. Nothing is known of what a statement of the user's did."""
         run, tables = self.summary, "tables" if len(self.summary.tables) > 1 else "table"
-        if run.status != "success" or not (words := run.changes_in_words()):
+        if not run.is_committed or not (words := run.changes_in_words()):
             return ""
         return f"Nothing changed in the {tables}." if words == "nothing" else f"In the {tables}: {words}."
 
@@ -96,7 +102,8 @@ class Report:
     @property
     def tables(self) -> tuple[list[tuple[str, Counts]], list[tuple[str, Counts]]]:
         """Where there are several: those that need attention, worst first, and then the others."""
-        tables = self.summary.tables.items() if len(self.summary.tables) > 1 else ()
+        run = self.summary
+        tables = [pair for pair in run.tables.items() if pair[0] not in run.held] if len(run.tables) > 1 else ()
         ranked = sorted(tables, key=lambda pair: (-pair[1].rejected, -(pair[1].open or 0), -pair[1].warned))
         needy = sum(bool(counts.rejected or counts.open or counts.warned) for _, counts in ranked)
         return ranked[:needy], ranked[needy:]
@@ -107,7 +114,8 @@ class Report:
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self.summary.all_notes)
+        run = self.summary
+        notes = [*filter(None, [gaps_in_words(run.gaps)]), *run.all_notes]
         more = f"{len(notes) - _NOTES:,} more notes are in the run's outcome, as `rowgate history --json` prints it."
         return [*notes[:_NOTES], more] if len(notes) > _NOTES + 1 else notes
 
@@ -174,6 +182,11 @@ class Report:
                 if run.read and (findings := load_findings(folder)):
                     return findings.problems
         return None
+
+    @property
+    def _held(self) -> str:
+        count = len(self.summary.held)
+        return f"{count:,} {'table' if count == 1 else 'tables'}"
 
     @property
     def _while(self) -> str:

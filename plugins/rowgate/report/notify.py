@@ -24,7 +24,7 @@ _FAILURES = {"query": "could not be read", "map": "could not be reshaped", "load
 
 
 def notify(report: Report, connection_id: str, link: str | None) -> None:
-    kind = "failure" if report.mood == "failed" else "warning"
+    kind = "failure" if report.mood in ("failed", "partial") else "warning"
     result = services_of(connection_id).notify(_text(report, link), report.subject, kind, body_format="text")
     if not result:
         failures = (entry.message for entry in result.logs() if entry.level in ("WARNING", "ERROR"))

@@ -1,6 +1,7 @@
 """summary.json: all that a report says about a run, apart from its rejected rows."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import msgspec
@@ -9,8 +10,11 @@ from rowgate.data import Counts
 
 FORMAT = 1
 EVERY_COLUMN = "*"
+_LONGEST_RUN = timedelta(days=1)  # a run that has not ended by then is taken to have been killed
 
+Bounds = tuple[str | None, str | None]  # of a window: from, and up to but not including
 Trigger = Literal["manual", "scheduled", "backfill"]
+Status = Literal["running", "success", "partial", "failed"]  # a partial run commits all but its held tables
 RunKind = Literal["plain", "cursor", "window", "full", "resend"]  # a resend tries the quarantine, and reads no source
 
 
@@ -37,15 +41,18 @@ class Summary(Counts, frozen=True, kw_only=True):
     scope: str = ""  # runs with the same scope read the same query or pattern, with the same params
     source: str = ""
     target: str = ""
-    window: tuple[str | None, str | None] = (None, None)  # what was read: from, and up to but not including
+    window: Bounds = (None, None)  # what was read
+    is_backfill: bool = False  # it read a window, where the pipeline's usual runs follow a cursor
     files: dict[str, str] = {}  # each file that was read, with the digest of its content where that was taken
     exposure: Exposure = Exposure()  # with the masks of all tables
     started: datetime
     finished: datetime | None = None
-    status: Literal["running", "success", "failed"] = "running"
+    status: Status = "running"
     failed_step: str | None = None
     error: str | None = None
     tables: dict[str, Counts] = {}
+    held: dict[str, str] = {}  # the tables that were left as they were, each with the reason
+    gaps: tuple[Bounds, ...] = ()  # the pipeline's, when this run was reported on
     quarantine: str = ""  # the folder of its target in the pipeline's quarantine
     opened: int = 0  # the open rows that were not open before
     send_error: str | None = None  # why the mail or a notification did not go out
@@ -53,7 +60,25 @@ class Summary(Counts, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
     @property
+    def is_committed(self) -> bool:
+        return self.status in ("success", "partial")
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.status == "running" and datetime.now(UTC) - self.started < _LONGEST_RUN
+
+    @property
     def all_notes(self) -> tuple[str, ...]:
         added = self.added_columns
         columns = f"New {'column' if len(added) == 1 else 'columns'} in the table: {', '.join(added)}."
         return (columns, *self.notes) if added else self.notes
+
+
+def gap_in_words(gap: Bounds) -> str:
+    return f"The window from {gap[0] or 'the beginning'} to {gap[1] or 'the end'} has not been loaded."
+
+
+def gaps_in_words(gaps: Sequence[Bounds]) -> str:
+    """One note for them all. Empty if there are none."""
+    more = f" Nor {'has 1 later window' if len(gaps) == 2 else f'have {len(gaps) - 1:,} later windows'}."
+    return gap_in_words(gaps[0]) + more * (len(gaps) > 1) if gaps else ""

@@ -15,7 +15,7 @@ from rowgate.limits import lock_seconds
 
 
 class ServerTransaction(Transaction):
-    widening_drops_foreign_keys = True
+    widening_drops_foreign_keys = adds_foreign_keys_to_filled_tables = True
 
     def create(self, spec: TableSpec) -> None:
         if spec.name == ledger.TABLE:  # loads of other tables may be creating it too

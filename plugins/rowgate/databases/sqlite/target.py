@@ -182,7 +182,7 @@ class SqliteTarget(Target):
 
 
 class SqliteTransaction(Transaction):
-    widening_drops_foreign_keys = False
+    widening_drops_foreign_keys = adds_foreign_keys_to_filled_tables = False
     _foreign_key_checks = DEFER_KEYS, CHECK_KEYS
     _target: SqliteTarget
 

@@ -25,9 +25,9 @@ from rowgate.engine.ranges.request import Request
 from rowgate.engine.run.checkpoint import Checkpoint, resume, stage
 from rowgate.engine.run.reporting import report_on
 from rowgate.engine.run.run import Run
-from rowgate.engine.run.summary import open_folder, record_failure, recording_failure
+from rowgate.engine.run.summary import check_none_held, open_folder, record_failure, record_window, recording_failure
 from rowgate.engine.steps.stream import Progress, Step, Stream
-from rowgate.errors import RowgateError, StaleReadError
+from rowgate.errors import ConfigError, RowgateError, StaleReadError
 from rowgate.staging import RunFolder, Summary
 from rowgate.staging.batches import BatchFiles, StagedFile
 
@@ -66,6 +66,11 @@ class _TaskRun(Run):
             except msgspec.ValidationError:
                 raise StaleReadError("another release of rowgate has staged these rows.") from None
         return self._checkpoints[output]
+
+    def take_held(self, manifests: Sequence[Manifest]) -> None:
+        """Hold the tables that an earlier task has held, in any of these parts."""
+        for output in filter(None, (manifest.output for manifest in manifests)):
+            self.held.add({name: one.held for name, one in self.checkpoints(output).items() if one.held})
 
 
 @contextmanager
@@ -130,11 +135,13 @@ def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _
             if [(one.folder, one.part) for one in given] != [(first.folder, part) for part in range(first.parts)]:
                 raise StaleReadError("the staged parts are not those of one whole reading of the source.")
             if not run.recover():
-                tables = run.pipeline.tables
-                load_streams(run, {table.name: _resume(run, table, given, "load") for table in tables})
+                run.take_held(given)
+                load_streams(run, {table.name: _resume(run, table, given, "load") for table in run.held.others})
     summary = run.folder.own_summary()
     if is_new:
         log.info("Committed: %s.", summary.in_words())
+        for name, reason in summary.held.items():
+            log.warning("%s is held: %s", name, reason)
     else:
         log.info("This run was committed before, so nothing was written now.")
         summary = msgspec.structs.replace(summary, notes=(), tables={}, **msgspec.structs.asdict(Counts()))
@@ -147,14 +154,17 @@ def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _
 def report(path: Path, request: Request, failed_step: str | None, link: str | None) -> Summary:
     """`failed_step` is the first task that Airflow saw fail."""
     folders = RunFolder.find(pipeline_name(path), request.run_id)
-    committed = (folder for folder in folders if (summary := folder.summary()) and summary.status == "success")
+    committed = (folder for folder in folders if (summary := folder.summary()) and summary.is_committed)
     folder = next(iter(folders) if failed_step else committed, None)
     folder = folder or (folders[0] if folders else open_folder(Pipeline(Config.read(path)), request))
     plan = folder.load("plan.json", Plan)
     settings = (plan.config() if plan else Config.read(path)).pipeline.report
-    if plan and folder.own_summary().status != "success":
+    if plan and not folder.own_summary().is_committed:
         with suppress(RowgateError):
             Run(plan.pipeline(), plan, folder).recover()
+    if not plan and folder.own_summary().kind == "plain" and request.interval:  # it failed before it knew its window
+        with suppress(ConfigError):
+            record_window(folder, Pipeline(Config.read(path)), request)
     if (summary := folder.own_summary()).status == "running":
         summary = record_failure(
             folder, failed_step or "load", "The task was stopped before it could say why. See its log."
@@ -166,8 +176,12 @@ def report(path: Path, request: Request, failed_step: str | None, link: str | No
 
 
 def cleanup(pipeline: str, run_id: str) -> None:
-    for folder in RunFolder.find(pipeline, run_id):
+    """As a DAG's last task, it also fails a run that has held a table."""
+    for folder in (folders := RunFolder.find(pipeline, run_id)):
         folder.remove_batches()
+    summaries = (summary for folder in folders if (summary := folder.summary()) and summary.is_committed)
+    if summary := next(summaries, None):
+        check_none_held(summary)
 
 
 def _task(step: str, manifest: Json, stream_of: Callable[[_TaskRun, Table, Manifest], Stream]) -> Json:
@@ -180,10 +194,12 @@ def _task(step: str, manifest: Json, stream_of: Callable[[_TaskRun, Table, Manif
     else:
         with closing(run.pipeline), run.step(step, stale_advice=given.stale_advice):
             files, staged = BatchFiles(run.folder), {}
-            for table in run.pipeline.tables:
-                with table.naming():
+            run.take_held([given])
+            for table in run.held.others:
+                with run.trying(table):
                     stream = run.ahead(stream_of(run, table, given), step)
                     staged[table.name] = stage(stream, files, partial(run.show_progress, table))
+            staged |= {name: Checkpoint((), Counts(), (), reason) for name, reason in run.held.reasons.items()}
             counts = sum((checkpoint.counts for checkpoint in staged.values()), Counts())
             output = files.put(msgspec.json.encode(staged), "json")
     _log_counts(counts)

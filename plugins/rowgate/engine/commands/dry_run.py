@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,10 +16,11 @@ from rowgate.engine.load.table_load import OpenLoad
 from rowgate.engine.modes.base import TableWriter
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
+from rowgate.engine.planning.held_tables import held_in_words
 from rowgate.engine.ranges.request import Request
 from rowgate.engine.run.run import Run
 from rowgate.engine.steps.stream import Progress
-from rowgate.errors import RowgateError
+from rowgate.errors import HeldError, RowgateError
 from rowgate.report.masking import mask_record, scrubbing
 from rowgate.report.rejects import masked_rejects
 from rowgate.staging import RunFolder
@@ -36,6 +38,7 @@ class TablePreview:
     rejects: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     error: RowgateError | None = None  # why a real run would not commit
+    held: str | None = None  # why a real run would hold the table
     _read: Counter[str | None] = field(default_factory=Counter)  # how many records of each file
 
     def add(self, batch: Batch) -> None:
@@ -55,13 +58,24 @@ def dry_run(config: Config, request: Request, limit: int, progress: Progress = l
             run = Run.planned(pipeline, request, folder, is_dry=True)
             run.progress = progress
             with run.snapshots, run.threads, run.quarantine.replay:
-                previews = [_preview(run, table, limit) for table in pipeline.tables]
-            previews[0].notes[:0] = run.plan.notes
-            return previews
+                previews = {table: TablePreview(table, limit) for table in pipeline.tables}
+                for table in run.held.others:
+                    with run.trying(table):
+                        previews[table] = _preview(run, table, limit)
+            for table in run.held.tables:
+                previews[table].held = run.held.reasons[table.name]
+            previews[pipeline.tables[0]].notes[:0] = run.plan.notes
+            return list(previews.values())
+
+
+def first_error(previews: Sequence[TablePreview]) -> RowgateError | None:
+    """What a real run would raise."""
+    held = held_in_words({one.table.name: one.held for one in previews if one.held})
+    return next((one.error for one in previews if one.error), HeldError(held) if held else None)
 
 
 def _preview(run: Run, table: Table, limit: int) -> TablePreview:
-    with table.naming(), run.pipeline.open_target() as target:
+    with run.pipeline.open_target() as target:
         preview, job = TablePreview(table, limit), TableJob(run, table, run.rows_to_load(table))
         load = OpenLoad(job, target)
         destination = load.new_destination()
@@ -81,5 +95,7 @@ def _preview(run: Run, table: Table, limit: int) -> TablePreview:
             with scrubbing(table.lineage.exposure()):
                 preview.notes += [] if preview.error else destination.dry_run(preview.columns)
         except RowgateError as error:
+            if table.found:
+                raise
             preview.error = error
     return preview

@@ -14,11 +14,12 @@ from rowgate.engine.load.commit import load
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.ranges.request import Request
-from rowgate.engine.run.reporting import report_on
+from rowgate.engine.rejects.editing import store_of
+from rowgate.engine.run.reporting import report_on, with_gaps
 from rowgate.engine.run.run import Run
-from rowgate.engine.run.summary import open_folder, recording_failure
+from rowgate.engine.run.summary import check_none_held, open_folder, recording_failure
 from rowgate.engine.steps.stream import Progress, Stream
-from rowgate.errors import ConfigError, RowgateError, StaleReadError, TransientError
+from rowgate.errors import ConfigError, HeldError, RowgateError, StaleReadError, TransientError
 from rowgate.staging import RunFolder, Summary
 
 _READS = 20  # a run reads again when a run that started later has loaded first
@@ -40,23 +41,31 @@ def run_pipeline(config: Config, request: Request, progress: Progress = lambda _
         with closing(Pipeline(config, params=request.values(config.pipeline.params))) as pipeline:
             folder, summary, error, _ = _read_and_load(pipeline, request, progress)
         if isinstance(error, ConfigError) or (isinstance(error, StaleReadError) and remaining):
+            store_of(pipeline).remove_gap(folder.read_id)
             storage.remove_folder(folder.path)
         if isinstance(error, ConfigError):
             raise error
         if not isinstance(error, StaleReadError):
             break
     try:
+        summary = with_gaps(folder, summary)
         workbook = bool(config.pipeline.report.to) or summary.rejected <= _UNASKED_WORKBOOK_ROWS
         return RunResult(
             folder, summary, error, report_on(config.pipeline.report, folder, summary, None, workbook=workbook)
         )
     except RowgateError as report_error:
+        if isinstance(error, HeldError):
+            error.args = (f"{error}\n{report_error}",)
         return RunResult(folder, summary, error or report_error)
 
 
-def _stream_for_load(run: Run, table: Table) -> Stream:
-    stream = run.rows_to_load(table)
-    return stream if _may_overlap(run, table) else run.staged(table, stream)
+def _streams_for_load(run: Run) -> dict[str, Stream]:
+    streams = {}
+    for table in run.held.others:
+        with run.trying(table):
+            stream = run.rows_to_load(table)
+            streams[table.name] = stream if _may_overlap(run, table) else run.staged(table, stream)
+    return streams
 
 
 def _read_and_load(pipeline: Pipeline, request: Request, progress: Progress) -> RunResult:
@@ -66,16 +75,17 @@ def _read_and_load(pipeline: Pipeline, request: Request, progress: Progress) -> 
             run = Run.begin(pipeline, request, folder)
         run.progress = progress
         with run.step("query"):
-            streams = {table.name: _stream_for_load(run, table) for table in pipeline.tables}
+            streams = _streams_for_load(run)
         with run.step("load"):
             load(run, streams)
-        return RunResult(folder, folder.own_summary(), None)
+        check_none_held(summary := folder.own_summary())
+        return RunResult(folder, summary, None)
     except Exception as error:
         with suppress(RowgateError):  # a connection may be lost at the very moment of the commit
             if run and isinstance(error, TransientError):
                 run.recover()
         summary = folder.own_summary()
-        if summary.status != "success":  # which staging itself may have failed to note
+        if not summary.is_committed:  # which staging itself may have failed to note
             summary = replace(summary, status="failed", error=summary.error or str(error))
         return RunResult(folder, summary, error)
     finally:

@@ -19,6 +19,7 @@ from rowgate.engine.commands.verify_children import ChildComparison
 from rowgate.engine.modes.children.table import screen_lists
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
+from rowgate.engine.planning.held_tables import held_in_words
 from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.engine.ranges.request import Request
 from rowgate.engine.rejects.row_identity import identity_of
@@ -26,6 +27,7 @@ from rowgate.engine.run.run import Run
 from rowgate.engine.stored.keys import height
 from rowgate.engine.stored.schema import SchemaMatcher
 from rowgate.engine.stored.table import StoredTable
+from rowgate.errors import RowgateError
 from rowgate.lazy import pl
 from rowgate.quarantine.storage.entries import CORRECTED, EXTRA, chunks_of
 from rowgate.report.masking import scrubbing
@@ -37,6 +39,8 @@ def verify(config: Config, request: Request, limit: int) -> list[Comparison]:
     pipeline = Pipeline(config, params=request.values(config.pipeline.params))
     with closing(pipeline), scrubbing(pipeline.exposure()):
         run = Run.planned(pipeline, request, RunFolder.new(config.name, "", pipeline.started), is_dry=True)
+        if run.plan.held:
+            raise RowgateError(held_in_words(run.plan.held, is_run_lost=True))
         by_target: dict[str, list[Table]] = {}
         for table in pipeline.tables:
             by_target.setdefault(table.target_name or table.name, []).append(table)

@@ -14,6 +14,7 @@ from rowgate.data import Counts
 from rowgate.databases import Merge, TableName, Target
 from rowgate.databases.ledger import LoadRecord
 from rowgate.engine.load.delivery_loop import DeliveryLoop
+from rowgate.engine.load.empty_source import check_not_emptying_all
 from rowgate.engine.load.job import Log, TableJob
 from rowgate.engine.load.table_load import OpenLoad
 from rowgate.engine.load.table_order import prepare_tables
@@ -21,6 +22,7 @@ from rowgate.engine.load.thresholds import Thresholds
 from rowgate.engine.modes.children.table import child_name
 from rowgate.engine.rejects.table_quarantine import TableQuarantine
 from rowgate.engine.run.run import Run
+from rowgate.engine.run.summary import record_held
 from rowgate.engine.steps.stream import Stream
 from rowgate.errors import RowgateError, StaleReadError, TransientError
 from rowgate.report.rejects import logging_rejects
@@ -32,23 +34,42 @@ _WHOLE_DATABASE = TableName(None, "")  # what is locked for a statement of the u
 
 
 def load(run: Run, streams: Mapping[str, Stream]) -> Summary:
-    # Each job takes its first batch now, so that a source that cannot be read leaves the target untouched.
-    jobs = [TableJob(run, table, streams[table.name]) for table in run.pipeline.tables]
+    """If a table must be held, roll back and load the others again without it."""
+    notes = list(run.notes)
+    while True:
+        # Each job takes its first batch now, so that a source that cannot be read leaves the target untouched.
+        jobs = [TableJob(run, table, streams[table.name]) for table in run.held.others]
+        try:
+            records = _attempt(run, jobs)
+        except RowgateError as error:
+            _hold_or_fail(run, jobs, error)
+            run.notes[:] = notes
+            del run.quarantine  # it has what was read under the lock, which is now given up
+        else:
+            return run.succeed(records)
+
+
+def _attempt(run: Run, jobs: Sequence[TableJob]) -> dict[str, LoadRecord]:
+    record_held(run.folder, run.pipeline, run.held.reasons, run.quarantine.open_rows)
+    if any(map(_is_bound_to_fail, jobs)):
+        _report_rejects(run, jobs)
+    with run.pipeline.open_target() as target, run.quarantine.replay:
+        records = _commit(run, target, jobs)
+    run.notes += target.notes
+    return records
+
+
+def _hold_or_fail(run: Run, jobs: Sequence[TableJob], error: RowgateError) -> None:
+    tables = {job.table.name: job.counts.uncommitted() + job.table.policy.no_changes for job in jobs}
     try:
-        if any(map(_is_bound_to_fail, jobs)):
-            _report_rejects(run, jobs)
-        with run.pipeline.open_target() as target, run.quarantine.replay:
-            records = _commit(run, target, jobs)
-        run.notes += target.notes
-    except RowgateError as error:
-        tables = {job.table.name: job.counts.uncommitted() + job.table.policy.no_changes for job in jobs}
+        run.held.hold(error, rejected=tables[error.table].rejected if error.table in tables else 0)
+    except RowgateError:
         total = sum(tables.values(), Counts())
         with suppress(RowgateError):  # staging itself may be what failed
-            run.folder.update(tables=tables, **asdict(total))
+            run.folder.update(tables=run.folder.own_summary().tables | tables, **asdict(total))
             if total.rejected and not isinstance(error, StaleReadError | TransientError):
                 run.quarantine.save_failed()
         raise
-    return run.succeed(records)
 
 
 def _commit(run: Run, target: Target, jobs: Sequence[TableJob]) -> dict[str, LoadRecord]:
@@ -60,7 +81,8 @@ def _commit(run: Run, target: Target, jobs: Sequence[TableJob]) -> dict[str, Loa
             loads[-1].history.ledger.ensure(transaction)
         if records := {one.job.table.name: record for one in loads if (record := one.committed_record())}:
             return records
-        tables = prepare_tables(target, transaction, [one for one in loads if one.is_needed()])
+        check_not_emptying_all(needed := [one for one in loads if one.is_needed()])
+        tables = prepare_tables(target, transaction, needed, run.held.tables)
         with ExitStack() as hash_files, _logging(run, jobs) as log_of:
             concluded = {one.written.job.table.name: one for one in tables.write(log_of, hash_files)}
         if concluded:

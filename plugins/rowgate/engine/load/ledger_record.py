@@ -66,7 +66,7 @@ def _all_details(job: TableJob, target: Target, history: LoadHistory, changes: C
         cursor_start=(text_of(table.cursor_start) or "") if table.source.cursor else None,
         mapping=plan.mapping,
         key=plan.key if has_made_keys or not history.last else history.last.details.key,
-        is_alone=table.policy.follows_all_deletes and job.extent.reads_source,
+        is_alone=job.extent.reads_source and (table.policy.follows_all_deletes or table.policy.replaces_table),
         left_rows=bool(
             name and (history.ledger.table_schema or target.catalog.describe(name)) and target.has_rows(name)
         ),

@@ -185,7 +185,20 @@ class WrittenLoad:
         outcome = self.loop.retry_open_rows(self.writer.look_up, write)
         changes = self.writer.finish()
         self._check_rows_did_not_double(changes.counts)
+        self._check_not_emptied(changes.counts.deleted or 0)
         return ConcludedLoad(self, changes, outcome)
+
+    def _check_not_emptied(self, deleted: int) -> None:
+        job, policy = self.job, self.job.extent.policy
+        if (
+            deleted
+            and self.schema
+            and not job.counts.loaded
+            and not self._stored(self.schema).count(*policy.current_rows)
+        ):
+            policy.guard.check_emptied(deleted, job.counts.rejected)
+            if job.table.found:
+                job.note(f"The source has no rows now, so all {deleted:,} were deleted.")
 
     def _blocked_deletes(self) -> Iterator[tuple[Rows, TableName]]:
         pending, key = self.pending_deletes, self.job.table.load.key
@@ -199,7 +212,7 @@ class WrittenLoad:
         if table.policy.keeps_history:
             new_keys -= changes.updated or 0  # a version that closes another has found its key
         if self.keys_before and new_keys > 0 and self.keys_before > self.loop.distinct_keys - new_keys:
-            self.job.objection = RowgateError(
+            raise RowgateError(
                 f"the key ({', '.join(table.load.key)}) is now made in another way, and no longer finds the "
                 f"rows of {table.target_name}, so they would double. Undo that change, or empty the table, "
                 "or load it once with `mode: replace`."

@@ -15,14 +15,23 @@ from rowgate.engine.load.schema_drift import has_grown
 from rowgate.engine.load.table_load import ConcludedLoad, OpenLoad, PreparedLoad, WrittenLoad
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.relations.graph import ForeignKeyGraph
+from rowgate.engine.relations.held_parents import without_absent_parents
 from rowgate.engine.relations.ordered_deletes import OrderedDeletes
 from rowgate.engine.relations.orphans import OrphanCheck
+from rowgate.engine.steps.stream import Step
 
 Prepared = Mapping[Table, PreparedLoad]
 
 
-def prepare_tables(target: Target, transaction: Transaction, loads: Sequence[OpenLoad]) -> PreparedTables:
-    """Make every change of schema before any row is written, since MySQL commits at each."""
+def prepare_tables(
+    target: Target, transaction: Transaction, loads: Sequence[OpenLoad], held: Sequence[Table]
+) -> PreparedTables:
+    """Make every change of schema before any row is written, since MySQL commits at each.
+
+    The `held` tables are not written, but their foreign keys still count.
+    """
+    of_held = {table: one for table in held if table.target and (one := target.catalog.describe(table.target))}
+    absent = {table.found.name for table in held if table.found and table not in of_held}
     prepared: dict[Table, PreparedLoad] = {}
     for load in loads:
         with load.job.table.naming():
@@ -32,15 +41,28 @@ def prepare_tables(target: Target, transaction: Transaction, loads: Sequence[Ope
         prepared.update({table: prepared[table].described_anew(transaction) for table in tables})
         # A pipeline of one table leaves its foreign keys to the database.
         many = {table: load for table, load in prepared.items() if table.config.pipeline.has_many_tables}
-        return ForeignKeyGraph(target, {table: one for table, load in many.items() if (one := load.destination.schema)})
+        schemas = {table: one for table, load in many.items() if (one := load.destination.schema)}
+        return ForeignKeyGraph(target, schemas | of_held)
 
     widened = _beside_widened_columns(prepared) if transaction.widening_drops_foreign_keys else []
     graph = describe_anew(widened)
-    lacking = [table for table in graph.schemas if prepared[table].opened.is_new or table in widened]
+    new = [table for table, load in prepared.items() if load.opened.is_new]
+    referring = _referring_to(new, prepared) if transaction.adds_foreign_keys_to_filled_tables else []
+    lacking = [table for table in dict.fromkeys(new + widened + referring) if table in graph.schemas]
     if any(table.found and table.found.references for table in lacking):
         loads[0].job.run.notes += graph.add_source_keys(transaction, lacking)
         graph = describe_anew(lacking)
-    return PreparedTables(target, transaction, prepared, graph)
+    return PreparedTables(target, transaction, prepared, graph, absent)
+
+
+def _referring_to(parents: Sequence[Table], prepared: Prepared) -> list[Table]:
+    """Those of rowgate's own tables that refer to a new one, as to a parent that was held at first."""
+    names = {table.found.name for table in parents if table.found}
+    return [
+        table
+        for table, load in prepared.items()
+        if table.found and load.source_types.is_own_table and names & {one.parent for one in table.found.references}
+    ]
 
 
 def _beside_widened_columns(prepared: Prepared) -> list[Table]:
@@ -66,8 +88,12 @@ class _Group(NamedTuple):
 
 
 class PreparedTables:
-    def __init__(self, target: Target, transaction: Transaction, loads: Prepared, graph: ForeignKeyGraph) -> None:
+    def __init__(
+        self, target: Target, transaction: Transaction, loads: Prepared, graph: ForeignKeyGraph, absent: Collection[str]
+    ) -> None:
+        """`absent` names the held tables that the target does not have."""
         self._target, self._transaction, self._loads, self._graph = target, transaction, loads, graph
+        self._absent = absent
 
     def write(self, log_of: Callable[[TableJob], Log], hash_files: ExitStack) -> list[ConcludedLoad]:
         """Return every table's concluded load, unless one of them objects to the commit.
@@ -103,7 +129,7 @@ class PreparedTables:
             orphans.foresee((schemas[table], batch) for table, batches in coming.items() for batch in batches)
         for table in tables:
             load, schema = self._loads[table], schemas.get(table)
-            guard = partial(orphans.guard, schema, load.destination.screen) if schema else lambda write: write
+            guard = partial(self._guard, load, orphans)
             is_parent, log = bool(schema and self._graph.to_parent(schema)), log_of(load.job)
             with table.naming():
                 written = load.write(guard, log, hash_files, is_parent=is_parent)
@@ -111,6 +137,12 @@ class PreparedTables:
                     retries[table].write(written, log)
                 written.load_missing_rows()
             yield written
+
+    def _guard(self, load: PreparedLoad, orphans: OrphanCheck, write: Step) -> Step:
+        """Return a `write` that first rejects the rows whose parents are missing."""
+        if schema := self._graph.schemas.get(table := load.job.table):
+            write = orphans.guard(schema, load.destination.screen, write)
+        return without_absent_parents(table, self._absent, write)
 
     def _delete(self, groups: Sequence[_Group]) -> None:
         pending = [load.pending_deletes for group in reversed(groups) for load in group.loads if load.pending_deletes]

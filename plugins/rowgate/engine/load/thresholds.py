@@ -13,7 +13,7 @@ from rowgate.engine.load.job import TableJob
 from rowgate.engine.ranges import cursor
 from rowgate.engine.ranges.window import point_of
 from rowgate.engine.relations.orphans import RULE
-from rowgate.errors import RowgateError, TooManyRejectedError
+from rowgate.errors import LimitError, RowgateError, TooManyRejectedError
 from rowgate.lazy import pl
 
 _REPLACE_ALLOWANCE = Allowance(Decimal(10), is_share=True)
@@ -48,8 +48,8 @@ class Thresholds:
     def objection(self, already_appended: int = 0) -> RowgateError | None:
         """`already_appended` is how many rows were skipped because the table has them. They count as good."""
         if error := self._objection(self.counts.loaded + already_appended):
-            error.args = (self._table.named(f"{self._name}: {error}" if self._name else str(error)),)
-        return error
+            error.args = (f"{self._name}: {error}" if self._name else str(error),)
+        return error and self._table.blame(error)
 
     def _objection(self, good: int) -> RowgateError | None:
         table, plan, counts = self._table, self._plan, self.counts
@@ -58,16 +58,18 @@ class Thresholds:
         if counts.read < plan.least_rows:
             least = table.source.min_rows
             stated = f"{least} of the last, so {plan.least_rows:,}" if least.is_share else f"{plan.least_rows:,}"
-            return RowgateError(
+            return LimitError(
                 f"the source gave {counts.read:,} rows, fewer than source.min_rows ({stated}). Nothing was loaded."
             )
         if excess := self._excess(good):
             rejected = f"{counts.rejected:,} of {counts.read:,} rows were rejected"
             return TooManyRejectedError(f"{rejected}{excess}, so nothing was loaded.")
-        if table.policy.replaces_table and not good and not table.load.allow_empty:
-            return RowgateError(
-                f"there is no good row, so `replace` would empty {table.target_name}. "
-                "Set load.allow_empty if that is meant."
+        guard = self._extent.policy.guard
+        if table.policy.replaces_table and not good and guard.refuses_empty_source and not guard.allowed:
+            return LimitError(
+                f"there is no good row, so `replace` would empty {table.target_name}. If that is meant, run once "
+                "with --allow-deletes, giving the table's number of rows. "
+                "To allow it in every run, set load.allow_empty."
             )
         return None
 

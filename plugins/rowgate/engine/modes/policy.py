@@ -9,6 +9,7 @@ from rowgate.config.load import VALID_FROM, VALID_TO, LoadSection
 from rowgate.data import Counts
 from rowgate.databases import Merge, Statement
 from rowgate.databases.conditions import IsNull
+from rowgate.engine.modes.delete_guard import DeleteGuard
 from rowgate.engine.stored.diff import NO_CHANGES
 
 DELETED_AT = "_deleted_at"
@@ -33,27 +34,30 @@ class LoadPolicy:
     is_idempotent: bool  # loading the same rows again does no harm
     has_groups: bool  # `by` confines the removal to the groups that a delivery has
     has_version: bool
+    guard: DeleteGuard
 
     @staticmethod
-    def of(load: LoadSection, statement: Statement | None) -> LoadPolicy:
-        groups_and_version = bool(load.by), bool(load.version)
+    def of(load: LoadSection, statement: Statement | None, *, is_found: bool) -> LoadPolicy:
+        guard = DeleteGuard(load, is_found, has_default_limit=bool(load.deletes or (is_found and not load.key)))
+        common = bool(load.by), bool(load.version), guard
         if statement:
-            return LoadPolicy("statement", None, None, statement.may_repeat, *groups_and_version)
+            return LoadPolicy("statement", None, None, statement.may_repeat, *common)
         if load.mode == "append":
-            return LoadPolicy("insert", None, None, False, *groups_and_version)
+            return LoadPolicy("insert", None, None, False, *common)
         if load.mode == "history":
             merge = Merge(load.table_key, load.keep, load.touch)
-            return LoadPolicy("history", load.deletes, merge, True, *groups_and_version)
+            return LoadPolicy("history", load.deletes, merge, True, *common)
         if not load.key:
-            return LoadPolicy("insert", "replace", None, True, *groups_and_version)
+            return LoadPolicy("insert", "replace", None, True, *common)
         merge = Merge(load.key, load.keep, load.touch, load.version)
-        return LoadPolicy(
-            "upsert", "replace" if load.mode == "replace" else load.deletes, merge, True, *groups_and_version
-        )
+        return LoadPolicy("upsert", "replace" if load.mode == "replace" else load.deletes, merge, True, *common)
 
     def without_replacing(self) -> LoadPolicy:
         """The policy for a run that brings only some of the rows, and so must not replace the others."""
         return replace(self, removal=None) if self.replaces else self
+
+    def allowing_deletes(self, count: int) -> LoadPolicy:
+        return replace(self, guard=self.guard._replace(allowed=count))
 
     # What is removed.
 

@@ -13,7 +13,7 @@ from rowgate.config.tables import with_defaults, without
 from rowgate.connections import Connection
 from rowgate.databases import Catalog, TableName, TableSchema, open_source
 from rowgate.databases.source import ANY_QUERY
-from rowgate.errors import RowgateError
+from rowgate.errors import RowgateError, TransientError
 
 _ANY_KEY = ("",)  # stands for the primary key until the source has been asked
 
@@ -33,6 +33,7 @@ class SourceTable(msgspec.Struct, frozen=True, omit_defaults=True):
     columns: tuple[str, ...] | None = None
     primary_key: tuple[str, ...] = _ANY_KEY
     references: tuple[SourceForeignKey, ...] = ()
+    problem: str = ""  # why it cannot be read. If so, only its name is known.
 
     def has(self, column: str | None) -> bool:
         return self.columns is None or column in self.columns
@@ -47,11 +48,13 @@ def find_tables(connection: Connection, section: SourceSection) -> list[SourceTa
     with open_source(connection) as source:
         catalog = source.catalog
         full_names = {one: one._replace(schema=one.schema or catalog.own_schema) for one in _wanted(catalog, section)}
-        described, schemas = catalog.describe_all(list(full_names.values())), {}
+        described, schemas, unreadable = _describe(catalog, list(full_names.values())), {}, []
         for table, full_name in full_names.items():
-            if (schema := described[full_name]) is None:
-                raise RowgateError(f"{connection.label}: cannot read the table {table}. Add it to source.except.")
-            schemas[table] = schema
+            if isinstance(schema := described[full_name], TableSchema):
+                schemas[table] = schema
+            else:
+                problem = schema or f"{connection.label}: cannot read the table {table}. Grant SELECT on it."
+                unreadable.append(SourceTable(str(table), problem=f"{problem} Or add {table} to source.except."))
         copied = {catalog.canonical(full_names[table]): schema for table, schema in schemas.items()}
         names = {catalog.canonical(full_name): str(table) for table, full_name in full_names.items()}
         return [
@@ -64,7 +67,7 @@ def find_tables(connection: Connection, section: SourceSection) -> list[SourceTa
                 tuple(_references(catalog, schema, copied, names)),
             )
             for table, schema in schemas.items()
-        ]
+        ] + unreadable
 
 
 def with_found_defaults(section: TableSection, own: TableSection, found: SourceTable) -> TableSection:
@@ -102,8 +105,19 @@ def with_found_key(
         load = without(load, "deletes", "keep", "touch", "version").model_copy(update={"stated_mode": "replace"})
     if load.mode in ("replace", "append") and not own.source.cursor:
         source = without(source, *CURSOR_KEYS)
-    load = with_defaults(load, allow_empty=True) if load.deletes or load.mode == "replace" else load
     return section.model_copy(update={"source": source, "load": load})
+
+
+def _describe(catalog: Catalog, names: Sequence[TableName]) -> Mapping[TableName, TableSchema | str | None]:
+    """Each table's schema, or else what the database said of it. One broken view must not hide the other tables."""
+    try:
+        return catalog.describe_all(names)
+    except TransientError:
+        raise
+    except RowgateError as error:
+        if len(names) == 1:
+            return {names[0]: str(error)}
+        return {name: _describe(catalog, [name])[name] for name in names}
 
 
 def _wanted(catalog: Catalog, source: SourceSection) -> Iterator[TableName]:

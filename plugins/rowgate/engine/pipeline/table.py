@@ -28,6 +28,7 @@ from rowgate.errors import ConfigError, Problems, RowgateError, suggest
 from rowgate.files import check_root, format_of, has_header
 from rowgate.files.listing import Inbox
 from rowgate.mapping import Clock, Use
+from rowgate.report.masking import is_masked
 
 
 class Shared(NamedTuple):
@@ -55,7 +56,7 @@ class Table:
         self.name = name or self.target_name
         self.ledger_name = config.name  # what the ledger knows this table's loads by
         self.params, self.zone, self.started = params, clock.zone, clock.start
-        self.policy = LoadPolicy.of(load, self.statement)
+        self.policy = LoadPolicy.of(load, self.statement, is_found=bool(found))
         self.inbox = Inbox(config.folder, source.connection if source.file else None)
         problems = Problems()
         with problems.caught():
@@ -80,6 +81,11 @@ class Table:
     def cursor_start(self) -> Point | None:
         """`source.start`. None is the beginning."""
         return point_of(self.source.start, self.zone)
+
+    @property
+    def has_masked_cursor(self) -> bool:
+        """If so, the bounds of what a run reads must be hidden too."""
+        return bool(self.source.cursor and is_masked(self.source.cursor, self.lineage.exposure()))
 
     @cached_property
     def reads_one_path(self) -> bool:
@@ -111,8 +117,17 @@ class Table:
         try:
             yield
         except RowgateError as error:
-            error.args = (self.named(str(error)),)
+            self.blame(error)
             raise
+
+    def blame(self, error: RowgateError) -> RowgateError:
+        """Mark an error as being about this table."""
+        error.args, error.table = (self.named(str(error)),), self.name
+        return error
+
+    def check_readable(self) -> None:
+        if self.found and self.found.problem:
+            raise RowgateError(self.found.problem)
 
     def has_header(self, file: str | None) -> bool:
         """Whether each batch has all the columns of its file. A batch of JSON has only those that its records name."""

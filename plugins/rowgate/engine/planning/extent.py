@@ -72,6 +72,11 @@ class Extent:
         """Whether a row that the run does not read is no longer in the source."""
         return False
 
+    @property
+    def window(self) -> Window | None:
+        """The stretch of time or of ids of which the run loads every row, if there is one."""
+        return Window.parse(*self._plan.window) if self._plan.kind == "window" else None
+
     def ranges(self, part: int = 0) -> list[Range]:
         """Those of the cursor, and of one of the query's partitions."""
         ranges, partitions = list(filter(None, [self.cursor_range])), self._table.source.partitions
@@ -85,17 +90,20 @@ class Extent:
     @cached_property
     def policy(self) -> LoadPolicy:
         """The table's policy for this run. Some of the rows of a group must not replace the others."""
-        table = self._table
-        if self.cursor_range and not any(
-            table.lineage.is_copy(name, self.cursor_range.column) for name in table.load.by
-        ):
-            return table.policy.without_replacing()
-        return table.policy
+        table, part = self._table, self.cursor_range
+        policy = table.policy.allowing_deletes(self._plan.allow_deletes)
+        has_whole_groups = part is None or any(table.lineage.is_copy(name, part.column) for name in table.load.by)
+        return policy if has_whole_groups else policy.without_replacing()
 
     @property
     def shows_deletes(self) -> bool:
         """Whether `deletes` may go by this run. A window, a backfill or a single file cannot say what is gone."""
         return self._table.policy.follows_deletes and bool(self._plan.pieces) and not self._plan.is_partial
+
+    @property
+    def removes_all_it_lacks(self) -> bool:
+        """Whether a source with no rows would leave the table with none."""
+        return self.policy.replaces_table or (self.shows_deletes and self.policy.follows_all_deletes)
 
     @property
     def needs_key_scan(self) -> bool:
@@ -116,7 +124,7 @@ class Extent:
 
     @property
     def excuses_open_rows(self) -> bool:
-        """Whether rows that were already open count toward no limit. A cursor run reads them again by its own choice."""
+        """Whether rows that were already open count toward no limit. A cursor run reads them again unasked."""
         return self.follows_cursor and self._plan.rests_on_loads
 
     def covers(self, params: str, place: str) -> int | None:
@@ -165,11 +173,19 @@ class Extent:
 
 class Everything(Extent):
     @property
+    def window(self) -> Window:
+        return Window()
+
+    @property
     def has_every_row(self) -> bool:
         return bool(self._plan.pieces)  # an append may have left out all that there is to read
 
 
 class PastCursor(Extent):
+    @property
+    def window(self) -> Window:
+        return Window(point_of(self._plan.cursor_from))
+
     @property
     def cursor_range(self) -> Range:
         return Range(str(self._table.source.cursor), point_of(self._plan.cursor_from), None, with_unknown=True)

@@ -71,13 +71,17 @@ class LoadHistory:
     def other_loader(self, own: Collection[str]) -> str | None:
         """Name another pipeline, entry or set of param values that has loaded the table, if there is one."""
         wanted = LoadFilter(other_than=(self._table.ledger_name, self.scope))
-        if self.last and self.last.details.is_alone and self.last.position:
-            wanted["since"] = self.last.position
-        for load in self.find(**wanted):
+        if (last := self.last_in_scope) and last.details.is_alone and last.position:
+            wanted["since"] = last.position
+        for load in reversed(self.find(**wanted)):
             if load.pipeline not in own and not self.is_own(load):
-                return f"The pipeline {load.pipeline}"
-            if load.rows_loaded and not has_same_params(self._table, load):
-                return f"The run {load.run_id}, with other param values,"
+                other = f"The pipeline {load.pipeline}"
+            elif load.rows_loaded and not has_same_params(self._table, load):
+                other = f"The run {load.run_id}, with other param values,"
+            else:
+                continue
+            later = self.own(scope=self.scope, since=load.position + 1)
+            return None if any(one.details.is_alone for one in later) else other
         return None
 
     def resent_references(self) -> set[str]:

@@ -54,6 +54,7 @@ class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
     row_key: tuple[str, ...] = ()  # the fields by which the quarantine knows a row
     is_partial: bool = False  # the run was asked for a window, a backfill or one file
     tries_all: bool = False  # --rejects: retry every open row, and not only those that are due
+    allow_deletes: int = 0
     is_one_file: bool = False  # the request names the file to read
     references: tuple[str, ...] = ()  # the rows to read from a workbook of format 1
 
@@ -89,6 +90,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     tables: dict[str, TablePlan] = {}  # none in format 1, whose run can still be reported on but not continued
     found: tuple[SourceTable, ...] = ()  # of `source.tables`
     notes: tuple[str, ...] = ()  # that are about no table of the run
+    held: dict[str, str] = {}  # the tables that could not be planned, each with the reason
 
     @property
     def reads_source(self) -> bool:

@@ -19,6 +19,7 @@ from rowgate.engine.planning.extent import extent_of
 from rowgate.engine.planning.file_choice.appending import AppendingChoice
 from rowgate.engine.planning.file_choice.overwriting import OverwritingChoice
 from rowgate.engine.planning.fingerprints import digest, logic_of, mapping_of, scope_of
+from rowgate.engine.planning.held_tables import HeldTables
 from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.engine.planning.plan import Plan, TablePlan
 from rowgate.engine.ranges import cursor
@@ -46,19 +47,32 @@ def make_plan(pipeline: Pipeline, request: Request) -> Plan:
         raise ConfigError("`from` and `to` need a source.cursor, or a query or a path that uses window_start.")
     if request.rejects and (request.file or request.full or request.start or request.end or request.again):
         raise ConfigError("--rejects reads no source, so it goes without --file, --from, --to, --full and --again.")
-    readers, tables = _readers_of(request.file, pipeline), {}
+    readers = _readers_of(request.file, pipeline)
     idle = dataclasses.replace(request, file=None, rejects=True)
     outlines = {one: _outline(one, request if one in readers else idle, pipeline.started) for one in pipeline.tables}
+    tables, held = {table.name: plan for table, plan in outlines.items()}, HeldTables(pipeline, {})
     with pipeline.open_target() as target:
         for table, plan in outlines.items():
-            with table.naming():
+            with held.trying(table):
+                table.check_readable()
                 tables[table.name] = _plan_table(table, request, run, plan, target)
-        return replace(run, tables=tables, notes=tuple(dropped_table_notes(pipeline, target)) if pipeline.found else ())
+        notes = tuple(dropped_table_notes(pipeline, target)) if pipeline.found else ()
+    return replace(run, tables=tables, notes=notes, held=held.reasons)
+
+
+def window_of(request: Request, pipeline: Pipeline) -> Window | None:
+    """The window that a run is to read, as far as that is known before any database is asked."""
+    plans = (_outline(table, request, pipeline.started) for table in pipeline.tables if not request.file)
+    return next((Window.parse(*plan.window) for plan in plans if plan.kind == "window"), None)
 
 
 def split(pipeline: Pipeline, plan: Plan) -> Plan:
     """Return the plan with each query cut into its partitions."""
-    return replace(plan, tables={table.name: _split(table, plan.tables[table.name]) for table in pipeline.tables})
+    tables, held = dict(plan.tables), HeldTables(pipeline, plan.held)
+    for table in held.others:
+        with held.trying(table):
+            tables[table.name] = _split(table, tables[table.name])
+    return replace(plan, tables=tables, held=held.reasons)
 
 
 def _readers_of(file: str | None, pipeline: Pipeline) -> list[Table]:
@@ -90,6 +104,7 @@ def _outline(table: Table, request: Request, started: datetime) -> TablePlan:
         mapping=mapping_of(table),
         key=table.steps.fingerprint(table.load.key) if table.load.key else "",
         window=(window or Window()).texts,
+        allow_deletes=request.allow_deletes,
         is_one_file=bool(request.file),
         is_partial=bool(is_stated or request.file or (window and table.is_windowed and not request.full)),
     )
@@ -116,10 +131,12 @@ def _plan_table(table: Table, request: Request, run: Plan, plan: TablePlan, targ
     plan = replace(plan, row_key=table.load.row_key or _conflict_key(table, history.ledger.table_schema))
     if plan.kind == "resend":
         return plan
-    if table.policy.follows_all_deletes and (other := history.other_loader({table.ledger_name})):
+    takes_over = request.full and request.allow_deletes
+    if table.policy.follows_all_deletes and not takes_over and (other := history.other_loader({table.ledger_name})):
         raise RowgateError(
             f"{other} has loaded {table.target_name} too, and `deletes` would remove its rows. Give load a `by` "
-            "with the columns that show which pipeline loaded a row."
+            "with the columns that show which pipeline loaded a row. Or, if those rows may go, run once with --full "
+            "and --allow-deletes, giving the most rows that may be deleted."
         )
     if table.source.cursor and table.found and table.found.query == table.source.query:
         plan = replace(plan, columns=digest(sorted(table.found.columns or ())))

@@ -23,6 +23,11 @@ class Request:
     again: bool = False
     file: str | None = None
     rejects: bool = False  # try the rows in quarantine, and read no source
+    allow_deletes: int = 0  # how many rows this run may delete from each table, whatever the guard says
+
+    def __post_init__(self) -> None:
+        if type(self.allow_deletes) is not int or self.allow_deletes < 0:
+            raise ConfigError("--allow-deletes takes a number of rows, such as 500.")
 
     def values(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The pipeline's params with this run's values. A text stays text if the param's default is text."""

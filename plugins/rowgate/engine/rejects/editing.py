@@ -11,12 +11,13 @@ import msgspec
 
 from rowgate import storage
 from rowgate.config import Config, locate
+from rowgate.config.loader import pipeline_name
 from rowgate.databases.ledger import Ledger
 from rowgate.engine.pipeline.discovery import SourceTable
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.planning.fingerprints import digest
 from rowgate.engine.rejects.replay import Replay
-from rowgate.errors import RowgateError
+from rowgate.errors import ConfigError, RowgateError
 from rowgate.quarantine.editing.editor import OUT, QuarantineEditor, Selection
 from rowgate.quarantine.storage.store import FORMAT, ReadOnlyStore, Store
 from rowgate.report.attachment import ATTACHED_BYTES, ATTACHED_ROWS, Attachment
@@ -39,6 +40,13 @@ def store_of(pipeline: Pipeline, *, read_only: bool = False) -> Store:
     load = pipeline.tables[0].load
     target = digest(load.connection, load.database and os.path.normpath(load.database))
     return (ReadOnlyStore if read_only else Store)(pipeline.name, target)
+
+
+def store_of_config(path: Path) -> Store:
+    """If the config is broken, the store of its last run."""
+    with suppress(ConfigError), closing(Pipeline(Config.read(path))) as pipeline:
+        return store_of(pipeline)
+    return Store(name := pipeline_name(path), _setup(name).target)
 
 
 def exposures_of(pipeline: Pipeline) -> dict[str, Exposure]:
@@ -88,9 +96,9 @@ def workbook_of(summary: Summary) -> Attachment | None:
     for name, counts in summary.tables.items():
         most[name] = min(counts.rejected, room)
         room -= most[name]
-    lists = (current := store.current()).tables | store.failed(current).tables
+    lists = (current := store.current()).tables | store.failed(current, summary.run_id).tables
     exposures = {name: lists[name].exposure for name in summary.tables if name in lists}
-    editor = QuarantineEditor(store, exposures, _unchecked, most_rows=most)
+    editor = QuarantineEditor(store, exposures, _unchecked, most_rows=most, of_run=summary.run_id)
     workbook = write_workbook(editor, Selection(OUT), summary.rejected - sum(most.values()), ATTACHED_BYTES)
     return workbook if workbook.rows else None
 

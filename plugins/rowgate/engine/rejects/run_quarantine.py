@@ -8,13 +8,17 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rowgate import storage
 from rowgate.data import Batch, Chunk, Counts
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.plan import Plan
 from rowgate.engine.planning.row_origin import place_of
+from rowgate.engine.ranges.window import Window
 from rowgate.engine.rejects.editing import store_of
+from rowgate.engine.rejects.gaps import Gaps
 from rowgate.engine.rejects.replay import Replay
 from rowgate.engine.rejects.row_identity import identity_of
 from rowgate.lazy import pl
@@ -101,7 +105,11 @@ class RunQuarantine:
 
     @cached_property
     def failed(self) -> RunList:
-        return self.store.failed(self.store.current())
+        return self.store.failed(self._current)
+
+    @cached_property
+    def _current(self) -> RunList:
+        return self.store.current()
 
     def add_tracker(self, table: Table, tracker: Tracker) -> None:
         self._trackers[table.name] = tracker
@@ -128,7 +136,20 @@ class RunQuarantine:
         if earlier.read_id:
             self.store.confirm(earlier.read_id)  # its run may have been stopped just after its commit
 
+    def open_rows(self, table: Table) -> int | None:
+        """How many the table had before this run. None if that is not known."""
+        listed = self._current.tables.get(table.name, TableList())
+        return listed.open if listed.is_complete else None
+
     def save_failed(self) -> None:
         """Keep the rows that a failed run rejected, so that someone can correct them for the next."""
-        lists = {name: tracker.failed(f"failed/{self.read_id}") for name, tracker in self._trackers.items()}
-        self.store.save_failed(RunList(read_id=self.read_id, run_id=self.plan.run_id, tables=lists))
+        gap = (gaps := Gaps(self.store)).of_run(self.read_id)
+        prefix = f"{'gaps' if gap else 'failed'}/{self.read_id}"
+        lists = {name: tracker.failed(prefix) for name, tracker in self._trackers.items()}
+        listed = RunList(read_id=self.read_id, run_id=self.plan.run_id, tables=lists)
+        if gap is None:
+            self.store.save_failed(listed)
+            return
+        rerun = {} if gap.is_masked else gap.request(Window.parse(*gap.windows[0]))
+        self.store.save_gap_rows(replace(listed, rerun=rerun))
+        gaps.supersede(gap)

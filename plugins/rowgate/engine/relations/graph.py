@@ -65,7 +65,8 @@ class ForeignKeyGraph:
         names = {table: self.name(self.schemas[table]) if table in self.schemas else table.name for table in tables}
         parents: dict[Hashable, set[Hashable]] = {name: set() for name in names.values()}
         for link in self._all:
-            parents[self.name(link.child)] |= {self.name(link.parent)} & parents.keys()
+            if self.name(link.child) in parents:  # and not a held table
+                parents[self.name(link.child)] |= {self.name(link.parent)} & parents.keys()
         ancestors = {name: _reachable(name, parents) for name in parents}
         groups: list[list[Table]] = []
         waiting = list(tables)

@@ -18,6 +18,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     batches: tuple[StagedBatch, ...]
     counts: Counts
     reached: tuple[str, ...]
+    held: str | None = None  # why the table could not be staged
 
 
 def stage(stream: Stream, files: BatchFiles, progress: Progress) -> Checkpoint:

@@ -7,9 +7,17 @@ from contextlib import suppress
 from rowgate import report
 from rowgate.config.operating import ReportSection
 from rowgate.engine.rejects.editing import workbook_of
+from rowgate.engine.rejects.gaps import Gaps
 from rowgate.errors import RowgateError
-from rowgate.quarantine.storage.store import DamagedError
+from rowgate.quarantine.storage.store import DamagedError, Store
 from rowgate.staging import RunFolder, Summary, prune
+
+
+def with_gaps(folder: RunFolder, summary: Summary) -> Summary:
+    """Bring the summary's gaps up to date."""
+    listed = Gaps(Store(summary.pipeline, summary.quarantine)).listed() if summary.quarantine else []
+    gaps = tuple(gap.shown(window) for gap, window in listed)
+    return summary if gaps == summary.gaps else folder.update(gaps=gaps)
 
 
 def report_on(
@@ -19,7 +27,7 @@ def report_on(
     attachment = None
     with suppress(DamagedError):  # the next run says what is wrong with the quarantine
         attachment = workbook_of(summary) if workbook and summary.rejected and summary.quarantine else None
-    summary = folder.update(send_error=None) if summary.send_error else summary
+    summary = with_gaps(folder, folder.update(send_error=None) if summary.send_error else summary)
     report.publish(folder, summary, attachment)
     prune(folder.pipeline, settings.keep_days)
     try:

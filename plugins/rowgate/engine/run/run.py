@@ -14,17 +14,19 @@ from rowgate.databases.locking import reader_blocks_writers
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.extent import Extent, extent_of
+from rowgate.engine.planning.held_tables import HeldTables
 from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.engine.planning.plan import Plan
 from rowgate.engine.planning.planner import make_plan
 from rowgate.engine.ranges.request import Request
 from rowgate.engine.rejects.editing import save_setup, store_of
+from rowgate.engine.rejects.gaps import Gaps
 from rowgate.engine.rejects.run_quarantine import RunQuarantine
 from rowgate.engine.run.checkpoint import resume, stage
 from rowgate.engine.run.key_scan import stage_keys
 from rowgate.engine.run.reader import Reader
 from rowgate.engine.run.snapshots import Snapshots
-from rowgate.engine.run.summary import record_plan, record_success, recording_failure
+from rowgate.engine.run.summary import record_plan, record_success, record_window, recording_failure
 from rowgate.engine.run.threads import FEW_ROWS, Threads
 from rowgate.engine.steps.stream import Progress, Step, Stream
 from rowgate.errors import RowgateError
@@ -47,6 +49,7 @@ class Run:
 
     @classmethod
     def begin(cls, pipeline: Pipeline, request: Request, folder: RunFolder) -> Self:
+        record_window(folder, pipeline, request)
         run = cls.planned(pipeline, request, folder)
         record_plan(folder, pipeline, run.plan)
         save_setup(pipeline)
@@ -71,12 +74,16 @@ class Run:
         return RunQuarantine(self.pipeline, self.plan, None if self.is_dry else self.folder)
 
     @cached_property
+    def held(self) -> HeldTables:
+        return HeldTables(self.pipeline, self.plan.held)
+
+    @cached_property
     def snapshots(self) -> Snapshots:
-        return Snapshots(self.pipeline.tables)
+        return Snapshots(self.held.others)
 
     @property
     def is_committed(self) -> bool:
-        return self.folder.own_summary().status == "success"
+        return self.folder.own_summary().is_committed
 
     def extent(self, table: Table) -> Extent:
         return extent_of(table, self.plan.tables[table.name])
@@ -97,6 +104,16 @@ class Run:
                 with suppress(RowgateError):  # staging itself may be what failed
                     self.folder.update(notes=tuple(dict.fromkeys(self.folder.own_summary().notes + notes)))
 
+    @contextmanager
+    def trying(self, table: Table) -> Iterator[None]:
+        """Hold the table if staging it fails."""
+        is_last = table is self.held.others[-1]
+        with self.held.trying(table):
+            yield
+            return
+        if is_last:  # its end would have checked them
+            self.pipeline.masks.finish()
+
     # The streams.
 
     def read(self, table: Table, part: int = 0, parts: int = 1) -> Stream:
@@ -108,7 +125,7 @@ class Run:
         never_waits = table.query is not None and reader_blocks_writers(table.source_connection())
 
         def batches() -> Iterator[Batch]:
-            chunks = self.pipeline.masks.over(reader, is_last=table is self.pipeline.tables[-1])
+            chunks = self.pipeline.masks.over(reader, is_last=table is self.held.others[-1])
             return map(self.quarantine.admission(table), self.threads.ahead(chunks, "query", never_waits=never_waits))
 
         return Stream(batches, lambda: reader.reached)
@@ -143,8 +160,7 @@ class Run:
     def staged(self, table: Table, stream: Stream) -> Stream:
         """Write the whole stream to staging now. The stream that is returned can be gone through more than once."""
         files = BatchFiles(self.folder)
-        with table.naming():
-            checkpoint = stage(stream, files, partial(self.show_progress, table))
+        checkpoint = stage(stream, files, partial(self.show_progress, table))
         return self.ahead(resume([checkpoint], files), "load")
 
     def show_progress(self, table: Table, counts: Counts) -> None:
@@ -163,6 +179,8 @@ class Run:
     def succeed(self, records: Mapping[str, LoadRecord]) -> Summary:
         """After the commit. `records` has the ledger's record of each table."""
         self.quarantine.store.confirm(self.folder.read_id)
+        if not self.folder.own_summary().held.keys() - records.keys():
+            Gaps(self.quarantine.store).close(self.folder.read_id, self.pipeline, self.plan)
         return record_success(self.folder, records)
 
     def recover(self) -> bool:

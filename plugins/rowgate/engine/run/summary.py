@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -12,11 +12,15 @@ from msgspec.structs import asdict
 from rowgate.data import Counts
 from rowgate.databases.ledger import LoadRecord
 from rowgate.engine.pipeline.pipeline import Pipeline
+from rowgate.engine.pipeline.table import Table
+from rowgate.engine.planning.held_tables import held_in_words
 from rowgate.engine.planning.plan import Plan
+from rowgate.engine.planning.planner import window_of
 from rowgate.engine.ranges.request import Request
 from rowgate.engine.rejects.editing import store_of
-from rowgate.errors import RowgateError, StaleReadError
-from rowgate.report.masking import HIDDEN, is_masked, scrub, scrubbing
+from rowgate.engine.rejects.gaps import Gaps
+from rowgate.errors import HeldError, RowgateError, StaleReadError
+from rowgate.report.masking import HIDDEN, scrub, scrubbing
 from rowgate.staging import RunFolder, Summary
 
 _NAMED_TABLES = 4  # more are only counted
@@ -32,6 +36,7 @@ def open_folder(pipeline: Pipeline, request: Request) -> RunFolder:
         description=pipeline.settings.description,
         run_id=request.run_id,
         trigger=request.trigger,
+        kind="resend" if request.rejects else "plain",
         source=request.file or ("the quarantine" if request.rejects else ", ".join(dict.fromkeys(sources))),
         quarantine=store_of(pipeline).target,
         started=pipeline.started,
@@ -42,13 +47,20 @@ def open_folder(pipeline: Pipeline, request: Request) -> RunFolder:
     return folder
 
 
+def record_window(folder: RunFolder, pipeline: Pipeline, request: Request) -> None:
+    """If the run is to read a window, note that window as a gap until it has loaded."""
+    if window := window_of(request, pipeline):
+        Gaps(store_of(pipeline)).note(folder, pipeline, window, request.params)
+        folder.update(kind="window", is_backfill=not pipeline.is_windowed)
+
+
 def record_plan(folder: RunFolder, pipeline: Pipeline, plan: Plan) -> None:
     """A summary has one kind and one window. They are those of the first table that does not just read everything."""
     table = next((one for one in pipeline.tables if plan.tables[one.name].kind != "plain"), pipeline.tables[0])
     first = plan.tables[table.name]
     window = (first.cursor_from, None) if first.kind == "cursor" else first.window
-    if table.source.cursor and is_masked(table.source.cursor, table.lineage.exposure()):
-        window = (window[0] and HIDDEN, window[1] and HIDDEN)  # the bounds come from the masked values
+    if table.has_masked_cursor:
+        window = (window[0] and HIDDEN, window[1] and HIDDEN)
     folder.update(
         kind=first.kind,
         scope=first.scope,
@@ -59,27 +71,45 @@ def record_plan(folder: RunFolder, pipeline: Pipeline, plan: Plan) -> None:
     )
 
 
+def record_held(
+    folder: RunFolder, pipeline: Pipeline, held: Mapping[str, str], open_rows: Callable[[Table], int | None]
+) -> None:
+    """Call this before the commit, so that a run which is stopped just after it can still tell what it left out."""
+    if held or folder.own_summary().held:
+        left = (table for table in pipeline.tables if table.name in held)
+        tables = {table.name: table.policy.no_changes + Counts(open=open_rows(table)) for table in left}
+        folder.update(held=dict(held), tables=folder.own_summary().tables | tables)
+
+
 def record_success(folder: RunFolder, records: Mapping[str, LoadRecord]) -> Summary:
     """`records` has the ledger's record of each table."""
-    tables = {name: record.counts for name, record in records.items()}
+    before = folder.own_summary()
+    held = {name: reason for name, reason in before.held.items() if name not in records}
+    tables = {name: before.tables[name] for name in held} | {name: record.counts for name, record in records.items()}
     children = {name: counts for record in records.values() for name, counts in record.children.items()}
     total = asdict(sum((tables | children).values(), Counts()))
     if any(counts.open is None for counts in tables.values()):
         total["open"] = None
     return folder.update(
         opened=sum(record.details.opened for record in records.values()),
-        status="success",
+        status="partial" if held else "success",
+        held=held,
         failed_step=None,
-        error=None,
+        error=held_in_words(held) or None,
         finished=max(datetime.fromisoformat(record.loaded_at) for record in records.values()),
         added_columns=tuple(
-            f"{name}.{column}" if len(records) > 1 else column
+            f"{name}.{column}" if len(tables) > 1 else column
             for name, record in records.items()
             for column in record.details.added_columns
         ),
         tables=tables | children,
         **total,
     )
+
+
+def check_none_held(summary: Summary) -> None:
+    if summary.status == "partial":
+        raise HeldError(summary.error)
 
 
 def record_failure(folder: RunFolder, step: str, error: str) -> Summary:

@@ -48,6 +48,7 @@ class QuarantineEditor:
     user: str = ""
     via: str = "command"
     most_rows: Mapping[str, int] | None = None  # read only so many of each table's newest entries
+    of_run: str | None = None  # of the failed runs' rows, show only this run's
 
     @cached_property
     def current(self) -> RunList:
@@ -55,7 +56,7 @@ class QuarantineEditor:
 
     @cached_property
     def failed(self) -> RunList:
-        return self.store.failed(self.current)
+        return self.store.failed(self.current, self.of_run)
 
     @cached_property
     def journal(self) -> pl.DataFrame:
@@ -80,6 +81,11 @@ class QuarantineEditor:
         if self.current.edits == self.journal.height:  # which spares reading the rows
             return sum(table.open for name, table in self.current.tables.items() if name in self.exposures)
         return sum(int(listing.is_open.sum()) for listing in self.listings.values())
+
+    @property
+    def known_open(self) -> int | None:
+        """None before the first load, and while the list is incomplete."""
+        return self.open if self.current.read_id and self.is_complete else None
 
     def refreshed(self) -> QuarantineEditor:
         return replace(self)

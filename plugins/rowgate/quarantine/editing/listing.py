@@ -121,7 +121,7 @@ class Listing:
 
     @cached_property
     def is_out(self) -> pl.Series:
-        """The mask of the rows that are open, or that the last failed run rejected."""
+        """The mask of the rows that are open, or that a failed run rejected."""
         return self.is_open | (self.states == FAILED)
 
     @cached_property

@@ -5,6 +5,7 @@
     lists/<number>_<read id>.ok     written after the commit, for readers that cannot ask the target's ledger
     rows/                           the lists' entries; a list shares the files that its run left alone
     failed/                         the rejected rows of the last failed run
+    gaps/                           each window that has not loaded, and the rejected rows of its failed run
     edits/                          one file for each thing that someone did
 """
 
@@ -16,10 +17,11 @@ import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from rowgate import storage
 from rowgate.errors import RowgateError
@@ -30,6 +32,7 @@ from rowgate.staging.folder import pipeline_folder
 FORMAT = 1
 
 _KEPT_LISTS = 3  # a page may still be reading an older one
+_GAP_ROWS = ".rows.json"
 
 
 class DamagedError(RowgateError):
@@ -70,6 +73,7 @@ class RunList(_Versioned, frozen=True, kw_only=True):
     trend: tuple[tuple[datetime, int], ...] = ()  # the open rows after each recent run
     edits: int = 0  # how many the run knew of
     lapses: Segment | None = None  # the edits that its reading has outdated
+    rerun: dict[str, str] = {}  # of a gap: the fields of the trigger form that read its rows again
 
 
 @dataclass(frozen=True)
@@ -119,10 +123,23 @@ class Store:
             self._prune(listed)
         return listed
 
-    def failed(self, since: RunList) -> RunList:
-        """The rejected rows of the last failed run, unless a later reading has been loaded."""
-        listed = self._load("failed/list.json")
-        return listed if listed.read_id > since.last_reading else RunList()
+    def failed(self, since: RunList, run_id: str | None = None) -> RunList:
+        """The rows that failed runs rejected, newest first, or only those of one run.
+
+        A gap's stay until it loads. Any other run's stay until a later reading has loaded or failed.
+        """
+        lists = [self._last_failed(since), *(self._load(one) for one in self.files("gaps") if one.endswith(_GAP_ROWS))]
+        lists = [listed for listed in lists if listed.read_id and run_id in (None, listed.run_id)]
+        return reduce(_joined, sorted(lists, key=lambda listed: listed.read_id), RunList())
+
+    def save_gap_rows(self, listed: RunList) -> None:
+        self.write(f"gaps/{listed.read_id}{_GAP_ROWS}", msgspec.json.encode(listed))
+
+    def remove_gap(self, read_id: str) -> None:
+        # The list goes before the files that it names, and the window last.
+        own = [name for name in self.files("gaps") if name.startswith(f"gaps/{read_id}")]
+        for name in sorted(own, key=lambda name: (not name.endswith(_GAP_ROWS), name)):
+            self.remove(name)
 
     def save_failed(self, listed: RunList) -> None:
         self.write("failed/list.json", msgspec.json.encode(listed))
@@ -151,6 +168,10 @@ class Store:
     def remove(self, name: str) -> None:
         with storage.explained(self.path / name):
             (self.path / name).unlink(missing_ok=True)
+
+    def _last_failed(self, since: RunList) -> RunList:
+        listed = self._load("failed/list.json")
+        return listed if listed.read_id > since.last_reading else RunList()
 
     def _content(self, segment: Segment) -> bytes:
         if (content := self.read(segment.name)) is None or zlib.crc32(content) != segment.checksum:
@@ -182,7 +203,7 @@ class Store:
         needed.update(file for name in kept for file in _files_of(self._load(f"lists/{name}.json")))
         for folder in ("lists", "rows"):
             self._remove_all_but(folder, needed, before=later)
-        if not self.failed(newest).read_id:
+        if not self._last_failed(newest).read_id:
             self._remove_all_but("failed", (), before=newest.last_reading)
 
     def _remove_all_but(self, folder: str, needed: Collection[str], before: str = "~") -> None:
@@ -196,6 +217,15 @@ class ReadOnlyStore(Store):
 
     def write(self, name: str, content: bytes) -> None:
         pass
+
+
+def _joined(older: RunList, newer: RunList) -> RunList:
+    tables = older.tables | newer.tables
+    for name in older.tables.keys() & newer.tables.keys():
+        old, new = older.tables[name], newer.tables[name]
+        serial = max(old.next_serial, new.next_serial)
+        tables[name] = replace(new, segments=new.segments + old.segments, next_serial=serial)
+    return replace(newer, tables=tables)
 
 
 def _files_of(listed: RunList) -> list[str]:

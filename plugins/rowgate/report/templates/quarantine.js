@@ -95,8 +95,8 @@ function edit(button) {
 }
 
 async function loadNow(button) {
-  // After a failed run, its good rows are not loaded either, so the source must be read again.
-  const conf = button.dataset.readsSource ? {} : { rejects: true };
+  // After a failed run, its good rows are not loaded either, so its request is made again.
+  const conf = JSON.parse(button.dataset.conf);
   const { is_paused: isPaused } = await ask(dag);
   if (isPaused) throw new Error("This DAG is paused, so no run would start. Unpause it first. Your corrections are kept.");
   let run = await ask(`${dag}/dagRuns`, { logical_date: null, conf });

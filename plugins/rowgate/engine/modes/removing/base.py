@@ -1,20 +1,13 @@
-"""The part of a mode that deals with the stored rows which a delivery lacks, and the limit on how many may go."""
+"""The part of a mode that deals with the stored rows which a delivery lacks."""
 
 from __future__ import annotations
 
 import zlib
-from decimal import Decimal
 
-from rowgate.config.amounts import Allowance
-from rowgate.config.load import LoadSection
 from rowgate.data import Batch, Counts, Rows
 from rowgate.engine.modes.base import Delivery, GroupChecksums
-from rowgate.engine.modes.policy import LoadPolicy
 from rowgate.engine.stored.vanished_keys import PendingDeletes
-from rowgate.errors import RowgateError
 
-_USUAL_SHARE = Allowance(Decimal(20), is_share=True)
-_ALWAYS_ALLOWED = 100
 _FEW_GROUPS = 50  # the ledger keeps the checksums of so many
 
 
@@ -52,18 +45,3 @@ class Remover:
     def finish(self, written: Counts) -> Counts:
         """Return the load's counts, given those of its row writer."""
         return written
-
-
-def check_deletes(load: LoadSection, policy: LoadPolicy, deleted: int, stored: int, *, has_rows: bool = True) -> None:
-    """Raise if a delivery would delete too many of the stored rows. `has_rows` is whether the delivery has any."""
-    if policy.follows_deletes and deleted and not (has_rows or load.allow_empty):
-        raise RowgateError(
-            f"the source has no rows, so `deletes` would empty {load.table}. Set load.allow_empty if that is meant."
-        )
-    usual = _USUAL_SHARE if policy.follows_deletes and deleted > _ALWAYS_ALLOWED else None
-    if (allowance := load.max_deleted or usual) and allowance.is_passed_by(deleted, stored):
-        raise RowgateError(
-            f"{deleted:,} of the {stored:,} rows of {load.table} would be deleted, more than max_deleted "
-            f"({allowance}) allows, so nothing was loaded. If the source is right, raise load.max_deleted "
-            "and start a new run."
-        )

@@ -12,7 +12,7 @@ from rowgate.data import Batch, Counts, Rows
 from rowgate.databases.conditions import IsNotNull
 from rowgate.engine.modes.base import Delivery
 from rowgate.engine.modes.policy import DELETED_AT, LoadPolicy
-from rowgate.engine.modes.removing.base import Removal, Remover, check_deletes
+from rowgate.engine.modes.removing.base import Removal, Remover
 from rowgate.engine.modes.writing.versions import Versions
 from rowgate.engine.stored.diff import ChangedRows
 from rowgate.engine.stored.keys import KeySet
@@ -137,8 +137,9 @@ class _KeyRemoval(Removal):
         if self._delivery.source_keys is not None:
             remover.note_returned(present)
         vanished = present.vanished(*self._policy.current_rows, pending=remover.pending.keys if remover.pending else ())
-        if vanished:
-            check_deletes(self._load, self._policy, len(vanished), self._current, has_rows=bool(present))
+        if self._policy.follows_deletes and not present:
+            self._policy.guard.check_empty_source(len(vanished))
+        self._policy.guard.check(len(vanished), self._current)
         remover.remove(vanished)
         return len(vanished)
 

@@ -9,7 +9,7 @@ from rowgate.data import Batch, Counts, Rows
 from rowgate.databases import Writer
 from rowgate.engine.modes.base import Delivery
 from rowgate.engine.modes.policy import LoadPolicy
-from rowgate.engine.modes.removing.base import Removal, Remover, check_deletes
+from rowgate.engine.modes.removing.base import Removal, Remover
 from rowgate.engine.modes.writing.insert import Insert
 from rowgate.engine.stored.schema import MatchedTable
 
@@ -41,10 +41,10 @@ class DeleteAll(Remover):
         return deleted
 
     def _check_shrinkage(self) -> None:
-        """With no key, `max_deleted` bounds how far one delivery may shrink the table."""
-        if self._load.max_deleted:
+        """With no key, the guard bounds how far one delivery may shrink the table."""
+        if self._load.max_deleted or self._policy.guard.has_default_limit:
             before, self._stored_before = self._stored_before, self._table.stored.count()
-            check_deletes(self._load, self._policy, before - self._stored_before, before)
+            self._policy.guard.check(before - self._stored_before, before)
 
 
 class _GroupRemoval(Removal):
