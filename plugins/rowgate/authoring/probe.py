@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from rowgate.data import Chunk, Column, Rows, Type
-from rowgate.databases import Query, open_source, open_target
+from rowgate.databases import open_source, open_target
 from rowgate.engine.modes.destination import destination_of
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.source_file import read_source_file
@@ -60,9 +60,9 @@ def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager
 
 
 def _query(table: Table, values: dict[str, object]) -> tuple[Chunk, str]:
-    connection, pipeline = table.source_connection(), table.config.pipeline
+    connection = table.source_connection()
     with open_source(connection) as source:
-        columns = checked_columns(table, source, Query(str(table.source.query), values, pipeline.zone))
+        columns = checked_columns(table, source, table.query_with(values))
     rows = Rows({name: Column.from_python([], type) for name, type in columns.items()}, 0)
     return Chunk(rows), f"The query on {connection.label} has every column that the config reads."
 

@@ -31,6 +31,7 @@ class Query:
     text: str
     params: Mapping[str, Any]  # None, str, bool, int, Decimal, or a datetime that has a zone
     zone: ZoneInfo  # of the times that are stored with no offset
+    is_whole_table: bool = False  # it stands for all of a table's rows, so the database must hide none
 
     def statement(self, dialect: str) -> Statement:
         return Statement(self.text, dialect)
@@ -52,6 +53,13 @@ class Source(ABC):
 
     dialect: ClassVar[str]
     catalog: Catalog
+
+    def pin(self, queries: Sequence[Query]) -> list[str]:
+        """Keep the tables of these queries from being truncated or replaced, which no snapshot hides. Return notes.
+
+        Call it before any reading, since it takes the snapshot anew. A faulty query fails only when it is read.
+        """
+        return []
 
     @abstractmethod
     def describe(self, query: Query) -> dict[str, Type]:
@@ -89,12 +97,16 @@ class Source(ABC):
         aliases = {name: f"c{position}" for position, name in enumerate(columns) if name in wanted}
         if not aliases:
             return self.read(query)
-        text = wrap(query.statement(self.dialect).split()[0].text, len(columns), ", ".join(aliases.values()), ())
+        text = self._narrowed(query, ", ".join(aliases.values()), len(columns))
         typed = {name: columns[name] for name in aliases}
         return (
             Rows(dict(zip(aliases, rows.columns.values(), strict=True)), len(rows)).typed(typed)
             for rows in self.read(replace(query, text=text))
         )
+
+    def _narrowed(self, query: Query, select: str, width: int) -> str:
+        """A query over the one that was just described. It keeps the placeholders."""
+        return wrap(query.statement(self.dialect).split()[0].text, width, select, ())
 
     def __enter__(self) -> Self:
         return self

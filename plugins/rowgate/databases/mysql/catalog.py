@@ -167,6 +167,15 @@ class MysqlCatalog(Catalog):
         return schema or "", bool(ignores_case)
 
 
+def engines_without_snapshot(session: MysqlSession, fields: Sequence[MysqlField]) -> dict[str, str]:
+    """The tables behind these fields whose engine has no transactions, each with that engine."""
+    by_schema = defaultdict(set)
+    for field in fields:
+        by_schema[field.db.decode()].add(field.org_table)
+    found = (row for schema, tables in by_schema.items() for row in session.rows(_ENGINES, schema, sorted(tables)))
+    return {table: engine for table, engine, _ in sorted(found, key=itemgetter(0)) if engine}
+
+
 def columns_of(session: MysqlSession, fields: Sequence[MysqlField]) -> dict[str, Selected]:
     origins = {(field.db, field.org_table) for field in fields}
     described = {(schema, table): Descriptions(session, schema.decode(), [table]) for schema, table in origins}

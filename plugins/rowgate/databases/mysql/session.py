@@ -26,6 +26,7 @@ _SETTINGS = f"SET time_zone = '+00:00', sql_select_limit = {NO_LIMIT}, group_con
 # Too many connections, a shutdown, a full disk, a lock timeout, a deadlock, a killed query, and lost connections.
 _TRANSIENT = {3, 1021, 1040, 1053, 1114, 1203, 1205, 1213, 1317, 1927}
 _TRANSIENT |= {0, 1158, 1159, 1160, 1161, 2003, 2006, 2013, 4031}
+_TRANSIENT |= {1412}  # a table was truncated or rebuilt after the snapshot was taken
 _READ_ONLY = {1290, 1792, 1836}  # as a server is around a failover. The first is about other options too.
 _CUT_SHORT = (1260, 1301)  # warnings that GROUP_CONCAT was cut, or that a long result became NULL
 _ADVICE = {

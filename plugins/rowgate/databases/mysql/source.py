@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,13 +11,14 @@ from rowgate.connections import Connection
 from rowgate.data import Type
 from rowgate.data.times import wall_clock
 from rowgate.databases.mysql.capacities import IN_UTC
-from rowgate.databases.mysql.catalog import MysqlCatalog, columns_of
+from rowgate.databases.mysql.catalog import MysqlCatalog, columns_of, engines_without_snapshot
 from rowgate.databases.mysql.columns import MysqlField
 from rowgate.databases.mysql.mariadb import as_subquery
 from rowgate.databases.mysql.session import NO_LIMIT, MysqlSession
 from rowgate.databases.server.source import Described, ServerSource
 from rowgate.databases.source import Query, Source, where
 from rowgate.databases.statement import Statement, Token
+from rowgate.errors import RowgateError, TransientError
 from rowgate.lazy import pl
 
 # They change no row, and a subquery may not have them.
@@ -46,19 +48,49 @@ class MysqlSource(ServerSource):
     def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.rows(sql)
 
-    def _describe(self, query: Query) -> Described:
-        statement = query.statement(self.dialect)
-        sql = statement.render(lambda placeholder: self._literal(query, statement, placeholder))
-        for hint in reversed([token for token in Statement(sql, "mysql").tokens if token.keyword in _HINTS]):
-            sql = sql[: hint.start] + sql[hint.end :]
-        limit = Statement(sql, "mysql").find("LIMIT")
+    def _pin(self, queries: Sequence[Query]) -> list[str]:
+        """A query that gives no rows still locks its tables against DDL. The first row read takes the snapshot."""
+        self._rows("START TRANSACTION")
+        with self._giving_no_rows():
+            fields = [field for query in queries for field in self._lock(query)]
+        engines = engines_without_snapshot(self._session, fields) if len(queries) > 1 else {}
+        if not engines:
+            return []
+        tables = ", ".join(f"{table} ({engine})" for table, engine in engines.items())
+        return [
+            f"The source's snapshot does not cover {tables}, so those rows may be newer than the other tables'. "
+            "It covers the tables that use InnoDB."
+        ]
+
+    def _lock(self, query: Query) -> tuple[MysqlField, ...]:
+        try:
+            statement = query.statement(self.dialect)
+            return self._fields_of(statement.render(lambda token: self._session.literal(query.value(token))))
+        except TransientError:
+            raise
+        except RowgateError:
+            return ()
+
+    @contextmanager
+    def _giving_no_rows(self) -> Iterator[None]:
         self._rows("SET sql_select_limit = 0")
         try:
-            with self._session.explained():
-                self._fields = fields = self._session.results(sql[: limit.start] if limit else sql)[0].fields
+            yield
         finally:
             if self._session.wire.open:
                 self._rows(f"SET sql_select_limit = {NO_LIMIT}")
+
+    def _fields_of(self, sql: str) -> tuple[MysqlField, ...]:
+        """The query's own LIMIT is left out, since it would override the session's."""
+        limit = Statement(sql, "mysql").find("LIMIT")
+        with self._session.explained():
+            return self._session.results(_without_hints(sql[: limit.start] if limit else sql))[0].fields
+
+    def _describe(self, query: Query) -> Described:
+        statement = query.statement(self.dialect)
+        sql = _without_hints(statement.render(lambda placeholder: self._literal(query, statement, placeholder)))
+        with self._giving_no_rows():
+            self._fields = fields = self._fields_of(sql)
         self._unwrapped = sql
         if self._session.is_mariadb:
             sql, self._order = as_subquery(sql, fields)
@@ -110,3 +142,14 @@ class MysqlSource(ServerSource):
         # With no WITH, the columns can be reached only by their own names.
         names = ", ".join(f"`{field.name.replace('`', '``')}` c{n}" for n, field in enumerate(self._fields))
         return f"SELECT {select} FROM (SELECT {names} FROM (\n{described.sql}\n) own) _rowgate{where(conditions)}"
+
+    def _narrowed(self, query: Query, select: str, width: int) -> str:
+        if self._session.version >= (8,):
+            return super()._narrowed(query, select, width)
+        return self._wrap(Described(query.statement(self.dialect).text, {}), select, ())
+
+
+def _without_hints(sql: str) -> str:
+    for hint in reversed([token for token in Statement(sql, "mysql").tokens if token.keyword in _HINTS]):
+        sql = sql[: hint.start] + sql[hint.end :]
+    return sql

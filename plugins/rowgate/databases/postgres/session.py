@@ -114,6 +114,12 @@ class PostgresSession:
         """Whether the transaction takes nothing more until it is rolled back."""
         return self.connection.pgconn.transaction_status == TransactionStatus.INERROR
 
+    @property
+    def role(self) -> str:
+        """The user's name as SQL. Behind a pooler, it may differ from the login."""
+        info = self.connection.info
+        return '"' + (info.parameter_status("session_authorization") or info.user).replace('"', '""') + '"'
+
     def begin(self, characteristics: str) -> None:
         self.rows(f"BEGIN {characteristics}; {_SETTINGS}")
 
@@ -166,6 +172,8 @@ class PostgresSession:
         except psycopg.Error as error:
             state = error.sqlstate or ("08" if isinstance(error, psycopg.OperationalError) else "")
             text = error.diag.message_primary or str(error).partition("\n")[0]
+            if advice := self._advice_on_cause(state, error.diag):
+                raise database_error(self.label, text, advice) from None
             if state.startswith(_TRANSIENT) or (self._writes and state == _READ_ONLY):
                 raise database_error(self.label, text, "Try again.", is_transient=True) from None
             if state.startswith("22"):  # the message quotes the value that could not be converted
@@ -178,6 +186,18 @@ class PostgresSession:
     def close(self) -> None:
         self._abandon_if_busy()
         self.connection.close()
+
+    def _advice_on_cause(self, state: str, said: psycopg.errors.Diagnostic) -> str | None:
+        """For the causes that share their SQLSTATE with others. A message may be translated, but not the SQL in it."""
+        hint = said.message_hint or ""
+        if state == "42501" and said.source_function == "check_enable_rls":
+            return (
+                f"Rows that this user cannot see would count as deleted. Run ALTER ROLE {self.role} BYPASSRLS, "
+                "or give the table its own `query` if only the visible rows are meant."
+            )
+        if state == "55000" and "REFRESH MATERIALIZED VIEW" in hint:
+            return "Run REFRESH MATERIALIZED VIEW on it."
+        return None
 
     def _abandon_if_busy(self) -> None:
         if self.connection.pgconn.transaction_status == TransactionStatus.ACTIVE:

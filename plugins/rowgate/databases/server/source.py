@@ -63,6 +63,11 @@ class ServerSource(Source):
     def __init__(self, label: str) -> None:
         self._label = label
         self._last: tuple[Query, Described] | None = None
+        self._is_pinned = False
+
+    def pin(self, queries: Sequence[Query]) -> list[str]:
+        self._is_pinned = True
+        return self._pin([query for query in queries if not query.statement(self.dialect).is_script])
 
     def describe(self, query: Query) -> dict[str, Type]:
         return {name: selected.type for name, selected in self._described(query).columns.items()}
@@ -72,6 +77,7 @@ class ServerSource(Source):
         for frame in self._frames(described, self._conditions(query, ranges)):
             is_empty = False
             yield described.rows(frame, self._label)
+        self._check_snapshot(query)
         if is_empty:
             yield described.rows(pl.DataFrame(schema=described.schema), self._label)
 
@@ -80,6 +86,12 @@ class ServerSource(Source):
         select = "MIN({0}), MAX({0})".format(described.alias(column))
         low, high = self._rows(self._wrap(described, select, self._conditions(query, ranges)))[0]
         return None if low is None else (int(low), int(high))
+
+    @abstractmethod
+    def _pin(self, queries: Sequence[Query]) -> list[str]: ...
+
+    def _check_snapshot(self, query: Query) -> None:
+        """Raise if the query that was just read may have missed rows, where the server itself would not."""
 
     @abstractmethod
     def _rows(self, sql: str) -> list[tuple[Any, ...]]: ...
@@ -105,6 +117,8 @@ class ServerSource(Source):
         if self._last is None or self._last[0] is not query:
             if query.statement(self.dialect).is_script:  # a second statement could end the read-only transaction
                 raise ConfigError(f"{self._label}: the query holds several statements. Give one SELECT.")
+            if not self._is_pinned:
+                self.pin([query])
             self._last = (query, self._describe(query))
         return self._last[1]
 

@@ -15,7 +15,7 @@ from rowgate.config.source import SourceSection
 from rowgate.config.tables import finished, place_of
 from rowgate.connections import Connection, find_connection, sqlite_file
 from rowgate.data import Batch, Chunk, Rows
-from rowgate.databases import Statement, TableName
+from rowgate.databases import Query, Statement, TableName
 from rowgate.databases.locking import share_one_lock
 from rowgate.engine.modes.policy import LoadPolicy
 from rowgate.engine.pipeline.discovery import SourceTable
@@ -95,6 +95,12 @@ class Table:
     def reads_its_own_file(self) -> bool:
         """Whether the source and the target are one file, so that the load's lock could shut the reader out."""
         return bool(self.query) and share_one_lock(self.source_connection(), self.target_connection())
+
+    def query_with(self, values: Mapping[str, Any]) -> Query:
+        """The source's query. A found table stands for all its rows, unless its entry states a query."""
+        own = self.config.pipeline.entries.get(self.name)
+        is_whole = bool(self.found) and not (own and own.source.query)
+        return Query(str(self.source.query), values, self.config.pipeline.zone, is_whole)
 
     def share_target(self) -> None:
         """Call this if another entry loads the same table. The ledger must then tell their loads apart."""

@@ -74,7 +74,7 @@ class TablePlan(msgspec.Struct, frozen=True, kw_only=True):
         return dict(decoder.decode(self.params)) | dict(zip(WINDOW_NAMES, bounds, strict=True))
 
     def query(self, table: Table, piece: Piece | None = None) -> Query:
-        return Query(str(table.source.query), self.values(piece), table.config.pipeline.zone)
+        return table.query_with(self.values(piece))
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):

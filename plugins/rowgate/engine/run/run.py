@@ -79,7 +79,7 @@ class Run:
 
     @cached_property
     def snapshots(self) -> Snapshots:
-        return Snapshots(self.held.others)
+        return Snapshots(self.held.others, self.plan, self.notes.extend)
 
     @property
     def is_committed(self) -> bool:
