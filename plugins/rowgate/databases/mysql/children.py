@@ -30,10 +30,15 @@ def sees_all_children(
         )
     if is_referred is None and (not table.indexes or _may_read_all(session, target.quote(schema))):
         return False
+    grants = f"SELECT on all of {schema} and on any table elsewhere that refers to {table.name}"
+    if is_referred:  # a hidden trigger looks just the same, and is shown only to a user with the TRIGGER privilege
+        cause = f"either {table.name} has a hidden DELETE trigger, or a table that this user cannot see refers"
+        grants += f", and TRIGGER on {table.name}"
+    else:
+        cause = "a table that this user cannot see may refer"
     raise RowgateError(
-        f"{target.label}: a table that this user cannot see {'refers' if is_referred else 'may refer'} to "
-        f"{table.name}, so removing rows could cascade into it or leave it orphans. Grant the user SELECT on all of "
-        f"{schema} and on any table elsewhere that refers to {table.name}, or use `mode: upsert`."
+        f"{target.label}: {cause} to {table.name}. Removing rows could cascade into such a table or leave it orphans. "
+        f"Grant the user {grants}, or use `mode: upsert`."
     )
 
 

@@ -23,6 +23,13 @@ from rowgate.waiting import CANCEL_SECONDS, check_stop
 NO_LIMIT = 18446744073709551615
 
 _SETTINGS = f"SET time_zone = '+00:00', sql_select_limit = {NO_LIMIT}, group_concat_max_len = {2**30}"
+# A server's timeouts would count rowgate's own pace. By whether the server is MariaDB.
+_NO_TIMEOUTS = {
+    False: "max_execution_time = 0",
+    True: "max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0,"
+    " idle_write_transaction_timeout = 0",
+}
+_IDLE_SECONDS = 28_800  # the servers' own default for `wait_timeout`, which cannot be turned off
 # Too many connections, a shutdown, a full disk, a lock timeout, a deadlock, a killed query, and lost connections.
 _TRANSIENT = {3, 1021, 1040, 1053, 1114, 1203, 1205, 1213, 1317, 1927}
 _TRANSIENT |= {0, 1158, 1159, 1160, 1161, 2003, 2006, 2013, 4031}
@@ -37,7 +44,9 @@ _ADVICE = {
     1060: "Give each column of the query a name of its own.",
     1142: "Check the user's grants.",
     1153: "Raise that setting.",
+    1969: "Raise the max_statement_time that your SQL sets, or remove it.",
     2003: "Check the host, the port and the TLS settings.",
+    3024: "Raise the query's MAX_EXECUTION_TIME, or remove it.",
 }
 
 
@@ -59,7 +68,9 @@ class MysqlSession:
             said = self.rows("SELECT VERSION()")[0][0]
             self.is_mariadb = "MariaDB" in said
             self.version = check_version(self.label, "MariaDB" if self.is_mariadb else "MySQL", said)
-            self.rows(f"{_SETTINGS}, net_write_timeout = {max(int(limits.stall_seconds()), 3600)}")
+            stall = int(limits.stall_seconds())
+            waits = f"net_write_timeout = {max(stall, 3600)}, wait_timeout = {max(stall, _IDLE_SECONDS)}"
+            self.rows(f"{_SETTINGS}, {waits}, {_NO_TIMEOUTS[self.is_mariadb]}")
             self._host = self.rows("SELECT @@hostname")
 
     @property

@@ -31,7 +31,7 @@ _KEY_GUARD = (
 )
 _OTHER_KEY, _OTHER_SPELLING = 1242, 1690
 _CSV = """CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '"' ESCAPED BY ''"""
-_NO_LOCAL_FILES = (1148, 3948, 4166)
+_NO_LOCAL_FILES = (1047, 1148, 3948, 4166)  # the first is ProxySQL's
 
 
 class MysqlWriter(ServerWriter):

@@ -26,8 +26,14 @@ _SETTINGS = (
     "SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = iso_8601; SET LOCAL extra_float_digits = 3;"
     " SET LOCAL bytea_output = hex; SET LOCAL standard_conforming_strings = on"
 )
+# A server's timeouts would count rowgate's own pace. Each has the SQLSTATE of its error, and its first version.
+_TIMEOUTS = {
+    "statement_timeout": ("57014", 0),
+    "idle_in_transaction_session_timeout": ("25P03", 0),
+    "transaction_timeout": ("25P04", 17),
+}
 # By SQLSTATE: a lost connection, a deadlock, a lack of resources, a lock timeout, a cancel or a shutdown, and I/O.
-_TRANSIENT = ("08", "40", "53", "55P03", "57", "58", "25P03")
+_TRANSIENT = ("08", "40", "53", "55P03", "57", "58", "25P03", "25P04")
 _READ_ONLY = "25006"  # as a server is around a failover
 _LOGIN = "Check the user and the password."
 _TLS = "Check the TLS settings."
@@ -103,11 +109,16 @@ class PostgresSession:
             kind = RowgateError if advice else TransientError
             raise kind(f"{self.label}: {text}. {advice or 'Check the host and the port.'}") from None
         self.connection.label = self.label
+        info = self.connection.info
         try:
-            check_version(self.label, "PostgreSQL", self.connection.info.parameter_status("server_version") or "")
+            version = check_version(self.label, "PostgreSQL", info.parameter_status("server_version") or "")
         except RowgateError:
             self.close()
             raise
+        own = [name for name in _TIMEOUTS if name in info.options.lower().replace("-", "_")]
+        self._own_timeouts = {_TIMEOUTS[name][0]: name for name in own}
+        lifted = [name for name, (_, first) in _TIMEOUTS.items() if version[0] >= first and name not in own]
+        self._settings = "; ".join([_SETTINGS, *(f"SET LOCAL {name} = 0" for name in lifted)])
 
     @property
     def has_failed(self) -> bool:
@@ -121,7 +132,21 @@ class PostgresSession:
         return '"' + (info.parameter_status("session_authorization") or info.user).replace('"', '""') + '"'
 
     def begin(self, characteristics: str) -> None:
-        self.rows(f"BEGIN {characteristics}; {_SETTINGS}")
+        self.rows(f"BEGIN {characteristics}; {self._settings}")
+
+    @contextmanager
+    def reading(self, zone: ZoneInfo) -> Iterator[None]:
+        """Begin a transaction for the block unless one is open, since rowgate's settings hold only inside one."""
+        if self.connection.pgconn.transaction_status != TransactionStatus.IDLE:
+            yield
+            return
+        self.begin("READ ONLY")
+        try:
+            self.use_zone(zone)
+            yield
+        finally:
+            with suppress(RowgateError):  # a lost connection has ended it already
+                self.rows("ROLLBACK")
 
     def use_zone(self, zone: ZoneInfo) -> None:
         self.rows(f"SET LOCAL TimeZone = {literal(zone.key)}")
@@ -175,7 +200,9 @@ class PostgresSession:
             if advice := self._advice_on_cause(state, error.diag):
                 raise database_error(self.label, text, advice) from None
             if state.startswith(_TRANSIENT) or (self._writes and state == _READ_ONLY):
-                raise database_error(self.label, text, "Try again.", is_transient=True) from None
+                timeout = self._own_timeouts.get(state)
+                advice = f"Raise {timeout} in the connection's `options`, or remove it." if timeout else "Try again."
+                raise database_error(self.label, text, advice, is_transient=True) from None
             if state.startswith("22"):  # the message quotes the value that could not be converted
                 text = text.partition(': "')[0]
             advice = "Check the user's grants." if state == "42501" else "Check the SQL and the table."
@@ -197,6 +224,13 @@ class PostgresSession:
             )
         if state == "55000" and "REFRESH MATERIALIZED VIEW" in hint:
             return "Run REFRESH MATERIALIZED VIEW on it."
+        if state == "0A000" and said.source_function == "get_relation_info":
+            return "A standby has no rows of an unlogged table. Read it from the primary, or add it to source.except."
+        if state == "53200" and "max_locks_per_transaction" in hint:
+            return (
+                "A run locks all its tables at once, and the server has no room for more locks. Raise the server's "
+                "max_locks_per_transaction and restart it, or split the tables between several pipelines."
+            )
         return None
 
     def _abandon_if_busy(self) -> None:

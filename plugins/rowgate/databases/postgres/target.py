@@ -11,6 +11,7 @@ import psycopg
 from rowgate.connections import Connection
 from rowgate.data import Failures, Rows, Type
 from rowgate.data.series import join
+from rowgate.databases import ledger
 from rowgate.databases.postgres import capacities
 from rowgate.databases.postgres.alter import PostgresForeignKeyBuilder, PostgresWideningPlanner
 from rowgate.databases.postgres.catalog import PostgresCatalog, PostgresTableSchema
@@ -52,8 +53,9 @@ class PostgresTarget(ServerTarget):
 
     def _select(self, table: TableSchema, columns: Sequence[StoredColumn], where: str) -> Iterator[Rows]:
         sql = f"SELECT {self.listed(stored.name for stored in columns)} FROM {self.quote_table(table.name)}"
-        described = describe(self._session, sql)._replace(sql=f"{sql} WHERE {where}")
-        return (described.rows(frame, self.label) for frame in frames(self._session, described))
+        with self._session.reading(self.zone):
+            described = describe(self._session, sql)._replace(sql=f"{sql} WHERE {where}")
+            yield from (described.rows(frame, self.label) for frame in frames(self._session, described))
 
     def transaction(self, tables: Mapping[TableName, Merge | None], *, by_writers: bool = False) -> Transaction:
         return PostgresTransaction(self, tables, self._session)
@@ -134,10 +136,24 @@ class PostgresTransaction(ServerTransaction):
         self._created: set[TableName] = set()
 
     def create(self, spec: TableSpec) -> None:
+        self._check_may_create(spec.name)
         super().create(spec)
         self._created.add(spec.name)
         if not spec.primary_key:  # or a publication FOR ALL TABLES would forbid deleting its rows
             self.define(f"ALTER TABLE {self._target.quote_table(spec.name)} REPLICA IDENTITY FULL")
+
+    def _check_may_create(self, table: TableName) -> None:
+        """The server's own error would name only the schema."""
+        target = self._target
+        schema = table.schema or target.catalog.own_schema
+        if target.rows(
+            "SELECT 1 FROM pg_namespace WHERE nspname = ? AND NOT has_schema_privilege(oid, 'CREATE')", schema
+        ):
+            purpose = ", in which rowgate records each load" if table.name == ledger.TABLE.name else ""
+            raise RowgateError(
+                f"{target.label}: this user may not create the table {table}{purpose}. "
+                f"Run: GRANT CREATE ON SCHEMA {target.quote(schema)} TO {self._session.role}"
+            )
 
     def add_foreign_keys(self, links: Sequence[Link], unindexed: Sequence[Link] = ()) -> list[Link]:
         return PostgresForeignKeyBuilder(self._target, self).add(links, unindexed)
