@@ -8,11 +8,12 @@ from typing import NamedTuple
 from rowgate.data import Column, Kind, Type, types
 from rowgate.data.series import matches
 from rowgate.data.times import DAY
-from rowgate.databases import TableName, TableSchema, Target, Transaction
+from rowgate.databases import ForeignKey, TableName, TableSchema, Target, Transaction
 from rowgate.databases.ledger import Ledger
 from rowgate.databases.schema import Widening
 from rowgate.engine.load.job import TableJob
 from rowgate.engine.planning.load_history import LoadHistory
+from rowgate.engine.relations.graph import ForeignKeyGraph
 from rowgate.lazy import pl
 
 _INTEGER_DIGITS = {"boolean": 1, "integer": 19, "unsigned": 20}
@@ -82,22 +83,43 @@ def _widen(job: TableJob, target: Target, transaction: Transaction, name: str, o
     if not (widening := stored and transaction.plan_widening(schema, stored, wider)):
         return True
     grown = f'The column "{name}" has grown at the source'
-    if obstacle := _obstacle(target, widening, has_fraction=bool(old.scale or wider.scale)):
-        job.note(f"{grown}, but {obstacle}, so values that do not fit are rejected. Widen it yourself.")
+    if obstacle := _obstacle(job, target, transaction, widening, has_fraction=bool(old.scale or wider.scale)):
+        job.note(f"{grown}, but {obstacle[0]}, so values that do not fit are rejected. {obstacle[1]}")
         return False
     transaction.widen(widening)
     job.note(f"{grown}, and is now {widening.declared}.")
     return True
 
 
-def _obstacle(target: Target, widening: Widening, *, has_fraction: bool) -> str | None:
-    """Say why a column of a key must stay as it is, if it must."""
+def _obstacle(
+    job: TableJob, target: Target, transaction: Transaction, widening: Widening, *, has_fraction: bool
+) -> tuple[str, str] | None:
+    """Say why a column of a key must stay as it is, if it must, and what to do."""
     for key in widening.foreign_keys:
-        if key.cascades or not (_is_own_table(target, key.child) and _is_own_table(target, key.parent)):
-            return f"a foreign key of {key.child.name} rests on it"
+        is_own = _is_own_table(target, key.child) and _is_own_table(target, key.parent)
+        if (
+            key.cascades
+            or not is_own
+            or (transaction.widening_drops_foreign_keys and not _comes_back(job, target, key))
+        ):
+            return (
+                f"a foreign key of {key.child.name} rests on it",
+                "Drop that foreign key, or widen the column yourself.",
+            )
     if widening.turns_key_into_text and has_fraction:
-        return "its stored keys would no longer match, as 1.5 and 1.50 do not in text"
+        return "its stored keys would no longer match, as 1.5 and 1.50 do not in text", "Widen it yourself."
     return None
+
+
+def _comes_back(job: TableJob, target: Target, key: ForeignKey) -> bool:
+    """Whether this run would make a foreign key again after dropping it. It would not make one that the user added."""
+    ends = {key.child.name.lower(), key.parent.name.lower()}
+    schemas = {
+        table: schema
+        for table in job.run.pipeline.tables
+        if table.target and table.target.name.lower() in ends and (schema := target.catalog.describe(table.target))
+    }
+    return ForeignKeyGraph(target, schemas).is_of_source(key)
 
 
 def _is_own_table(target: Target, table: TableName) -> bool:

@@ -41,6 +41,11 @@ class ForeignKeyGraph:
             for link in transaction.add_foreign_keys(links, unindexed)
         ]
 
+    def is_of_source(self, key: ForeignKey) -> bool:
+        """Whether the source has this key of the target too, so that `add_source_keys` would bring it back."""
+        links = (link for table in self.schemas for link, is_unique in self._of_source(table) if is_unique)
+        return bool(self._links([key]).keys() & set(map(self._identity, links)))
+
     def name(self, schema: TableSchema) -> TableName:
         """The same for every spelling of one table."""
         return self._catalog.canonical(schema.name)
