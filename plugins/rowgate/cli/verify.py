@@ -40,7 +40,7 @@ def verify(
     else:
         for table in tables:
             _print_table(table)
-        if any(totals.values()):
+        if any(totals.values()) and not any(table.newer for table in tables):  # else a note says what to run
             say(f"To read every row again: rowgate run {pipeline} --full")
         if totals["extra"]:
             say("A run deletes extra rows only if load has `deletes: follow` or `mode: replace`.")

@@ -35,6 +35,7 @@ class Comparison(msgspec.Struct, kw_only=True):
     missing: int = 0
     extra: int = 0
     different: int = 0
+    newer: int = 0  # of the different rows, those whose `version` is greater in the table, so that no run changes them
     keys: dict[str, list[dict[str, Any]]] = msgspec.field(default_factory=lambda: {kind: [] for kind in KINDS})
     notes: list[str] = msgspec.field(default_factory=list)
 

@@ -17,6 +17,7 @@ from rowgate.databases.conditions import Condition, IsNotNull
 from rowgate.engine.commands.comparison import Comparison, HashedRows, Side
 from rowgate.engine.commands.verify_children import ChildComparison
 from rowgate.engine.modes.children.table import screen_lists
+from rowgate.engine.modes.writing.versions import version_digits
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.held_tables import held_in_words
@@ -81,6 +82,7 @@ class _TableComparison:
         self._matcher = SchemaMatcher(target, table.target, table.load, table.policy.merge)
         self._stored = StoredTable(target, self._matcher.schema) if self._matcher.schema else None
         self._key = table.load.key if table.policy.is_idempotent else ()
+        self._version, self._zone = table.load.version if self._key else None, target.zone
         self._compared: list[str] | None = None  # known once a good row has been seen
         self._blocked: list[str] = []  # the keys whose delete is blocked, as the quarantine spells them
         self._last_delivery: dict[int, int] = {}  # of each group that a later delivery replaces
@@ -128,10 +130,29 @@ class _TableComparison:
 
     def judge(self, result: Comparison, limit: int, *, with_extra: bool) -> list[Comparison]:
         """Fill in the result. Return it, and then those of the child tables."""
-        verdicts = (self._verdicts(self._standing(part)) for part in self._entries.parts())
-        for kind, key, _ in self._entries.count(result, verdicts, limit, with_extra=with_extra):
+
+        def verdicts() -> Iterator[pl.DataFrame]:
+            for part in map(self._standing, self._entries.parts()):
+                result.newer += _count_newer(part) if self._version else 0
+                yield self._verdicts(part)
+
+        for kind, key, _ in self._entries.count(result, verdicts(), limit, with_extra=with_extra):
             result.keys[kind].append(key)
+        if result.newer:
+            result.notes.append(self._advice_on_newer(result.newer))
         return [result, *(one.judge(self._standing, limit, with_extra=with_extra) for one in self._children.values())]
+
+    def _advice_on_newer(self, count: int) -> str:
+        table = self._table
+        entry = table.config.pipeline.entries.get(table.name)
+        setting = f"tables.{table.name}.load.version" if entry and entry.load.version else "load.version"
+        fix = f"run once with --full --set {setting}="
+        if table.policy.keeps_history:  # which is ordered by its versions, and cannot do without them
+            fix = "delete the rows of those keys from the table, and run with --full"
+        return (
+            f"In {count:,} of the different rows, the table has a greater {self._version} than the source, as after a "
+            f"restore. A run keeps the greater version. To follow the source back, {fix}"
+        )
 
     def _fields_to_compare(self, table: Table, batch: Batch) -> list[str]:
         """A JSON record may leave fields out, so there the table's other columns must be null."""
@@ -190,11 +211,18 @@ class _TableComparison:
         if delivery > 0 and self._table.policy.removal:
             self._last_delivery |= dict.fromkeys(group.unique(), delivery)
         sides, deliveries = repeat(int(side), count, pl.UInt8), repeat(delivery, count, pl.Int32)
-        self._entries.add(key=key, row=values, side=sides, delivery=deliveries, group=group)
+        ranks = {"rank": self._ranks(rows, side)} if self._version else {}
+        self._entries.add(key=key, row=values, side=sides, delivery=deliveries, group=group, **ranks)
         self._entries.keep_keys(key, keys)
         for comparison in self._children.values():
             origins = pl.DataFrame({"group": group}).with_columns(delivery=delivery)
             comparison.add_parents(rows, side, origins, has_lists=comparison in lists)
+
+    def _ranks(self, rows: Rows, side: Side) -> pl.Series:
+        """Numbers in the order of the rows' versions."""
+        if side not in (Side.GOOD, Side.STORED):
+            return repeat(None, len(rows), pl.Float64)
+        return version_digits(rows.field(str(self._version)), self._zone).cast(pl.Float64)
 
     def _select(self, names: Sequence[str], *conditions: Condition) -> Iterator[Rows]:
         for part in self._stored.select(list(map(self._column, names)), *conditions) if self._stored else ():
@@ -208,3 +236,11 @@ class _TableComparison:
     def _column(self, name: str) -> StoredColumn:
         """A column that the table lacks is taken for one of text, which is null there."""
         return (self._stored and self._stored.schema.column(name)) or StoredColumn(name, "text")
+
+
+def _count_newer(part: pl.DataFrame) -> int:
+    """Count the keys whose stored version wins over each of the source's. A row with no version loses to any."""
+    side, rank = pl.col("side"), pl.col("rank")
+    read, held = rank.filter(side == Side.GOOD).fill_null(float("-inf")).max(), rank.filter(side == Side.STORED).max()
+    is_judged = side.is_in([Side.GOOD, Side.STORED]).all()
+    return int(part.group_by("key").agg(is_newer=is_judged & (held > read))["is_newer"].sum())

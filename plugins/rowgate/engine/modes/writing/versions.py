@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
+from zoneinfo import ZoneInfo
 
 from rowgate.config.load import VALID_FROM, VALID_TO, LoadSection
 from rowgate.data import Column, Failures, types
@@ -257,13 +258,8 @@ class Versions:
         return pl.DataFrame(dict(zip(_PLACE, (self._keys(rows), *self._order(rows[self._from])), strict=True)))
 
     def _order(self, versions: Column) -> tuple[pl.Series, pl.Series]:
-        digits = for_distinct(versions.text, self._digits)
+        digits = version_digits(versions, self._target.zone)
         return digits.cast(pl.Float64), digits
-
-    def _digits(self, versions: pl.Series) -> pl.Series:
-        numbers = choose(matches(versions, PLAIN_NUMBER), versions)
-        times = instants(choose(numbers.is_null(), versions), self._target.zone).dt.epoch().cast(pl.String)
-        return canonical_digits(numbers).fill_null(times)
 
     def _keys(self, rows: Columns) -> pl.Series:
         return self._stored.hashes(only(rows, self._key))
@@ -273,6 +269,17 @@ class Versions:
         return self._stored.hashes(
             {stored: rows[stored] for stored in (*self._key, *self._compared) if stored in given}
         )
+
+
+def version_digits(versions: Column, zone: ZoneInfo) -> pl.Series:
+    """Each version as the digits of a number, by which versions can be ordered. A time counts microseconds."""
+
+    def digits(texts: pl.Series) -> pl.Series:
+        numbers = choose(matches(texts, PLAIN_NUMBER), texts)
+        times = instants(choose(numbers.is_null(), texts), zone).dt.epoch().cast(pl.String)
+        return canonical_digits(numbers).fill_null(times)
+
+    return for_distinct(versions.text, digits)
 
 
 def _stacked(first: Columns, second: Columns) -> Columns:
