@@ -16,6 +16,10 @@ from rowgate.connections import find_connection
 from rowgate.databases import Query, open_source
 from rowgate.errors import RowgateError, TransientError
 from tests.databases.pipelines import Site, on_mysql, on_postgres, on_servers
+from tests.databases.test_server_settings import oldest, own_server
+from tests.engine.related import Copy
+
+__all__ = ["oldest", "own_server"]
 
 TABLES = (
     "CREATE TABLE a (id INT PRIMARY KEY, seen INT)",
@@ -200,3 +204,15 @@ def test_a_partition_that_is_added_during_the_reading_does_not_fail_the_run(sour
     ]
     with meanwhile(source, closed, attach):
         assert source.run().error is None
+
+
+def test_the_oldest_servers_keep_a_table_from_being_refilled(oldest):
+    with oldest.server.new_database() as database:
+        oldest.project.connect("src", database.uri)
+        (copy := Copy(oldest, database)).change(*TABLES)
+        test_a_table_cannot_be_refilled_while_an_earlier_one_is_read(copy, "truncate")
+        first, then = ["BEGIN", "TRUNCATE b"], [FILL.format("b"), "COMMIT"]
+        if not is_postgres(copy):
+            first, then = ["LOCK TABLES b WRITE"], REFILLS["truncate"]
+        with meanwhile(copy, first, then):
+            assert copy.run().counts == (4, 4, 0)
