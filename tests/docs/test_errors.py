@@ -210,7 +210,6 @@ def _(orders):
     orders.rows("id,email\n1,ana@example.com\n2,ben@example.com\n")
     orders.fails()
     orders.config(FILE, LOAD)
-    orders.project.sql("CREATE UNIQUE INDEX orders_key ON orders (id)", "orders/orders.db")
     orders.loads(2)
     assert orders.project.rows("SELECT max(email), count(*) FROM orders", "orders/orders.db") == [
         ("ben@example.com", 2)

@@ -232,7 +232,7 @@ def test_a_table_with_another_primary_key_fails_the_run_until_its_copy_is_droppe
     shop.configure()
     shop.run()
     shop.change("ALTER TABLE bill RENAME id TO number")
-    assert "drop the tables that refer to this one" in shop.run().error
+    assert "Drop bill. The next run" in shop.run().error
     shop.site.execute("DROP TABLE bill")
     assert (shop.run().counts, shop.verify()) == ((10, 10, 0), {})
 

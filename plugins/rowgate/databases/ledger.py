@@ -69,9 +69,10 @@ class Details(msgspec.Struct, frozen=True, omit_defaults=True):
     cursor_start: str | None = None
     whole_rows: int | None = None  # how many the last delivery, or the last full reading, had
     is_alone: bool = False  # the table has no rows of another pipeline, as `deletes` and `replace` make sure
-    # Of a table that was found in the source: what its columns have room for, and whether rowgate made it.
+    # What the columns of a table that was found in the source have room for, and whether rowgate made the table.
     types: dict[str, Type] = {}
     is_own_table: bool = False
+    has_plain_keys: bool | None = None  # no Python step has changed the key of a stored row
     left_rows: bool | None = None  # whether the table had any afterwards
 
 

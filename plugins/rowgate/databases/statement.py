@@ -200,9 +200,17 @@ class Statement:
         return token.name.lower() if self.dialect == "postgres" and token.kind == "word" else token.name
 
 
-def may_remove_rows(script: str) -> bool:
-    """Whether a script has a word that could take rows out of a table."""
-    return any(token.keyword in ("DELETE", "TRUNCATE", "DROP") for token in _tokens(script, "sqlite"))
+def may_remove_rows(script: str, table: TableName | None = None) -> bool:
+    """Whether a script could take rows out of any table. With `table`, only a statement that names it counts."""
+    for statement in Statement(script, "sqlite").split():
+        words = [token.keyword for token in statement.tokens]
+        verb, names = words[0], {token.name.lower() for token in statement.tokens if token.kind != "string"}
+        removes = "DELETE" in words and verb not in ("CREATE", "ALTER", "GRANT", "REVOKE")
+        removes |= verb in ("TRUNCATE", "CALL", "DO") or words[:2] == ["DROP", "TABLE"]
+        removes |= verb == "ALTER" and "PARTITION" in words
+        if removes and (table is None or table.name.lower() in names):
+            return True
+    return False
 
 
 def _computes(value: Sequence[Token]) -> bool:

@@ -62,7 +62,7 @@ def _compare(run: Run, target: Target, tables: Sequence[Table], limit: int) -> l
         for table in tables:
             pieces = run.plan.tables[table.name].pieces
             with table.naming():
-                for batch in run.rows_to_load(table).batches():
+                for batch in run.quarantine.corrected_keys(table).screened(run.rows_to_load(table).batches()):
                     result.rows += batch.size - batch.skipped
                     comparison.add_source(table, batch, pieces[batch.reading.piece].delivery)
             comparison.add_quarantine(table, run)

@@ -12,11 +12,13 @@ from typing import BinaryIO
 import xxhash
 
 from rowgate import storage
-from rowgate.data import Batch, Rows
+from rowgate.data import Batch, Chunk, Rows
 from rowgate.data.digits import canonical
-from rowgate.data.series import choose, join, repeat
+from rowgate.data.series import choose, join, mask_of, repeat
 from rowgate.data.times import utc_text
+from rowgate.databases import Target, Transaction
 from rowgate.databases.ledger import Appended
+from rowgate.databases.statement import may_remove_rows
 from rowgate.engine.load.job import TableJob
 from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.append_history import HASH_BYTES, AppendedRows, appended_before, hashes_path, is_snapshot
@@ -26,25 +28,27 @@ from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.engine.planning.plan import Piece
 from rowgate.engine.ranges.window import Window
 from rowgate.engine.steps.stream import Step
+from rowgate.engine.stored.table import StoredTable
 from rowgate.errors import RowgateError, StaleReadError
 from rowgate.lazy import pl
-from rowgate.quarantine.storage.edits import skipping
+from rowgate.quarantine.storage.edits import TableEdits, as_before_corrections, skipping
+from rowgate.report.masking import mask_record
 
-_WAY_OUT = (
-    "To update rows instead, remove `mode: append`, give load a `key`, "
-    "and create a unique index on that key in the table."
-)
+_NAMED_ROWS = 3
 
 
 class AppendFilter(ExitStack):
     """For one table's load. Closing it makes the new hashes durable, unless anything was raised."""
 
-    def __init__(self, job: TableJob, history: LoadHistory) -> None:
+    def __init__(self, job: TableJob, history: LoadHistory, has_lost_rows: bool | None) -> None:
+        """`has_lost_rows` is whether `before` has taken rows out of the table. It is None if that has not run."""
         super().__init__()
+        self._has_lost_rows = has_lost_rows
         table, plan, run = job.table, job.plan, job.run
         self._table, self._run, self._plan = table, run.plan, plan
         self._path = None if run.is_dry else hashes_path(table.ledger_name, run.folder.read_id, history.ledger.name)
         self._file: BinaryIO | None = None
+        self._edits = run.quarantine.edits_of(table)
         self._before = appended_before(table, history, plan, plan.pieces)
         self.entries: list[Appended] = []  # for the ledger
         self.skipped = 0  # the rows that had been added before
@@ -58,12 +62,13 @@ class AppendFilter(ExitStack):
     ) -> Iterator[Batch]:
         """Write those rows of one piece of the plan that have not been added before."""
         piece, table = self._plan.pieces[number], self._table
-        known = _KnownRows(table, piece, [] if self._run.again else self._before[number], utc_text(self._run.started))
+        is_anew = self._run.again or (not (piece.file or any(piece.window)) and self._is_snapshot(number))
+        known = _KnownRows(table, piece, [] if is_anew else self._before[number], utc_text(self._run.started))
         columns, rows, checksum = set[str](), 0, 0
         for batch in batches:
             source = batch.chunk().table
             if known:
-                is_known = known.take(source, surely_out(batch))
+                is_known = known.take(batch, surely_out(batch), self._edits)
                 self.skipped += int(is_known.sum())
                 batch = skipping(batch, is_known)  # even a row that the rules would now reject
             batch = write(batch)
@@ -72,7 +77,7 @@ class AppendFilter(ExitStack):
             columns, rows, checksum = columns | set(names), rows + len(batch.rows), zlib.crc32(hashes, checksum)
             self._keep(hashes)
             yield batch
-        starts_over = known.finish() or self._run.again
+        starts_over = known.finish() or is_anew
         if rows or starts_over:
             unit, hashed = piece.file.unit if piece.file else "", tuple(sorted(columns))
             self.entries.append(Appended(unit, piece.window, rows, self._rows_kept, checksum, hashed, starts_over))
@@ -86,6 +91,13 @@ class AppendFilter(ExitStack):
                 Appended(unit, window, rows, self._rows_kept, zlib.crc32(hashes), columns, params=params)
             )
             self._keep(hashes)
+
+    def _is_snapshot(self, number: int) -> bool:
+        """For a query with no window: whether this run appends all its rows, whatever earlier runs have added."""
+        if self._has_lost_rows or self._table.steps.volatile:
+            return True
+        can_compare = self._has_lost_rows is False and all(one.hashes() is not None for one in self._before[number])
+        return is_snapshot(self._table) and not can_compare
 
     @property
     def _rows_kept(self) -> int:
@@ -104,6 +116,20 @@ class AppendFilter(ExitStack):
                 storage.make_private_folder(self._path.parent)
                 self._file = self.enter_context(storage.publishing(self._path))
             self._file.write(hashes)
+
+
+def run_before(table: Table, target: Target, transaction: Transaction) -> bool:
+    """Run `load.before`. Return whether an append's table has lost rows, since a delete may cascade or match none."""
+    script = str(table.load.before)
+    is_watched = not table.policy.is_idempotent and may_remove_rows(script)
+    rows = _count(table, target) if is_watched else 0
+    transaction.run_script(script)
+    return is_watched and (table.target is None or _count(table, target) < rows)
+
+
+def _count(table: Table, target: Target) -> int:
+    schema = table.target and target.catalog.describe(table.target)
+    return StoredTable(target, schema).count() if schema else 0
 
 
 class _Relation(IntEnum):
@@ -141,10 +167,12 @@ class _KnownRows:
 
     def __init__(self, table: Table, piece: Piece, before: Sequence[AppendedRows], started: str) -> None:
         self._piece, self._window, self._started = piece, Window.parse(*piece.window), started
+        self._table, self._read = table, 0
+        self._unknown: list[str] = []  # where the first rows stand that no earlier load has added
         self._is_whole_query = not (piece.file or any(piece.window))
         of_query = "the query" if self._is_whole_query else f"the window {self._window}"
         self._name = piece.file.name if piece.file else of_query
-        self._before = [] if self._is_whole_query and is_snapshot(table) else before
+        self._before = before
         sets: dict[tuple[_Relation, tuple[str, ...]], list[tuple[AppendedRows, bytes]]] = {}
         for origin in self._before:
             if (hashes := origin.hashes()) is None:
@@ -168,7 +196,30 @@ class _KnownRows:
     def __bool__(self) -> bool:
         return bool(self._sets)
 
-    def take(self, rows: Rows, is_out: pl.Series | None) -> pl.Series:
+    def take(self, batch: Batch, is_out: pl.Series | None, edits: TableEdits) -> pl.Series:
+        """Return the mask of the records that were added before."""
+        chunk = batch.chunk()
+        is_known = self._take(chunk.table, is_out)
+        # The source may since have been given the very values with which someone corrected a row.
+        for index, rows in as_before_corrections(chunk.table, ~is_known, edits) if edits else ():
+            found = self._take(rows, is_known.gather(index))
+            is_known |= mask_of(index.filter(found), batch.size)
+        for at in (~is_known).arg_true().head(_NAMED_ROWS + 1 - len(self._unknown)):
+            self._unknown.append(self._place(batch, at))
+        self._read += batch.size
+        return is_known
+
+    def _place(self, batch: Batch, at: int) -> str:
+        """Name a record by its key, unless that is masked, and otherwise by its position."""
+        chunk, table = batch.chunk(), self._table
+        if table.load.key:
+            record = Batch.start(Chunk(chunk.table.slice(at, 1), chunk.reading))
+            (key,) = table.steps.fields_of(record, table.load.key).to_python()
+            if None not in key.values() and key == mask_record(key, table.lineage.exposure(), "load"):
+                return " and ".join(f"{name} {value}" for name, value in key.items())
+        return f"row {self._read + at + 1:,}" if chunk.lines is None else f"line {chunk.lines[at]:,}"
+
+    def _take(self, rows: Rows, is_out: pl.Series | None) -> pl.Series:
         is_known = repeat(False, len(rows))
         for added_set in self._sets:
             hashes = _series(_row_hashes(rows.select(added_set.origin.appended.columns)))
@@ -203,8 +254,21 @@ class _KnownRows:
         raise RowgateError(
             f"{self._name}: {gone:,} of the rows that were appended before "
             f"{'has' if gone == 1 else 'have'} since changed or been deleted, and an append can only add rows. "
-            f"The run {run} appended {'it' if gone == 1 else 'some of them'}. {_WAY_OUT}"
+            f"The run {run} appended {'it' if gone == 1 else 'some of them'}. "
+            f"{self._suspects()} {_way_out(self._table)}"
         )
+
+    def _suspects(self) -> str:
+        if not self._unknown:
+            return "The source has no new or changed row."
+        more = " and more" if len(self._unknown) > _NAMED_ROWS else ""
+        return f"New or changed: {', '.join(self._unknown[:_NAMED_ROWS])}{more}."
+
+
+def _way_out(table: Table) -> str:
+    if table.statement:
+        return "To update rows instead, make load.query an upsert that sets its columns."
+    return f"To update rows instead, remove `mode: append`{'' if table.load.key else ' and give load a `key`'}."
 
 
 def _row_hashes(rows: Rows) -> bytes:

@@ -32,7 +32,8 @@ class CircularRetry:
             for part, chunk in chunks_of(due, by_place=False) if due.height else ():
                 edits = self._quarantine.edits.matching(chunk.table, raw_of(chunk), part["ident"])
                 replayed = job.run.quarantine.replay.from_quarantine(job.table.name, job.plan.params, chunk, edits)
-                if replayed and len((batch := self._load.destination.screen(replayed[1])).rows):
+                batch = replayed and self._quarantine.corrected_keys.screen(replayed[1], part["ident"], edits)
+                if batch and len((batch := self._load.destination.screen(batch)).rows):
                     yield replace(batch, failures=None, skipped=batch.size - len(batch.rows))
 
     def write(self, load: WrittenLoad, log: Log) -> None:

@@ -24,6 +24,7 @@ from rowgate.engine.ranges.window import Window
 from rowgate.engine.rejects.run_quarantine import TableOutcome
 from rowgate.engine.rejects.table_quarantine import LookUp, TableQuarantine
 from rowgate.engine.run.key_scan import KeyScan
+from rowgate.engine.run.step_keys import check_step_keys
 from rowgate.engine.run.threads import behind
 from rowgate.engine.steps.stream import ByPiece, Step
 from rowgate.errors import RowgateError
@@ -36,6 +37,7 @@ class Delivered(NamedTuple):
     files: tuple[FileMark, ...]  # that were read, each with its groups
     whole_rows: int | None  # how many rows the last delivery had, unless a cursor left some out
     has_looked_for_deletes: bool
+    has_plain_keys: bool | None
 
 
 class DeliveryLoop:
@@ -56,11 +58,15 @@ class DeliveryLoop:
 
     def write(self, writer: TableWriter, guard: Guard, history: LoadHistory) -> Delivered:
         job, policy = self._job, self._job.extent.policy
+        step_keys = check_step_keys(job.run, job.table, job.batches.look_ahead, self._quarantine.last_load)
         ahead = ByPiece(job.batches.look_ahead()) if writer.looks_ahead else None
         later = LaterKeys(job.table, job.plan, job.batches.stream) if policy.can_fill_gaps else None
         # Once a run that read the source later has loaded, these rows cannot say what is gone.
         shows_deletes = policy.replaces or (job.extent.shows_deletes and not history.is_overtaken(job.plan))
         scan = self._key_scan() if shows_deletes else None
+        if shows_deletes and step_keys.obstacle:
+            job.note(step_keys.obstacle)
+            shows_deletes = False
         last_read_again = max((piece.delivery for piece in job.plan.pieces if piece.is_read_again), default=0)
         files, whole_rows = list[FileMark](), None
         for numbers in self._deliveries:
@@ -80,7 +86,8 @@ class DeliveryLoop:
             read = self._take(numbers, begun._replace(write=guard(begun.write))).read
             whole_rows = read if numbers and job.extent.cursor_range is None else whole_rows
         looks_for_deletes = policy.follows_deletes or (policy.replaces_table and bool(job.table.load.key))
-        return Delivered(tuple(files), whole_rows, bool(self._deliveries) and shows_deletes and looks_for_deletes)
+        has_looked = bool(self._deliveries) and shows_deletes and looks_for_deletes
+        return Delivered(tuple(files), whole_rows, has_looked, step_keys.are_plain)
 
     def retry_open_rows(self, look_up: LookUp, write: Callable[[Batch, Mapping[str, Any]], Batch]) -> TableOutcome:
         """After the last delivery. `write` takes the rows, and the params and the window that they were read with."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -48,6 +48,12 @@ class TableBatches:
             self.stream = self._run.staged(self._table, Stream(self._remaining.rest, self.stream.reached))
             del self._remaining
         return map(self.with_all_fields, self.stream.batches())
+
+    def amend(self, change: Callable[[Iterable[Batch]], Iterable[Batch]]) -> None:
+        """Call this before any batch is taken. Every later pass gets the batches as `change` gives them."""
+        batches, remaining = self.stream.batches, self._remaining
+        self.stream = replace(self.stream, batches=lambda: change(batches()))
+        self._remaining = ByPiece(change(remaining.rest()))
 
     def default_to(self, fields: Mapping[str, Type]) -> None:
         """Use these fields if the source has brought none."""

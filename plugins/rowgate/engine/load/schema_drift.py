@@ -96,7 +96,7 @@ def _obstacle(
 ) -> tuple[str, str] | None:
     """Say why a column of a key must stay as it is, if it must, and what to do."""
     for key in widening.foreign_keys:
-        is_own = _is_own_table(target, key.child) and _is_own_table(target, key.parent)
+        is_own = _is_own_copy(target, key.child) and _is_own_copy(target, key.parent)
         if (
             key.cascades
             or not is_own
@@ -122,9 +122,10 @@ def _comes_back(job: TableJob, target: Target, key: ForeignKey) -> bool:
     return ForeignKeyGraph(target, schemas).is_of_source(key)
 
 
-def _is_own_table(target: Target, table: TableName) -> bool:
+def _is_own_copy(target: Target, table: TableName) -> bool:
+    """Whether rowgate made it for a found table, and so knows which foreign keys to give it again."""
     last = Ledger(target, table).last()
-    return bool(last and last.details.is_own_table)
+    return bool(last and last.details.is_own_table and last.details.types)
 
 
 def _grown(old: Type, new: Type) -> Type | None:
@@ -136,7 +137,7 @@ def _holding_both(old: Type, new: Type) -> Type | None:
     if old == new:
         return old
     if types.TEXT in (old, new):
-        return types.TEXT if (old.is_number or old == types.TEXT) else None
+        return None if old == types.BYTES else types.TEXT
     if {old, new} == {types.DATE, types.DATETIME}:
         return types.DATETIME
     if (old, new) == (types.BOOLEAN, types.INTEGER):

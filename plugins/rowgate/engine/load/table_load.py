@@ -13,11 +13,12 @@ from typing import Self
 from rowgate.data import Batch, Counts, Rows, Type
 from rowgate.databases import TableName, TableSchema, Target, Transaction
 from rowgate.databases.ledger import Details, LoadRecord
-from rowgate.engine.load.append_filter import AppendFilter
+from rowgate.engine.load.append_filter import AppendFilter, run_before
 from rowgate.engine.load.delivery_loop import Delivered, DeliveryLoop, Guard
 from rowgate.engine.load.job import Log, TableJob
+from rowgate.engine.load.key_claims import settle_corrected_keys
 from rowgate.engine.load.ledger_record import ledger_record
-from rowgate.engine.load.reread import missing_keys, read_again
+from rowgate.engine.load.reread import changed_waiting_rows, missing_keys, read_again
 from rowgate.engine.load.schema_drift import SourceTypes, follow_source_types, types_for_untyped
 from rowgate.engine.modes.base import Changes, Destination, PreparedTable, TableWriter
 from rowgate.engine.modes.destination import destination_of
@@ -35,12 +36,23 @@ class OpenLoad:
 
     def __init__(self, job: TableJob, target: Target) -> None:
         self.job, self.target, self.history = job, target, LoadHistory(target, job.table, job.run.plan)
+        self._has_lost_rows: bool | None = None  # through `before`, once that has run
 
     @property
     def is_new(self) -> bool:
         """Whether the table was missing when the load began, or was only made by a run that was killed."""
         schema = self.history.ledger.table_schema
         return schema is None or (not self.history.last and self.target.is_left_by_killed_run(schema.name))
+
+    def _is_own_table(self) -> bool:
+        """Whether rowgate makes the table, or has made it. Ask after `before`, which may create it."""
+        table = self.job.table
+        if table.statement or not table.target:
+            return False
+        if self.is_new:
+            is_made_by_user = table.load.before and self.target.catalog.describe(table.target)
+            return bool(self.job.batches.fields) and not is_made_by_user
+        return bool((last := self.history.ledger.last()) and last.details.is_own_table)
 
     def committed_record(self) -> LoadRecord | None:
         """There is one if an earlier try of this load has committed."""
@@ -66,7 +78,9 @@ class OpenLoad:
         return TableQuarantine(self.job.run.quarantine, self.job.table, self.job.extent, self.history)
 
     def new_append_filter(self) -> AppendFilter | None:
-        return None if self.job.table.policy.is_idempotent else AppendFilter(self.job, self.history)
+        return (
+            None if self.job.table.policy.is_idempotent else AppendFilter(self.job, self.history, self._has_lost_rows)
+        )
 
     def prepare(self, transaction: Transaction) -> PreparedLoad:
         """Run `before`, and make every change of schema that the table needs."""
@@ -74,16 +88,17 @@ class OpenLoad:
         is_missing = table.target and not self.history.ledger.table_schema
         # `before` may empty the table, which neither a few corrected rows nor a night with no new file should do.
         if table.load.before and (is_missing or (batches.fields and job.extent.reads_source)):
-            transaction.run_script(table.load.before)
+            self._has_lost_rows = run_before(table, self.target, transaction)
         quarantine = self.new_quarantine()
         batches.default_to(retried := quarantine.retried_fields())
         fields = {**batches.fields, **retried, **batches.fields}  # the source's types and order come first
-        source_types = SourceTypes()
+        source_types = SourceTypes(is_own_table=not table.found and self._is_own_table())
         if table.found:
             source_types = follow_source_types(job, self.target, transaction, self.history, is_new=self.is_new)
             fields |= types_for_untyped(job, self.target, self.history.ledger.table_schema, fields)
         destination = self.new_destination()
         prepared = destination.prepare(transaction, fields)
+        settle_corrected_keys(job, self.target, quarantine.corrected_keys)
         return PreparedLoad(self, quarantine, fields, source_types, destination, prepared, prepared.added_columns)
 
 
@@ -168,9 +183,17 @@ class WrittenLoad:
             else:
                 self.reread(keys)
 
+    def reread_waiting_rows(self) -> None:
+        """Load the rows behind the cursor that wait for a parent to which they no longer refer."""
+        job = self.job
+        if self.schema and job.extent.unread_range and not (job.objection or job.table.reads_its_own_file):
+            for batch in changed_waiting_rows(job, self._stored(self.schema), self.prepared.quarantine):
+                self.loop.account(self.write_rows(batch))
+
     def reread(self, keys: KeySet) -> None:
         """Read the rows behind the cursor that have these keys, and load them."""
-        for batch in read_again(self.job, self._stored(self.schema), keys) if keys and self.schema else ():
+        quarantine = self.prepared.quarantine
+        for batch in read_again(self.job, self._stored(self.schema), quarantine, keys) if keys and self.schema else ():
             self.loop.account(self.write_rows(batch))
 
     def conclude(self) -> ConcludedLoad:
@@ -235,6 +258,7 @@ class ConcludedLoad:
         details = Details(
             files=written.delivered.files,
             whole_rows=written.delivered.whole_rows,
+            has_plain_keys=written.delivered.has_plain_keys,
             appended=tuple(written.appends.entries) if written.appends else (),
             added_columns=tuple(prepared.added_columns),
             types=prepared.source_types.types,

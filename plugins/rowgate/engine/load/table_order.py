@@ -8,9 +8,10 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from rowgate.databases import TableName, Target, Transaction
+from rowgate.databases import TableName, TableSchema, Target, Transaction
 from rowgate.engine.load.circular_retry import CircularRetry
 from rowgate.engine.load.job import Log, TableJob
+from rowgate.engine.load.reread import source_lacks
 from rowgate.engine.load.schema_drift import has_grown
 from rowgate.engine.load.table_load import ConcludedLoad, OpenLoad, PreparedLoad, WrittenLoad
 from rowgate.engine.pipeline.table import Table
@@ -49,9 +50,12 @@ def prepare_tables(
     new = [table for table, load in prepared.items() if load.opened.is_new]
     referring = _referring_to(new, prepared) if transaction.adds_foreign_keys_to_filled_tables else []
     lacking = [table for table in dict.fromkeys(new + widened + referring) if table in graph.schemas]
-    if any(table.found and table.found.references for table in lacking):
+    if lacking and any(table.found and table.found.references for table in graph.schemas):
         loads[0].job.run.notes += graph.add_source_keys(transaction, lacking)
         graph = describe_anew(lacking)
+    for table in filter(graph.schemas.__contains__, prepared):
+        with table.naming():
+            graph.check_keys(table)
     return PreparedTables(target, transaction, prepared, graph, absent)
 
 
@@ -105,7 +109,7 @@ class PreparedTables:
         unconcluded: set[TableName] = set()
         for tables in graph.in_order(list(self._loads)):
             schemas = [graph.schemas[table] for table in tables if table in graph.schemas]
-            orphans = OrphanCheck(self._target, self._transaction, graph, schemas)
+            orphans = OrphanCheck(self._target, self._transaction, graph, schemas, self._source_lacks)
             with orphans.writing():
                 group = _Group(orphans, list(self._write_group(tables, orphans, log_of, hash_files)))
             parents = {graph.name(link.parent) for schema in schemas for link in graph.from_child(schema)}
@@ -136,6 +140,7 @@ class PreparedTables:
                 if table in retries:
                     retries[table].write(written, log)
                 written.load_missing_rows()
+                written.reread_waiting_rows()
             yield written
 
     def _guard(self, load: PreparedLoad, orphans: OrphanCheck, write: Step) -> Step:
@@ -143,6 +148,13 @@ class PreparedTables:
         if schema := self._graph.schemas.get(table := load.job.table):
             write = orphans.guard(schema, load.destination.screen, write)
         return without_absent_parents(table, self._absent, write)
+
+    def _source_lacks(self, parent: TableSchema, column: str, value: str) -> bool:
+        graph = self._graph
+        tables = [table for table, schema in graph.schemas.items() if graph.name(schema) == graph.name(parent)]
+        return bool(tables) and all(
+            table in self._loads and source_lacks(self._loads[table].job, column, value) for table in tables
+        )
 
     def _delete(self, groups: Sequence[_Group]) -> None:
         pending = [load.pending_deletes for group in reversed(groups) for load in group.loads if load.pending_deletes]

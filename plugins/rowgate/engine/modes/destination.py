@@ -14,7 +14,7 @@ from rowgate.engine.modes.base import Destination, PreparedTable, TableWriter
 from rowgate.engine.modes.children.table import ChildTable, screen_lists
 from rowgate.engine.modes.children.with_parents import ParentsAndChildren
 from rowgate.engine.modes.children.writer import ChildWriter
-from rowgate.engine.modes.policy import LoadPolicy
+from rowgate.engine.modes.policy import DELETED_AT, LoadPolicy
 from rowgate.engine.modes.removing.base import Remover
 from rowgate.engine.modes.removing.by_key import CloseVersions, DeleteKeys, MarkKeys
 from rowgate.engine.modes.removing.keyless import DeleteAll
@@ -70,6 +70,8 @@ class _TableDestination(Destination):
         return said + [line for child in self._children if fields for line in child.dry_run(fields)]
 
     def prepare(self, transaction: Transaction, fields: Mapping[str, Type]) -> PreparedTable:
+        if fields and self.schema and self.schema.column(DELETED_AT) and DELETED_AT not in map(str.lower, fields):
+            self._policy = self._policy.with_old_marks()
         table = self._matcher.match(transaction, self._with_own_columns(fields or self._named_fields()))
         if table is None or (self._policy.merge and not table.columns):
             return PreparedTable([], lambda _: TableWriter())
@@ -115,7 +117,7 @@ class _TableDestination(Destination):
             versions = Versions(transaction, changed, load, policy, table.columns, compared, self._table.started)
             history = History(table, changed, versions, load, policy)
             return history, CloseVersions(*common, versions) if policy.removal else Remover()
-        upsert = Upsert(table, changed, load, policy)
+        upsert = Upsert(transaction, table, changed, load, policy)
         if policy.removal is None:
             return upsert, Remover()
         return upsert, MarkKeys(*common) if policy.removal == "mark" else DeleteKeys(*common, is_parent)

@@ -35,6 +35,7 @@ class LoadPolicy:
     has_groups: bool  # `by` confines the removal to the groups that a delivery has
     has_version: bool
     guard: DeleteGuard
+    has_old_marks: bool = False  # the table still has the column of an earlier `deletes: mark`
 
     @staticmethod
     def of(load: LoadSection, statement: Statement | None, *, is_found: bool) -> LoadPolicy:
@@ -58,6 +59,10 @@ class LoadPolicy:
 
     def allowing_deletes(self, count: int) -> LoadPolicy:
         return replace(self, guard=self.guard._replace(allowed=count))
+
+    def with_old_marks(self) -> LoadPolicy:
+        """The policy for a table that has the column of the marks. An upsert clears them, whatever `deletes` is now."""
+        return replace(self, has_old_marks=self.write == "upsert")
 
     # What is removed.
 
@@ -121,7 +126,17 @@ class LoadPolicy:
         """The columns that rowgate adds to the table and fills itself."""
         if self.keeps_history:
             return VALID_FROM, VALID_TO
-        return (DELETED_AT,) if self.removal == "mark" else ()
+        return (DELETED_AT,) if self.clears_marks else ()
+
+    @property
+    def clears_marks(self) -> bool:
+        """Whether a row that the source has again loses its mark."""
+        return self.removal == "mark" or self.has_old_marks
+
+    @property
+    def revives_by_version(self) -> bool:
+        """Whether a marked row's version may be greater than that of a new row which has taken its key."""
+        return self.clears_marks and self.has_version
 
     @property
     def current_rows(self) -> tuple[IsNull, ...]:

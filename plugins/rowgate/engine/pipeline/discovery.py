@@ -33,6 +33,7 @@ class SourceTable(msgspec.Struct, frozen=True, omit_defaults=True):
     columns: tuple[str, ...] | None = None
     primary_key: tuple[str, ...] = _ANY_KEY
     references: tuple[SourceForeignKey, ...] = ()
+    outside_references: tuple[SourceForeignKey, ...] = ()  # to tables that are not copied. Only masks follow them.
     problem: str = ""  # why it cannot be read. If so, only its name is known.
 
     def has(self, column: str | None) -> bool:
@@ -65,6 +66,7 @@ def find_tables(connection: Connection, section: SourceSection) -> list[SourceTa
                 tuple(stored.name for stored in schema.columns),
                 schema.primary_key,
                 tuple(_references(catalog, schema, copied, names)),
+                tuple(_outside_references(catalog, schema, copied)),
             )
             for table, schema in schemas.items()
         ] + unreadable
@@ -140,6 +142,14 @@ def _references(
         parent = copied.get(name := catalog.canonical(key.parent))
         if parent and (columns := tuple(stored.name for stored in parent.all_columns(key.parent_columns))):
             yield SourceForeignKey(key.columns, names[name], columns, frozenset(columns) in parent.unique_keys)
+
+
+def _outside_references(
+    catalog: Catalog, schema: TableSchema, copied: Mapping[TableName, TableSchema]
+) -> Iterator[SourceForeignKey]:
+    for key in schema.foreign_keys:
+        if (name := catalog.canonical(key.parent)) not in copied:
+            yield SourceForeignKey(key.columns, str(name), key.parent_columns, is_unique=False)
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -16,6 +16,7 @@ from rowgate.engine.pipeline.discovery import SourceTable, find_tables, is_wante
 from rowgate.engine.pipeline.lookups import Lookups
 from rowgate.engine.pipeline.table import Shared, Table, connection_of
 from rowgate.engine.pipeline.table_list import found_table, list_tables
+from rowgate.engine.pipeline.tied_masks import tied_columns
 from rowgate.engine.ranges.window import check_schedule
 from rowgate.engine.steps.unmatched_masks import UnmatchedMasks
 from rowgate.errors import Problems, RowgateError
@@ -74,6 +75,11 @@ class Pipeline:
         """The masks of all tables together, for a text that may be about any of them."""
         return reduce(Exposure.stricter, (table.lineage.exposure() for table in self.tables))
 
+    def mask_also(self, columns: Mapping[str, Sequence[str]]) -> None:
+        """Take, by table, the source columns that foreign keys tie to masked ones."""
+        for table in self.tables:
+            table.lineage.mask_also(columns.get(table.name, ()))
+
     def open_target(self) -> Target:
         """All tables are loaded into one database."""
         target = open_target(self.tables[0].target_connection())
@@ -97,6 +103,7 @@ class Pipeline:
 
     def _take(self, tables: list[Table]) -> None:
         self.tables = tables
+        self.mask_also(tied_columns(tables))
         names = [name for table in tables for name in sorted(table.lineage.names)]
         names += [name for found in self.found for name in found.columns or ()]
         self.masks = UnmatchedMasks(self.settings.report.mask, self.config.place / "report" / "mask", names)

@@ -15,7 +15,7 @@ from rowgate.config.source import SourceSection
 from rowgate.config.tables import finished, place_of
 from rowgate.connections import Connection, find_connection, sqlite_file
 from rowgate.data import Batch, Chunk, Rows
-from rowgate.databases import Query, Statement, TableName
+from rowgate.databases import Query, Statement, TableName, TableSchema
 from rowgate.databases.locking import share_one_lock
 from rowgate.engine.modes.policy import LoadPolicy
 from rowgate.engine.pipeline.discovery import SourceTable
@@ -113,6 +113,13 @@ class Table:
             return Rows({}, 0).select(names)
         chunk, is_out = batch.chunk(), ~batch.remains
         return self.steps.fields_of(self.admit(Chunk(chunk.table.filter(is_out), chunk.reading)), names)
+
+    def columns_filled(self, schema: TableSchema) -> dict[str, str]:
+        """For a `load.query`, the column that each field fills as it is."""
+        if not self.statement:
+            return {}
+        columns = self.statement.columns([stored.name for stored in schema.columns])
+        return {token.name: columns[token.start] for token in self.statement.tokens if token.start in columns}
 
     def named(self, text: str) -> str:
         """Put the table's name before a note or an error, if the pipeline has many tables."""

@@ -70,6 +70,11 @@ def found_table(shared: Shared, found: SourceTable) -> Table:
     return Table(shared, with_found_key(section, own, found, steps.lineage.field_for), name, found)
 
 
+def _names_its_table(table: Table) -> bool:
+    own = table.config.pipeline.entries.get(table.name)
+    return bool(own and own.load.table)
+
+
 def _check_together(tables: Sequence[Table], problems: Problems) -> None:
     sharing = defaultdict(list)
     for table in tables:
@@ -90,13 +95,13 @@ def _check_together(tables: Sequence[Table], problems: Problems) -> None:
                 problems.add((table.place / "load" / "children").error(problem))
     for group in (group for group in sharing.values() if len(group) > 1):
         names = " and ".join(table.name for table in group)
+        by_chance = [table for table in group if table.found and not _names_its_table(table)][1:]
         for table in group:
-            own = table.config.pipeline.entries.get(table.name)
             table.share_target()
-            if table.policy.removal and not table.policy.has_groups:
-                problem = "so each may replace or delete only its own rows. Give load a `by`"
-            elif sum(bool(one.found) for one in group) > 1 and not (own and own.load.table) and table is not group[0]:
+            if table in by_chance:
                 problem = f"and their rows would mix. Give {table.name} a load.table under `tables`"
+            elif table.policy.removal and not table.policy.has_groups and not by_chance:
+                problem = "so each may replace or delete only its own rows. Give load a `by`"
             else:
                 continue
             problems.add((table.place / "load").error(f"{names} load the same table, {problem}."))

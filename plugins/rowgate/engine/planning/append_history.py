@@ -73,7 +73,7 @@ def appended_before(
 
 
 def is_snapshot(table: Table) -> bool:
-    """For a query with no window: whether every run appends all its rows, whatever earlier runs have added."""
+    """For a query with no window: whether a run may append all its rows, whatever earlier runs have added."""
     return _empties_first(table) or bool(table.steps.volatile)
 
 
@@ -112,7 +112,7 @@ def hashes_path(ledger_name: str, read_id: str, table: str) -> Path:
 
 def _empties_first(table: Table) -> bool:
     """Whether `before` may take out rows that an earlier run added, so that their hashes cannot be trusted."""
-    return may_remove_rows(table.load.before or "")
+    return may_remove_rows(table.load.before or "", table.target)
 
 
 def _unchecked_note(what: str, added: AppendedRows) -> str:

@@ -89,6 +89,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     params: str
     tables: dict[str, TablePlan] = {}  # none in format 1, whose run can still be reported on but not continued
     found: tuple[SourceTable, ...] = ()  # of `source.tables`
+    tied_masks: dict[str, tuple[str, ...]] = {}  # by table, the columns that foreign keys tie to masked ones
     notes: tuple[str, ...] = ()  # that are about no table of the run
     held: dict[str, str] = {}  # the tables that could not be planned, each with the reason
 
@@ -103,4 +104,5 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     def pipeline(self) -> Pipeline:
         pipeline = Pipeline(self.config(), self.started, decoder.decode(self.params))
         pipeline.discover(self.found)
+        pipeline.mask_also(self.tied_masks)
         return pipeline

@@ -13,6 +13,7 @@ from rowgate.data.values import to_json
 from rowgate.databases import TableSchema, Target, open_source
 from rowgate.engine.pipeline.pipeline import Pipeline
 from rowgate.engine.pipeline.table import Table
+from rowgate.engine.pipeline.tied_masks import tied_columns
 from rowgate.engine.planning.append_history import without_unchecked
 from rowgate.engine.planning.dropped_tables import dropped_table_notes
 from rowgate.engine.planning.extent import extent_of
@@ -52,6 +53,8 @@ def make_plan(pipeline: Pipeline, request: Request) -> Plan:
     outlines = {one: _outline(one, request if one in readers else idle, pipeline.started) for one in pipeline.tables}
     tables, held = {table.name: plan for table, plan in outlines.items()}, HeldTables(pipeline, {})
     with pipeline.open_target() as target:
+        run = replace(run, tied_masks=tied_columns(pipeline.tables, target))
+        pipeline.mask_also(run.tied_masks)
         for table, plan in outlines.items():
             with held.trying(table):
                 table.check_readable()

@@ -65,6 +65,20 @@ def save_setup(pipeline: Pipeline) -> None:
         storage.publish(path, content)
 
 
+def former_name(pipeline: Pipeline) -> str | None:
+    """For a pipeline of one table, the name that `load.table` had in the last run, if only the target has moved."""
+    config = pipeline.config
+    if config.overrides or pipeline.settings.has_many_tables:
+        return None
+    with suppress(RowgateError):
+        setup = _setup(pipeline.name)
+        if len(names := list(setup.exposures)) == 1 and names != [pipeline.tables[0].name]:
+            before = Config.parse(Path(setup.config_path), setup.config_text).pipeline
+            is_same = before.source.model_dump() == pipeline.settings.source.model_dump()
+            return names[0] if is_same and setup.target == store_of(pipeline).target else None
+    return None
+
+
 @contextmanager
 def opening_editor(config: Config, user: str) -> Iterator[QuarantineEditor]:
     """For the command line. It asks the ledger only if a run was stopped at the very moment of its commit."""

@@ -17,13 +17,14 @@ from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.plan import Plan
 from rowgate.engine.planning.row_origin import place_of
 from rowgate.engine.ranges.window import Window
-from rowgate.engine.rejects.editing import store_of
+from rowgate.engine.rejects.corrected_keys import CorrectedKeys
+from rowgate.engine.rejects.editing import former_name, store_of
 from rowgate.engine.rejects.gaps import Gaps
 from rowgate.engine.rejects.replay import Replay
 from rowgate.engine.rejects.row_identity import identity_of
 from rowgate.lazy import pl
 from rowgate.quarantine.storage.edits import EditMatcher, TableEdits, with_edits
-from rowgate.quarantine.storage.journal import lapses, no_edits
+from rowgate.quarantine.storage.journal import carry_over, lapses, no_edits
 from rowgate.quarantine.storage.store import RunList, TableList
 from rowgate.quarantine.tracking.tracker import Tracker
 from rowgate.staging import RunFolder
@@ -61,6 +62,8 @@ class RunQuarantine:
 
     def fix_journal(self, journal: pl.DataFrame) -> None:
         """Call this once, as the run begins."""
+        if journal.height and (former := former_name(self.pipeline)):
+            journal = carry_over(self.store, journal, former, self.pipeline.tables[0].name)
         self.journal = journal
         if self.folder and journal.height:
             journal.write_ipc(buffer := io.BytesIO(), compression="lz4")
@@ -82,6 +85,12 @@ class RunQuarantine:
             return with_edits(chunk, edits, table.admit)
 
         return admit
+
+    def corrected_keys(self, table: Table) -> CorrectedKeys:
+        """The corrected keys as the last load left them, for a command that loads nothing."""
+        listed = self.store.current(self.store.unconfirmed()).tables.get(table.name, TableList())
+        edits = TableEdits(no_edits(), table.name) if listed.owners is None else self.edits_of(table)
+        return CorrectedKeys(table, self.plan.tables[table.name], edits, listed.owners)
 
     def note_python_step(self) -> None:
         assert self.folder

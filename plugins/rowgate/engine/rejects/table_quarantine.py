@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from rowgate.data import Batch, Chunk, Column, Counts, Failures, Rows, Type
 from rowgate.data.values import to_json
 from rowgate.databases import TableName
@@ -15,6 +17,7 @@ from rowgate.engine.pipeline.table import Table
 from rowgate.engine.planning.extent import Extent
 from rowgate.engine.planning.load_history import LoadHistory
 from rowgate.engine.planning.row_origin import place_of
+from rowgate.engine.rejects.corrected_keys import CorrectedKeys
 from rowgate.engine.rejects.replay import Replay
 from rowgate.engine.rejects.row_identity import identity_of
 from rowgate.engine.rejects.run_quarantine import RunQuarantine, TableOutcome
@@ -60,6 +63,9 @@ class TableQuarantine:
             is_behind=self._is_behind,
         )
         run.add_tracker(table, self._tracker)
+        self.corrected_keys = CorrectedKeys(table, self._plan, self.edits, self._before.owners)
+        for entries in self.earlier_entries() if self.corrected_keys else ():
+            self.corrected_keys.recall(entries, self._are_unread(entries))
 
     def retried_fields(self) -> dict[str, Type]:
         """The fields that a retry may bring. The table needs columns for them before anything is written."""
@@ -120,7 +126,10 @@ class TableQuarantine:
         """Once the source's rows are written, open and close rows by what was read, and retry the others."""
         run, table, tracker = self._run, self._table, self._tracker
         by_place = table.lineage.reads_file_name or not table.policy.is_idempotent
-        retries = _Retrying(table.name, run.replay, look_up, write, run.replay.is_allowed, by_place)
+        keys = self.corrected_keys
+        for entries in self.earlier_entries() if keys else ():
+            tracker.reopen(keys.displaced(entries), *keys.failure)
+        retries = _Retrying(table.name, run.replay, keys, look_up, write, run.replay.is_allowed, by_place)
         listed = tracker.finish(
             retries,
             self._extent.covers,
@@ -128,9 +137,18 @@ class TableQuarantine:
             tries_all=self._plan.tries_all,
             has_seen_all=self._extent.completes_quarantine,
         )
+        listed = replace(listed, owners=keys.owners)
         counts = retries.counts + Counts(recovered=tracker.recovered, open=listed.open if listed.is_complete else None)
         follows = self.last_load.read_id if self.last_load else ""
         return TableOutcome(listed, follows, counts, tracker.opened, tracker.lapsed, list(self._notes(listed)))
+
+    def _are_unread(self, entries: pl.DataFrame) -> pl.Series:
+        """The mask of the entries of which this run will not learn whether the source still has them."""
+        places = entries.select("params", "place").rows()
+        is_known = {
+            place: self._extent.needs_key_scan or self._extent.covers(*place) is not None for place in {*places}
+        }
+        return pl.Series([not is_known[place] for place in places], dtype=pl.Boolean)
 
     def _origin(self, batch: Batch) -> Origin:
         piece = self._plan.pieces[batch.reading.piece]
@@ -175,6 +193,7 @@ class _Retrying:
 
     name: str
     replay: Replay
+    corrected_keys: CorrectedKeys
     look_up: LookUp
     write: WriteRetried
     can_retry: bool
@@ -187,7 +206,7 @@ class _Retrying:
     def attempt(self, entries: pl.DataFrame, chunk: Chunk, edits: pl.DataFrame, must_be_new: pl.Series) -> Batch | None:
         if not (replayed := self.replay.from_quarantine(self.name, entries["params"][0], chunk, edits)):
             return None
-        table, batch = replayed
+        table, batch = replayed[0], self.corrected_keys.screen(replayed[1], entries["ident"], edits)
         if len(batch.rows) and table.load.key and (is_new := must_be_new.gather(batch.index)).any():
             failures, key = Failures(), table.load.key
             message = f"The table has another row with this {' and '.join(key)}, which may be newer."

@@ -6,14 +6,17 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from rowgate.databases import ForeignKey, Link, TableName, TableSchema, Target, Transaction
+from rowgate.databases.ledger import Ledger
 from rowgate.engine.pipeline.table import Table
+from rowgate.engine.stored.schema import advice_to_drop, is_own_table
+from rowgate.errors import RowgateError
 
 
 class ForeignKeyGraph:
     """It has the target's own foreign keys, and those of the source that the target lacks."""
 
     def __init__(self, target: Target, schemas: Mapping[Table, TableSchema]) -> None:
-        self._catalog, self.schemas = target.catalog, schemas
+        self._target, self._catalog, self.schemas = target, target.catalog, schemas
         self._by_name = {self.name(schema): schema for schema in schemas.values()}
         self._found = {table.found.name: table for table in schemas if table.found}
         self._in_target = self._links(key for schema in self._by_name.values() for key in schema.foreign_keys)
@@ -27,11 +30,13 @@ class ForeignKeyGraph:
     def add_source_keys(self, transaction: Transaction, tables: Sequence[Table]) -> list[str]:
         """Give these tables, which rowgate made, the source's foreign keys. Return a note on each that was refused."""
         made = {self.name(self.schemas[table]) for table in tables}
-        links, unindexed = [], []
+        # SQLite keeps a child's key when its parent is dropped, so the new parent needs its unique index again.
+        kept = (link for link in self._of_sources() if self._identity(link) in self._in_target)
+        links, unindexed = [], [link for link in kept if self.name(link.parent) in made and not _is_indexed(link)]
         for link in (link for table in tables for link, is_unique in self._of_source(table) if is_unique):
             if self._identity(link) in self._in_target:
                 continue
-            if frozenset(link.key.parent_columns) in link.parent.unique_keys:
+            if _is_indexed(link):
                 links.append(link)
             elif self.name(link.parent) in made:
                 links.append(link)
@@ -43,8 +48,19 @@ class ForeignKeyGraph:
 
     def is_of_source(self, key: ForeignKey) -> bool:
         """Whether the source has this key of the target too, so that `add_source_keys` would bring it back."""
-        links = (link for table in self.schemas for link, is_unique in self._of_source(table) if is_unique)
-        return bool(self._links([key]).keys() & set(map(self._identity, links)))
+        return bool(self._links([key]).keys() & set(map(self._identity, self._of_sources())))
+
+    def check_keys(self, table: Table) -> None:
+        """Raise if a copy's foreign key was left behind when someone renamed or dropped its parent in the target."""
+        for link in (link for link, is_unique in self._of_source(table) if is_unique):
+            for key in link.child.foreign_keys if self._identity(link) not in self._in_target else ():
+                is_rival = set(key.columns) == set(link.key.columns)
+                if is_rival and self._is_left_behind(key) and is_own_table(self._target, link.child.name):
+                    raise RowgateError(
+                        f"{self._target.label}: {link.child.name.name} refers to {key.parent.name} "
+                        f"({', '.join(key.parent_columns)}), but in the source to {link.parent.name.name} "
+                        f"({', '.join(link.key.parent_columns)}). {advice_to_drop(self._target, link.child)}"
+                    )
 
     def name(self, schema: TableSchema) -> TableName:
         """The same for every spelling of one table."""
@@ -83,6 +99,16 @@ class ForeignKeyGraph:
             waiting = [table for table in waiting if table not in groups[-1]]
         return groups
 
+    def _of_sources(self) -> list[Link]:
+        return [link for table in self.schemas for link, is_unique in self._of_source(table) if is_unique]
+
+    def _is_left_behind(self, key: ForeignKey) -> bool:
+        """Whether it points at no unique key, or at a table that rowgate has never loaded under that name."""
+        parent = self._describe(key.parent)
+        if parent is None or frozenset(key.parent_columns) not in parent.unique_keys:
+            return True
+        return not (self.is_loaded(parent) or Ledger(self._target, key.parent).last())
+
     def _of_source(self, table: Table) -> Iterator[tuple[Link, bool]]:
         """The source's keys of a table, each with whether it is to a unique key. They follow a renamed column."""
         for reference in table.found.references if table.found and table.policy.takes_foreign_keys else ():
@@ -111,6 +137,10 @@ class ForeignKeyGraph:
     def _identity(self, link: Link) -> Hashable:
         pairs = frozenset(zip(link.key.columns, link.key.parent_columns, strict=True))
         return self.name(link.child), self.name(link.parent), pairs
+
+
+def _is_indexed(link: Link) -> bool:
+    return frozenset(link.key.parent_columns) in link.parent.unique_keys
 
 
 def _reachable(start: Hashable, edges: Mapping[Hashable, set[Hashable]]) -> set[Hashable]:

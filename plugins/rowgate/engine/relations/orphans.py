@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 
 from rowgate.data import Batch, Column, Failures, Kind, Rows
+from rowgate.data.digits import canonical
 from rowgate.data.series import choose, repeat
 from rowgate.databases import Link, StoredColumn, TableName, TableSchema, Target, Transaction
 from rowgate.engine.relations.graph import ForeignKeyGraph
@@ -18,6 +19,10 @@ from rowgate.lazy import pl
 
 RULE = "parent"
 
+# Given a parent table, one of its columns and a value: whether the source is known to have no such row.
+SourceLacks = Callable[[TableSchema, str, str], bool]
+
+_PLACEHOLDERS = {"0": "0", "-1": "-1", "": '""'}  # that often mean "no parent", each as a config writes it
 _SPELLED_DIFFERENTLY = (
     "is spelled differently, in letter case, accents or trailing spaces. Spell it as the parent does: at the source, "
     "with a `transformer` in the mapping, or with `rowgate rejects fix`."
@@ -32,7 +37,12 @@ class OrphanCheck:
     """
 
     def __init__(
-        self, target: Target, transaction: Transaction, graph: ForeignKeyGraph, group: Sequence[TableSchema]
+        self,
+        target: Target,
+        transaction: Transaction,
+        graph: ForeignKeyGraph,
+        group: Sequence[TableSchema],
+        source_lacks: SourceLacks,
     ) -> None:
         self._target, self._transaction, self._name = target, transaction, graph.name
         schemas = {graph.name(schema): schema for schema in group}
@@ -40,7 +50,9 @@ class OrphanCheck:
         self.is_circle = any(graph.name(link.parent) in schemas for link in links)
         # The database itself checks a key to a table that this run does not load, unless its checks are put off.
         checked = (link for link in links if self.is_circle or graph.is_loaded(link.parent))
-        self._parents = [_Parents(target, link, graph.name(link.child), graph.name(link.parent)) for link in checked]
+        self._parents = [
+            _Parents(target, link, graph.name(link.child), graph.name(link.parent), source_lacks) for link in checked
+        ]
         self._in_circle = [parents for parents in self._parents if parents.table in schemas]
         self._has_refused = False
 
@@ -118,8 +130,11 @@ class OrphanCheck:
 class _Parents:
     """The rows that one link may refer to: the stored ones, and those that the run is known to be bringing."""
 
-    def __init__(self, target: Target, link: Link, child: TableName, table: TableName) -> None:
+    def __init__(
+        self, target: Target, link: Link, child: TableName, table: TableName, source_lacks: SourceLacks
+    ) -> None:
         self.link, self.child, self.table = link, child, table
+        self._source_lacks = cache(lambda value: source_lacks(link.parent, link.parent_columns[0].name, value))
         self._stored, self._coming = StoredTable(target, link.parent), pl.Series(dtype=pl.UInt64)
 
     def expect(self, hashes: pl.Series) -> None:
@@ -147,7 +162,14 @@ class _Parents:
         is_misspelled, field = is_orphan & self._has_lookalike(fields), next(iter(fields))
         row = f"The {' and '.join(fields)} refers to a row of {self.link.parent.name}"
         theirs = " and ".join(self.link.key.parent_columns)
-        failures.add(is_orphan & ~is_misspelled, field, RULE, f"{row} that has not been loaded (matched on {theirs}).")
+        is_waiting, waits = is_orphan & ~is_misspelled, f"{row} that has not been loaded (matched on {theirs})."
+        for value, spelled in _PLACEHOLDERS.items() if len(fields) == 1 else ():
+            if (has_value := is_waiting & canonical(fields[field]).eq_missing(value)).any():
+                known = " The source has no such row either." if self._source_lacks(value) else ""
+                advice = f'If {spelled} means "none", add `nulls: [{spelled}]` to {field} under validate.rules.'
+                failures.add(has_value, field, RULE, f"{waits}{known} {advice}")
+                is_waiting &= ~has_value
+        failures.add(is_waiting, field, RULE, waits)
         failures.add(is_misspelled, field, RULE, f"{row} whose {theirs} {_SPELLED_DIFFERENTLY}")
 
     def _has_lookalike(self, fields: Mapping[str, Column]) -> pl.Series | bool:

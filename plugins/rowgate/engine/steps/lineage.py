@@ -36,6 +36,7 @@ class Lineage:
         self._is_alone = is_alone
         self._stages = [Stage("query", skip_uses, {}, passes_others=True), *stages]
         self._mask = mask
+        self._also_masked: set[str] = set()
 
     def check(self) -> None:
         """Raises for each name that an earlier step is known not to provide."""
@@ -110,6 +111,10 @@ class Lineage:
         """Whether the load is given source columns that no rule or mapping names."""
         return all(stage.passes_others for stage in self._stages[:-1])
 
+    def mask_also(self, columns: Iterable[str]) -> None:
+        """Hide these source columns too. They are given in lower case."""
+        self._also_masked.update(columns)
+
     def exposure(self) -> Exposure:
         shown = [use.name or EVERY_COLUMN for use in self._source_uses if use.name != FILE_FIELD]
         shown += [EVERY_COLUMN] if self.passes_source_columns and self._stages[-1].passes_others else []
@@ -122,7 +127,7 @@ class Lineage:
 
     def _masked(self) -> set[str]:
         masked = masked_names(self._mask)
-        sources = set(masked)
+        sources = masked | self._also_masked
         for position, stage in enumerate(self._stages):
             named = [name for name, field in stage.fields.items() if masked & _all_names({name: field})]
             uses = [use for name in named for use in stage.origins[name]]

@@ -37,16 +37,18 @@ class ChangedRows:
         self._bookmarks, self._undone = 0, list[int]()  # each entry of the journal says which bookmark it follows
         self._child_deletes: dict[TableName, Callable[[Columns], None]] = {}
 
-    def write(self, columns: Columns) -> Failures:
+    def write(self, columns: Columns, writer: Writer | None = None) -> Failures:
+        """`writer` is one of the same table and key, to use in place of the usual one."""
+        writer = writer or self._writer
         if self._was_empty or self._watched:
-            return self._writer.write(columns)
+            return writer.write(columns)
         keys, differs = self.key_of(columns), self._differs(columns, self._compared)
         if not differs.any():
             return Failures()
         with self._journaling(filtered(keys, differs)) as stored_keys:
             # A row that equals the stored one must still be written if an earlier row of its key differs.
             differs |= among(self.stored.hashes(keys), stored_keys)
-            return self._writer.write(filtered(columns, differs)).among(differs)
+            return writer.write(filtered(columns, differs)).among(differs)
 
     def delete(self, keys: Columns) -> None:
         if height(keys):

@@ -11,7 +11,8 @@ from rowgate.data import Batch, Column, Failures, Kind, Rows, Type
 from rowgate.data.digits import PLAIN_NUMBER
 from rowgate.data.series import matches
 from rowgate.data.times import instants
-from rowgate.databases import Merge, StoredColumn, TableName, TableSchema, TableSpec, Target, Transaction, Writer
+from rowgate.databases import Link, Merge, StoredColumn, TableName, TableSchema, TableSpec, Target, Transaction, Writer
+from rowgate.databases.ledger import Ledger
 from rowgate.engine.stored.keys import Columns, filtered
 from rowgate.engine.stored.table import StoredTable
 from rowgate.errors import RowgateError, suggest
@@ -59,6 +60,12 @@ class SchemaMatcher:
     def match(self, transaction: Transaction, fields: Mapping[str, Type]) -> MatchedTable | None:
         """Create the table, or add the columns that it lacks. Return None if it is missing and there are no fields."""
         fields = _without(fields, self._load.child_fields)
+        if fields and self.schema and (key := self._unindexed_key()):
+            # A foreign key's parent gets its unique index in the same way.
+            transaction.add_foreign_keys([], unindexed=[Link(self.schema, key, self.schema, key)])
+            self.schema = self._target.catalog.describe(self._table)
+            if self.schema and _has_key(self.schema):
+                self._target.notes.append(f"{self._table} now has a unique index on ({self._key_names}).")
         new, is_missing = self._new_fields(fields) if fields else {}, self.schema is None
         if new:
             change = transaction.create if is_missing else transaction.add_columns
@@ -80,6 +87,8 @@ class SchemaMatcher:
         if self._load.before:
             self._check_fields(fields)
             return [f"load.before is not tried, and it may change the table {table}, so that was not checked."]
+        if self._unindexed_key():
+            return [f"A run would give the table {table} a unique index on ({self._key_names})."]
         spec = self._spec(self._new_fields(_without(fields, self._load.child_fields)))
         for name in spec.columns:
             self._target.definition(spec, name)
@@ -104,13 +113,38 @@ class SchemaMatcher:
         """Raise unless the table has a unique index on the key."""
         key, target = self._load.table_key, self._target
         names = frozenset(stored.name if (stored := schema.column(name)) else name for name in key)
-        if names not in schema.unique_keys:
+        if names in schema.unique_keys:
+            return
+        if _has_key(schema) and is_own_table(target, self._table):  # another index would leave the old key in force
             raise RowgateError(
-                f"{target.label}: the table {schema.name} has no primary key or unique index on "
-                f"({target.listed(key)}). Run {target.unique_index_advice(schema.name, key)}, or change load.key. "
-                "If the source's key has changed, drop the tables that refer to this one, and then this one. "
-                "The next run creates them again."
+                f"{target.label}: the table {schema.name} was made with another key than ({self._key_names}). "
+                f"{advice_to_drop(target, schema)}"
             )
+        raise RowgateError(
+            f"{target.label}: the table {schema.name} has no primary key or unique index on "
+            f"({target.listed(key)}). Run {target.unique_index_advice(schema.name, key)}, or change load.key."
+        )
+
+    @property
+    def _key_names(self) -> str:
+        return ", ".join(self._load.table_key)
+
+    def _unindexed_key(self) -> tuple[StoredColumn, ...]:
+        """The key's columns, if rowgate made the table without a key and it now needs one. Raise if it has repeats."""
+        schema, names = self.schema, self._load.table_key
+        if not (schema and self._merge) or _has_key(schema):
+            return ()
+        if not ((key := schema.all_columns(names)) and is_own_table(self._target, self._table)):
+            return ()
+        stored = StoredTable(self._target, schema)
+        hashes = stored.all_hashes(filtered(keys, stored.could_hold(keys)) for keys in stored.select(key))
+        if repeats := len(hashes) - hashes.n_unique():
+            raise RowgateError(
+                f"{self._target.label}: {repeats:,} of the rows of {schema.name} "
+                f"{'repeats' if repeats == 1 else 'repeat'} the ({self._key_names}) of another, so that cannot become "
+                "its key. Choose a load.key that tells the rows apart, or delete the repeats from the table."
+            )
+        return key
 
     def _spec(self, fields: Mapping[str, Type]) -> TableSpec:
         if self._merge:
@@ -137,6 +171,27 @@ class SchemaMatcher:
                 check_given(name, fields, "load")
 
 
+def is_own_table(target: Target, table: TableName) -> bool:
+    """Whether the ledger says that rowgate made the table, and so may alter it."""
+    last = Ledger(target, table).last()
+    return bool(last and last.details.is_own_table)
+
+
+def advice_to_drop(target: Target, schema: TableSchema) -> str:
+    """Say which tables to drop so that this one is made again. Those that refer to it must go first."""
+    seen, names = set[TableName](), list[str]()
+
+    def add(table: TableSchema) -> None:
+        seen.add(target.catalog.canonical(table.name))
+        for key in target.catalog.referring(table):
+            if target.catalog.canonical(key.child) not in seen and (child := target.catalog.describe(key.child)):
+                add(child)
+        names.append(str(table.name if table.name.schema != target.catalog.own_schema else table.name.name))
+
+    add(schema)
+    return f"Drop {', then '.join(names)}. The next run starts again from what the source has."
+
+
 def add_misfits(failures: Failures, target: Target, name: str, column: Column, stored: StoredColumn) -> None:
     message = f"The {name} would not read back the same from a column of type {stored.declared}."
     failures.add(target.misfits(column, stored), name, "exact", message)
@@ -145,6 +200,11 @@ def add_misfits(failures: Failures, target: Target, name: str, column: Column, s
 def check_given(name: str, fields: Mapping[str, Type], place: str) -> None:
     if name not in fields:
         raise RowgateError(f'{place}: no record has the field "{name}". {suggest(name, fields)}')
+
+
+def _has_key(schema: TableSchema) -> bool:
+    """The row id that some servers demand of every table does not count."""
+    return any(not name.startswith("_rowgate_") for unique in schema.unique_keys for name in unique)
 
 
 def _without(fields: Mapping[str, T], names: Collection[str]) -> Mapping[str, T]:

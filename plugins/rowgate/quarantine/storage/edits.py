@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from rowgate.data import Batch, Chunk, Rows
+from rowgate.data import Batch, Chunk, Column, Rows
 from rowgate.data.digits import canonical
 from rowgate.data.series import choose, mask_of, repeat
 from rowgate.lazy import pl
@@ -53,6 +53,30 @@ def corrected(rows: Rows, edits: pl.DataFrame) -> Rows:
         new = column_of(part["new"], part["kind"]).take((mask.cum_sum().cast(pl.Int64) - 1).clip(0))
         rows = rows.with_columns({name: old.replace(mask, new)})
     return rows
+
+
+def as_before_corrections(rows: Rows, mask: pl.Series, table_edits: TableEdits) -> Iterator[tuple[pl.Series, Rows]]:
+    """Yield the positions of the rows in the mask that hold a correction's value, and those rows with it undone.
+
+    A row comes once for each set of corrections that it may have had.
+    """
+    if not mask.any():
+        return
+    corrections = table_edits.live.filter(pl.col("column").is_in(list(rows.columns)), action=CORRECT)
+    corrections = corrections.with_columns(new=canonical(column_of(corrections["new"], corrections["kind"])))
+    values = {name: canonical(rows.field(name)) for name in corrections["column"].unique()}
+    present = {(name, value) for name, column in values.items() for value in column.filter(mask).unique()}
+    by_row: dict[str, set[tuple[str, str | None, str | None]]] = {}
+    for ident, name, old, new in corrections.select("ident", "column", "old", "new").rows():
+        if (name, new) in present:
+            by_row.setdefault(ident, set()).add((name, old, new))
+    for changes in set(map(frozenset, by_row.values())):
+        holds = {name: values[name].eq_missing(pl.Series([new], dtype=pl.String)) for name, _, new in changes}
+        index = (mask & pl.DataFrame(holds).select(pl.any_horizontal(pl.all())).to_series()).arg_true()
+        found = rows.take(index)
+        olds = {name: Column(repeat(old, len(index), pl.String)) for name, old, _ in changes}
+        undone = {name: found.field(name).replace(holds[name].gather(index), old) for name, old in olds.items()}
+        yield index, found.with_columns(undone)
 
 
 def having(edits: pl.DataFrame, action: str, height: int) -> pl.Series:

@@ -154,6 +154,10 @@ def raw_of(chunk: Chunk) -> pl.Series:
     return raw if chunk.unparsed is None else raw.scatter(chunk.unparsed["index"], chunk.unparsed["raw"])
 
 
+def waits_for_parent() -> pl.Expr:
+    return pl.col("failures").list.eval(pl.element().struct["rule"] == "parent").list.any()
+
+
 def no_failures() -> pl.DataFrame:
     return pl.DataFrame(schema={"index": pl.UInt32} | dict.fromkeys(("field", "rule", "message", "step"), pl.String))
 

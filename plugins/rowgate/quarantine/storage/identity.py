@@ -54,13 +54,9 @@ class Identity:
         return content_of(fields.select(self.by), none) if self.by else none
 
     def versions(self, fields: Rows) -> pl.Series:
-        return self.ordinals(fields.field(self.version)) if self.version else repeat(None, len(fields), pl.Float64)
-
-    def ordinals(self, version: Column) -> pl.Series:
-        """Numbers that sort as the versions do."""
-        numbers = version.text.cast(pl.Float64, strict=False)
-        times = choose(numbers.is_null(), version.text)
-        return numbers.fill_null(instants(times, self.zone).dt.epoch("us")) if numbers.has_nulls() else numbers
+        if not self.version:
+            return repeat(None, len(fields), pl.Float64)
+        return ordinals(fields.field(self.version), self.zone)
 
     def contents(self, chunk: Chunk, place: str) -> pl.Series:
         """Idents by content, still without their numbers."""
@@ -87,6 +83,13 @@ class DuplicateNumbers:
             return join(contents, f"{_NUMBERED}0")
         numbers = known.to_frame().select(pl.int_range(pl.len()).over("hash")).to_series().tail(len(hashes))
         return join(contents, _NUMBERED, numbers.cast(pl.String))
+
+
+def ordinals(version: Column, zone: ZoneInfo) -> pl.Series:
+    """Numbers that sort as the versions do."""
+    numbers = version.text.cast(pl.Float64, strict=False)
+    times = choose(numbers.is_null(), version.text)
+    return numbers.fill_null(instants(times, zone).dt.epoch("us")) if numbers.has_nulls() else numbers
 
 
 def by_key(keys: pl.Series) -> pl.Series:

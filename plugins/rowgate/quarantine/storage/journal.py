@@ -40,7 +40,7 @@ def read_journal(store: Store, *, tidies: bool = False) -> pl.DataFrame:
             raise DamagedError(
                 f"{store.path / name} is damaged. Restore it, or delete it and make its corrections again."
             ) from None
-    edits = pl.concat(frames).unique([*SUBJECT, "order", "action"]).sort("order", "action") if names else frames[0]
+    edits = _in_order(frames) if names else frames[0]
     if tidies and len(names) > _LOOSE_FILES:
         store.put(f"{_FOLDER}/merged", edits)
         for name in names:
@@ -56,11 +56,24 @@ def record(store: Store, journal: pl.DataFrame, edits: pl.DataFrame, by: str, vi
     return pl.concat([journal, _conformed(stamped)])
 
 
+def carry_over(store: Store, journal: pl.DataFrame, old: str, new: str) -> pl.DataFrame:
+    """Copy a table's edits to its new name, and return the journal with them. Doing it twice is safe."""
+    copies = journal.filter(table=old).with_columns(table=pl.lit(new))
+    if copies.is_empty():
+        return journal
+    store.put(f"{_FOLDER}/renamed", copies)
+    return _in_order([journal, copies])
+
+
 def lapses(edits: pl.DataFrame) -> pl.DataFrame:
     """Make a lapse for each edit. It sorts right after that edit, so a newer edit by someone else stays in force."""
     return _conformed(
         edits.select(*SUBJECT, "key", "serial", action=pl.lit(LAPSE), order=pl.col("order") + 1, at=datetime.now(UTC))
     )
+
+
+def _in_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(frames).unique([*SUBJECT, "order", "action"]).sort("order", "action")
 
 
 def _conformed(edits: pl.DataFrame) -> pl.DataFrame:

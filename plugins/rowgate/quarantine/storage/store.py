@@ -57,6 +57,7 @@ class TableList(msgspec.Struct, frozen=True, kw_only=True):
     key: tuple[str, ...] = ()
     can_rewrite: bool = True  # whether a row that was loaded can be loaded again with other values
     exposure: Exposure = Exposure()
+    owners: dict[str, str] | None = None  # which row has loaded under each corrected key. 0.2 did not keep this.
 
 
 class _Versioned(msgspec.Struct, frozen=True):

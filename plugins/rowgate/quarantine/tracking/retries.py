@@ -10,7 +10,16 @@ from rowgate.data import Batch, Chunk, Column, Rows
 from rowgate.data.series import choose, mask_of, repeat
 from rowgate.lazy import pl
 from rowgate.quarantine.storage.edits import TableEdits, having
-from rowgate.quarantine.storage.entries import CORRECTED, OPEN_STATES, chunks_of, raw_of, rows_of, verdicts, whys
+from rowgate.quarantine.storage.entries import (
+    CORRECTED,
+    OPEN_STATES,
+    chunks_of,
+    raw_of,
+    rows_of,
+    verdicts,
+    waits_for_parent,
+    whys,
+)
 from rowgate.quarantine.storage.identity import BY_CONTENT, Identity
 from rowgate.quarantine.storage.journal import CORRECT, DISMISS
 
@@ -56,8 +65,7 @@ class Retries:
     def _are_due(self, entries: pl.DataFrame) -> pl.Series:
         state, is_edited = pl.col("state"), pl.col("now") > pl.col("edits")
         has_turn = ~pl.col("is_refused").fill_null(False) | pl.col("serial").is_in(self.refusals.implode())
-        lacks_parent = pl.col("failures").list.eval(pl.element().struct["rule"] == "parent").list.any()
-        is_wanted = pl.lit(self.tries_all) | is_edited | (has_turn if self.identity.key else lacks_parent)
+        is_wanted = pl.lit(self.tries_all) | is_edited | (has_turn if self.identity.key else waits_for_parent())
         is_due = (state.is_in(["missing", "stale"]) & is_wanted) | (
             (state == CORRECTED) & is_edited & self.identity.is_by_key
         )

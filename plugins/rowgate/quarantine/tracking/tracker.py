@@ -9,7 +9,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from rowgate import limits
-from rowgate.data import Chunk, Rows
+from rowgate.data import Chunk, Failures, Rows
 from rowgate.data.series import choose
 from rowgate.lazy import pl
 from rowgate.quarantine.storage.edits import EditMatcher, TableEdits, having
@@ -21,8 +21,9 @@ from rowgate.quarantine.storage.entries import (
     content_of,
     rows_of,
     stacked,
+    verdicts,
 )
-from rowgate.quarantine.storage.identity import BY_KEY, DuplicateNumbers, Identity, by_key
+from rowgate.quarantine.storage.identity import BY_KEY, DuplicateNumbers, Identity, by_key, ordinals
 from rowgate.quarantine.storage.journal import DISMISS
 from rowgate.quarantine.storage.store import DamagedError, Segment, Store, TableList
 from rowgate.quarantine.tracking.newest import Coverage, judge
@@ -60,6 +61,8 @@ class Tracker:
         self._samples: list[pl.DataFrame] = []
         self._source_keys: list[pl.Series] = []
         self._has_new_blocked = False
+        self._reopened = pl.Series(dtype=pl.String)  # idents
+        self._why_reopened = pl.DataFrame()
         self._match_edits = EditMatcher(table_edits, identity) if table_edits and identity.appends else None
         self._out: list[pl.Series] = []
         self._old: list[pl.DataFrame] = []
@@ -101,7 +104,8 @@ class Tracker:
             if stands.any():
                 stored = self._store.get(segment)
                 entries = self._updated(stored)
-                entries = retries(entries if stands.all() else entries.filter(stands))
+                entries = self._with_reopened(entries if stands.all() else entries.filter(stands))
+                entries = self._without_lost_copies(retries(entries), target)
                 writer.add(entries, segment if entries is stored else None)
                 still_open += int(self._are_open(entries).sum())
         self.recovered = int(old["has_loaded"].sum()) + retries.recovered
@@ -124,7 +128,9 @@ class Tracker:
     def note_source_keys(self, keys: Rows) -> None:
         """Take all the keys that the source has, batch by batch. The entries of other keys will close."""
         hashes = by_key(self._identity.keys(keys)).hash()
-        listed = pl.concat([hashes.clear(), *(old["key"] for old in self._old)]).drop_nulls()
+        listed = pl.concat(
+            [hashes.clear(), *(old[name] for old in self._old for name in ("key", "ident"))]
+        ).drop_nulls()
         self._source_keys.append(hashes.filter(hashes.is_in(listed.implode())))
 
     def note_blocked_deletes(self, blocked: Iterable[tuple[Rows, str]], origin: Origin) -> None:
@@ -132,6 +138,15 @@ class Tracker:
         self._has_new_blocked = True
         for keys, message in blocked:
             self.seen_rows.note_blocked(keys, message, origin)
+
+    def reopen(self, idents: pl.Series, field: str, rule: str, message: str) -> None:
+        """Call this before `finish`, for listed rows that had loaded under a corrected key and have now lost it."""
+        (failures := Failures()).add(pl.Series([0]), field, rule, message)
+        self._why_reopened = verdicts(failures.frame().with_columns(step=pl.lit("load"))).drop("index")
+        self._reopened.append(idents)
+        is_reopened, as_read = pl.col("ident").is_in(idents.hash().implode()), pl.when(pl.col("content").is_null())
+        key = pl.when(is_reopened).then(as_read.then("ident")).otherwise("key")
+        self._old = [old.with_columns(key=key) for old in self._old]
 
     def failed(self, prefix: str) -> TableList:
         """List the rows that a failed run has rejected, except those that are listed already with the same values."""
@@ -189,6 +204,29 @@ class Tracker:
             )
         return stacked(parts).sort("at").drop("at")
 
+    def _with_reopened(self, entries: pl.DataFrame) -> pl.DataFrame:
+        if self._reopened.is_empty() or not (mask := entries["ident"].is_in(self._reopened.implode())).any():
+            return entries
+        self.opened += int((mask & ~entries["state"].is_in(OPEN_STATES)).sum())
+        as_read = pl.when(pl.col("ident").str.starts_with(BY_KEY)).then(pl.col("ident").str.strip_prefix(BY_KEY))
+        changes = {name: pl.lit(one).first() for name, one in self._why_reopened.to_dict().items()}
+        changes |= {"state": pl.lit("missing"), "key": as_read}
+        return entries.with_columns(
+            pl.when(mask).then(new).otherwise(name).alias(name) for name, new in changes.items()
+        )
+
+    def _without_lost_copies(self, entries: pl.DataFrame, target: RetryTarget) -> pl.DataFrame:
+        """A stale row becomes missing once the table no longer has its old copy."""
+        is_stale = (pl.col("state") == "stale") & (pl.col("ident") == BY_KEY + pl.col("key"))
+        stale = entries.with_row_index("at").filter(is_stale)
+        lost = [
+            part["at"].filter(~target.stored(self._identity.fields_of(chunk))[0])
+            for part, chunk in (chunks_of(stale, by_place=True) if stale.height else ())
+        ]
+        if not any(map(len, lost)):
+            return entries
+        return entries.with_columns(entries["state"].clone().scatter(pl.concat(lost), "missing"))
+
     def _new_entries(self, stands: pl.Series, target: RetryTarget) -> Iterator[pl.DataFrame]:
         outlines = self.seen_rows.outlines()
         for (entries, fields), keeps, seen in zip(
@@ -211,7 +249,7 @@ class Tracker:
         is_out = pl.col("state") == "missing"
         is_older = pl.lit(is_stored & is_outdated)
         if version is not None:
-            is_older = (pl.col("version") < self._identity.ordinals(version)).fill_null(is_older)
+            is_older = (pl.col("version") < ordinals(version, self._identity.zone)).fill_null(is_older)
         is_stale = is_out & is_stored & pl.col("ident").str.starts_with(BY_KEY)
         state = pl.when(is_stale).then(pl.lit("stale")).otherwise("state")
         return entries.with_columns(state=state, is_older=is_stale & is_older).remove("is_older").drop("is_older")

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
 from rowgate.config.load import LoadSection
 from rowgate.data import Batch, Counts, Rows
@@ -15,9 +16,11 @@ from rowgate.engine.modes.policy import DELETED_AT, LoadPolicy
 from rowgate.engine.modes.removing.base import Removal, Remover
 from rowgate.engine.modes.writing.versions import Versions
 from rowgate.engine.stored.diff import ChangedRows
-from rowgate.engine.stored.keys import KeySet
+from rowgate.engine.stored.keys import KeySet, among, filtered, height
 from rowgate.engine.stored.schema import MatchedTable
 from rowgate.engine.stored.vanished_keys import PendingDeletes, PresentKeys
+from rowgate.lazy import pl
+from rowgate.quarantine.storage.identity import ordinals
 
 
 @dataclass
@@ -47,8 +50,37 @@ class KeyRemover(Remover, ABC):
     @abstractmethod
     def remove(self, vanished: KeySet) -> None: ...
 
-    def note_returned(self, present: PresentKeys) -> None:
-        """Take the keys of all the source's rows, in a run that reads only the changed rows."""
+    def made_anew(self, keys: Rows) -> pl.Series:
+        """The hashes of those of the source's keys whose marked row has a greater version than the source's."""
+        if not (self.policy.revives_by_version and self._marked_versions.height):
+            return pl.Series(dtype=pl.UInt64)
+        stored, version = self.table.stored, keys.field(str(self.load.version))
+        hashes = stored.hashes(self.changed.key_of(self.table.placed(keys)))
+        given = pl.DataFrame({"key": hashes, "given": ordinals(version, stored.target.zone)})
+        return given.join(self._marked_versions, on="key").filter(pl.col("given") < pl.col("version"))["key"]
+
+    def unmark_returned(self, present: PresentKeys, made_anew: pl.Series) -> None:
+        """A row that returns with its old cursor value is not read, so no upsert would clear its mark.
+
+        A key that was made anew stays marked until its new row is written.
+        """
+        for keys in present.found(IsNotNull(DELETED_AT)) if self.policy.clears_marks else ():
+            if height(keys := filtered(keys, ~among(self.table.stored.hashes(keys), made_anew))):
+                self.changed.update(keys, {self.table.columns[DELETED_AT]: None})
+
+    @cached_property
+    def _marked_versions(self) -> pl.DataFrame:
+        stored, version = self.table.stored, self.table.columns[str(self.load.version)]
+        parts = [
+            pl.DataFrame(
+                {
+                    "key": stored.hashes(self.changed.key_of(rows)),
+                    "version": ordinals(rows[version], stored.target.zone),
+                }
+            )
+            for rows in stored.select(list(dict.fromkeys([*self.changed.key, version])), IsNotNull(DELETED_AT))
+        ]
+        return pl.concat([pl.DataFrame(schema={"key": pl.UInt64, "version": pl.Float64}), *parts])
 
 
 @dataclass
@@ -77,11 +109,6 @@ class MarkKeys(KeyRemover):
         for keys in vanished:
             self.changed.update(keys, {self.table.columns[DELETED_AT]: now})
         self._marked += len(vanished)
-
-    def note_returned(self, present: PresentKeys) -> None:
-        """A row that returns with its old cursor value is not read, so no upsert would clear its mark."""
-        for keys in present.found(IsNotNull(DELETED_AT)):
-            self.changed.update(keys, {self.table.columns[DELETED_AT]: None})
 
     def finish(self, written: Counts) -> Counts:
         return written + Counts(updated=-min(self._marked, written.updated or 0), deleted=self._marked)
@@ -118,8 +145,10 @@ class _KeyRemoval(Removal):
         self._present = PresentKeys(self._table.stored, key, in_groups=self._policy.has_groups)
         self._has_unparsed = False
         self.groups = () if self._policy.has_groups else None
+        self._made_anew = pl.Series(dtype=pl.UInt64)
         for keys in delivery.source_keys or ():
             self._add(keys)
+            self._made_anew.append(remover.made_anew(keys))
 
     def note_keys(self, batch: Batch) -> None:
         self._has_unparsed |= batch.failures is not None and (batch.failures["step"] == "query").any()
@@ -135,7 +164,7 @@ class _KeyRemoval(Removal):
             self._delivery.note("A record could not be read, and it may be any row, so none was deleted.")
             return 0
         if self._delivery.source_keys is not None:
-            remover.note_returned(present)
+            remover.unmark_returned(present, self._made_anew)
         vanished = present.vanished(*self._policy.current_rows, pending=remover.pending.keys if remover.pending else ())
         if self._policy.follows_deletes and not present:
             self._policy.guard.check_empty_source(len(vanished))
