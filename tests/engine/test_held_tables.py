@@ -159,7 +159,7 @@ def test_each_interface_says_which_table_is_held(shop):
         rowgate.run(".")
     outcome = raised.value.outcome
     assert (outcome.status, list(outcome.held), outcome.inserted) == ("partial", ["staff"], 7)
-    assert "1 table was held and not loaded" in Path(outcome.report).read_text()
+    assert all(words in Path(outcome.report).read_text() for words in ("1 table was held", "staff (held)"))
     assert "staff is held" in project.cli("history", ".").stdout
     assert "no such table" in project.cli("verify", ".").stderr
 

@@ -145,6 +145,36 @@ def test_an_editor_mends_rows_in_the_tab_and_loads_them(loaded, visit, tmp_path)
     expect(page.locator("figure svg")).to_have_attribute("aria-label", re.compile("5, 1$"))
 
 
+def test_load_now_closes_a_gap_whose_rows_were_corrected(airflow, visit):
+    airflow.write("gapped/01.csv", "id,email\n1,a@example.com\n2,b@\n")
+    airflow.write("gapped/02.csv", "id,email\n3,c@example.com\n")
+    dag = airflow.add_pipeline(
+        "gapped",
+        """
+        source: {file: "{window_start:%d}.csv"}
+        validate: {rules: {id: integer, email: email}, max_rejected: 0}
+        load: {database: out.db, table: people, key: [id]}
+        """,
+    )
+    runs = (dag.trigger({"from": f"2026-07-0{day}", "to": f"2026-07-0{day + 1}"}) for day in (1, 2))
+    assert [run.wait() for run in runs] == ["failed", "success"]
+    page = visit("edna", "/rowgate/overview")
+    expect(page.locator("tr", has_text="gapped")).to_contain_text("The window from 2026-07-01T00:00:00Z")
+    page.screenshot(path="/tmp/try/overview.png")
+    page.goto(f"{airflow.url}/rowgate/quarantine/gapped")
+    page.screenshot(path="/tmp/try/gap.png")
+    page.get_by_role("link", name=re.compile("Correct or dismiss")).click()
+    row(page, 2).locator(".wrong button").click()
+    page.keyboard.type("b@example.com")
+    page.keyboard.press("Enter")
+    expect(row(page, 2).locator(".mended")).to_be_visible()
+    page.get_by_role("button", name="Load now").click()
+    expect(page.locator("#status")).to_contain_text("All 2 rows were loaded.")
+    assert dag.sql("SELECT id FROM people") == [(1,), (2,), (3,)]
+    page.goto(f"{airflow.url}/rowgate/overview")
+    expect(page.locator("tr", has_text="gapped")).not_to_contain_text("has not been loaded")
+
+
 def test_the_page_works_by_keyboard_on_a_dark_phone_and_row_text_stays_text(loaded, visit):
     loaded("phone", hostile_csv() + "".join(f"{n},,p{n}@example.com\n" for n in range(10, 70)))
     page = visit("edna", "/rowgate/quarantine/phone", viewport={"width": 390, "height": 800}, color_scheme="dark")

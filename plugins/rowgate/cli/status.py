@@ -76,3 +76,5 @@ def _print(one: PipelineStatus) -> None:
     say(f"{one.pipeline}: {', '.join(facts)}", "green" if one.ok else "red")
     for problem in one.problems:
         say(f"  {one_line(problem)}")
+    if one.gaps:
+        say(f"  To accept a gap instead: rowgate status {one.pipeline} --dismiss {one.gaps[0][0]}")

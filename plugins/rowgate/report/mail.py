@@ -98,20 +98,11 @@ def _advice(report: Report, *, is_attached: bool, has_link: bool) -> list[str]:
     ways = ["in the source", *["in the quarantine, which the report links to"] * has_link]
     ways += [f"in the red cells of the attached {WORKBOOK}, and send that back"] * is_attached
     advice = f"Correct the rows {', or '.join(ways)}."
-    advice += f" {_next_step(report)}"
+    advice += f" {report.next_step}"
     if report.workbook and not is_attached:
         why = "some values are private" if report.summary.exposure.masked else "the rows are too large"
         advice += f" Nothing is attached, because {why}."
     return [*held, advice, *([report.cut] if is_attached and report.cut else [])]
-
-
-def _next_step(report: Report) -> str:
-    is_window = report.summary.kind == "window"
-    if report.mood == "failed":
-        return f"Then {'this window' if is_window else 'the pipeline'} must run again."
-    if is_window:
-        return "If you correct them in the source, this window must run again. Otherwise the next run loads them."
-    return "The next run loads them."
 
 
 def _has_news(report: Report) -> bool:

@@ -103,10 +103,21 @@ class Report:
     def tables(self) -> tuple[list[tuple[str, Counts]], list[tuple[str, Counts]]]:
         """Where there are several: those that need attention, worst first, and then the others."""
         run = self.summary
+        held = [(f"{name} (held)", run.tables[name]) for name in run.held if run.is_committed]
         tables = [pair for pair in run.tables.items() if pair[0] not in run.held] if len(run.tables) > 1 else ()
         ranked = sorted(tables, key=lambda pair: (-pair[1].rejected, -(pair[1].open or 0), -pair[1].warned))
         needy = sum(bool(counts.rejected or counts.open or counts.warned) for _, counts in ranked)
-        return ranked[:needy], ranked[needy:]
+        return held + ranked[:needy], ranked[needy:]
+
+    @property
+    def next_step(self) -> str:
+        """What loads the rejected rows once they are corrected."""
+        is_window = self.summary.kind == "window"
+        if self.mood == "failed":
+            return f"Then {'this window' if is_window else 'the pipeline'} must run again."
+        if is_window:
+            return "If you correct them in the source, this window must run again. Otherwise the next run loads them."
+        return "The next run loads them."
 
     @property
     def error(self) -> str | None:
