@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from rowgate.data import Chunk, Column, Rows, Type
@@ -20,12 +20,18 @@ from rowgate.files import format_of, has_header
 from rowgate.report.masking import scrubbing
 
 
-def probe(pipeline: Pipeline, noting_errors: Callable[[], AbstractContextManager[None]]) -> list[str]:
+def probe(pipeline: Pipeline, noting: Callable[[], AbstractContextManager[None]]) -> list[str]:
     """What was found. Each source, the target and the mail are tried whatever became of the others."""
+
+    @contextmanager
+    def noting_errors() -> Iterator[None]:
+        with noting(), scrubbing(pipeline.exposure()):
+            yield
+
     notes: list[str] = []
     values = pipeline.settings.params | dict(zip(WINDOW_NAMES, ALL_TIME, strict=True))
     for name, lookup in pipeline.lookups.items():
-        with noting_errors(), scrubbing(pipeline.exposure()):
+        with noting_errors():
             notes.append(f'The lookup "{name}" has {len(lookup.index.rows):,} keys.')
     with noting_errors():
         pipeline.discover()
