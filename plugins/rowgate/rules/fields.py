@@ -57,6 +57,7 @@ class Field:
     origins: list[Use]  # where its value comes from
     uses: list[Use]  # those, and what its rules read besides
     is_list: bool
+    reads_json: bool  # it must be a list or an object, which SQLite and CSV can hold only as text
     nested: dict[str, Field] | None
     groups: bool  # its path is `$`: it gathers fields of the record itself into an object
     has_one_message: bool
@@ -179,6 +180,7 @@ class _FieldCompiler:
             origins=origins,
             uses=uses,
             is_list=is_list,
+            reads_json=self._in_pipeline and any(one.name in ("type", "array") for one in constraints),
             nested=nested,
             groups=groups,
             has_one_message=isinstance(written.message, str),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rowgate.data import Column, Failures, Kind, Reading, Rows, types
 from rowgate.data.lists import numbering
-from rowgate.data.nested import Record, as_lists, positions_in_lists
+from rowgate.data.nested import Record, as_lists, parse_structures, positions_in_lists
 from rowgate.data.numbers import NumberReader
 from rowgate.data.series import choose, join, repeat
 from rowgate.lazy import pl
@@ -93,8 +93,11 @@ class Scope:
     def _read(self, field: Field) -> Column:
         if field.groups:
             return Column.constant({}, len(self.record))  # its mapping reads the record, which need not become JSON
-        column = _cleaned(field.path(self.record, self.reading), field.cleaning, self.reading, self._spoilt[field.name])
-        return as_lists(column) if field.is_list and (self.reading.xml or field.path.searches) else column
+        column, may_be_lone = field.path(self.record, self.reading), self.reading.xml or field.path.searches
+        if field.reads_json and not may_be_lone:
+            column = parse_structures(column)
+        column = _cleaned(column, field.cleaning, self.reading, self._spoilt[field.name])
+        return as_lists(column) if field.is_list and may_be_lone else column
 
     def _nest(self, field: Field, nested: dict[str, Field]) -> _Nest:
         subject = self._subjects[field.name]
