@@ -43,6 +43,11 @@ class Expression:
         )
         self.row_by_row = self._compiled is None
         self.rounds, self.volatile = parsed.rounds, parsed.volatile
+        self._expects_missing = parsed.expects_missing
+
+    def has_fallback(self) -> bool:
+        """Whether it provides for a record that has none of its fields, as `price ?? 0` does."""
+        return self._expects_missing and not self.evaluate(Rows({}, 1), Reading())[0].absent.all()
 
     def __call__(self, record: Record, reading: Reading) -> tuple[Column, pl.Series]:
         """The values, and a message for each row that failed. A message may quote the row."""

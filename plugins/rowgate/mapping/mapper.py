@@ -57,6 +57,10 @@ class Mapper:
         made, failures = self._fields(rows, reading)
         return rows.overlaid(made, self.replaced) if self.passes_others else made, failures
 
+    def has_fallback(self, name: str) -> bool:
+        """Whether the config says what a field is when the record has nothing for it."""
+        return self._by_name[name].has_fallback()
+
     def field(self, name: str, rows: Rows, reading: Reading) -> Column:
         """One field alone, which is null where it cannot be made."""
         failures = Failures()
@@ -218,6 +222,9 @@ class _Field:
             return column
         declared = column.type if self._conversion else type_with_default(column.type, self._default)
         return column.replace(column.empty, Column.constant(self._default, len(column))).typed(declared)
+
+    def has_fallback(self) -> bool:
+        return self._default is not None or (isinstance(self._source, Expression) and self._source.has_fallback())
 
     def members(self, given: Rows | None) -> Rows | None:
         if self._nested is None:

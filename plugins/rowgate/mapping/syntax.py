@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
-from jsonata import JException, Jsonata
+from jsonata import JException, Jsonata, Utils
 
 from rowgate.errors import suggest
 from rowgate.mapping.interpreter.expressions import (
@@ -51,6 +51,7 @@ class Syntax(NamedTuple):
     repeatable: bool  # equal records give equal results
     rounds: bool  # it holds one of INEXACT
     volatile: bool  # it reads the clock or chance
+    expects_missing: bool  # it asks whether a value is there, as `??` does
 
 
 @lru_cache(maxsize=4096)
@@ -79,7 +80,16 @@ def parse(text: str, param_names: tuple[str, ...] = (), params: str = "{}") -> S
     volatile = any(n.type == "variable" and n.value in _VOLATILE and n.value not in bound for n in nodes)
     shadows = bound & Jsonata.static_frame.bindings.keys()
     reduced, read = Node("other") if shadows else _reduce(tree, 0), frozenset(node.value for node in as_params)
-    return Syntax(reduced, *_reads(paths), read, repeatable, rounds, volatile)
+    return Syntax(reduced, *_reads(paths), read, repeatable, rounds, volatile, any(map(_tests_presence, nodes)))
+
+
+def _tests_presence(node: Any) -> bool:
+    """The library parses `a ?? b` as `$exists(a) ? a : b`, and `a ?: b` as `a ? a : b`."""
+    if node.type == "binary" and node.value in ("=", "!="):
+        return any(side.type == "value" and side.value in (None, Utils.NULL_VALUE) for side in (node.lhs, node.rhs))
+    if node.type == "condition":
+        return bool(node.condition.type == "path")
+    return bool(node.type == "variable" and node.value == "exists")
 
 
 def _reads(paths: list[Any]) -> tuple[dict[str | None, tuple[str, ...]], dict[str, tuple[tuple[str, ...], ...]]]:

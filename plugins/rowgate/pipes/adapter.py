@@ -65,10 +65,10 @@ class Adapter:
         self.reads_json = self._section.format == "json" and not section.model_fields_set & {"encoding", "decimal"}
 
     def read(self, stream: BinaryIO, name: str) -> Iterator[Chunk]:
-        """A header must hold the columns that the mapping reads, but for those that have a default."""
+        """A header must hold the columns that the mapping reads, but for those that have a default or a `??`."""
         wanted, optional = list[str](), list[str]()
         for field, uses in self.mapper.origins.items():
-            has_default = self._section.mapping[field].default is not None
+            has_default = self.mapper.has_fallback(field)
             for use in uses:
                 (optional if use.optional or has_default else wanted).extend([use.name] if use.name else [])
         return read_file(stream, name, self._section, wanted, optional, reads_all=self.mapper.passes_others)
@@ -76,7 +76,7 @@ class Adapter:
     def matched(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """The same chunks, which wait until the mapping has found something in one. If it never does, it is wrong."""
         reading = [name for name, uses in self.mapper.origins.items() if uses]
-        if any(self._section.mapping[name].default is None for name in reading):
+        if not all(map(self.mapper.has_fallback, reading)):
             with Spool[Chunk]() as spool:
                 waiting, fields = [], dict[str, None]()
                 for chunk in chunks:

@@ -12,6 +12,7 @@ from typing import Any
 from jsonata import Functions, Jsonata, Signature, Utils
 
 from rowgate.mapping.interpreter.exact import DECIMALS, Exact, from_decimal, to_decimal
+from rowgate.mapping.interpreter.formatting import format_number
 from rowgate.mapping.interpreter.messages import Formula
 
 UNSURE_POINT = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"  # in a file that may have decimal commas, the point may mark thousands
@@ -24,6 +25,7 @@ _SIGNATURES = {
     "sum": "<a<n>:n>",
     "number": "<(nsb)-:n>",
     "round": "<n-n?:n>",
+    "formatNumber": "<n-so?:s>",
     **dict.fromkeys(("abs", "floor", "ceil"), "<n-:n>"),
     **dict.fromkeys(("min", "max"), "<a<n>:n>"),
 }
@@ -69,6 +71,7 @@ class OwnFunctions:
             engine.register_function(name, function)
 
     string = staticmethod(string)
+    formatNumber = staticmethod(format_number)
 
     def _call(self, name: str, arity: int, *arguments: Any) -> Any:
         """The library would put every number that a function gives through a double."""
