@@ -25,6 +25,7 @@ _CHANGES = {"INSERT", "UPDATE", "DELETE", "MERGE"}
 _DEFINITIONS = {"CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE"}
 _TRANSACTION_VERBS = {"COMMIT", "ROLLBACK", "BEGIN", "START"}
 _NEEDS_NO_TRANSACTION = {"VACUUM", "PRAGMA", "ATTACH"}
+_MAKES_A_FILE = {"CREATE", "ATTACH"}  # any other script would leave a new SQLite file empty
 
 
 class Execution:
@@ -38,6 +39,11 @@ class Execution:
         on_rows: Callable[[Rows], None],
         on_failures: Callable[[Batch], None],
     ) -> None:
+        if connection.type == "sqlite" and not connection.path.exists() and not _verbs(statement) & _MAKES_A_FILE:
+            raise RowgateError(
+                f"{connection.label}: there is no file {connection.path}. "
+                "Check the path. To make a new database, start with a CREATE TABLE."
+            )
         self._connection, self._statement = connection, statement
         self._on_rows, self._on_failures = on_rows, on_failures
         self.values = {name: _bindable(text, name, statement) for name, text in values.items()}
