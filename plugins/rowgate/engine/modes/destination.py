@@ -38,6 +38,9 @@ class LoadedTable(Protocol):
     steps: Steps
     started: datetime
 
+    @property
+    def found(self) -> object: ...
+
     def fields_of_rejected(self, batch: Batch, names: Sequence[str]) -> Rows: ...
 
 
@@ -66,6 +69,8 @@ class _TableDestination(Destination):
         return screen_lists(self._children, batch) if self._children else batch
 
     def dry_run(self, fields: Mapping[str, Type]) -> list[str]:
+        if self._table.found:  # a run types its untyped columns by their values, and text holds any value
+            fields = {name: type if self._target.column_type(type) else types.TEXT for name, type in fields.items()}
         said = self._matcher.dry_run(self._with_own_columns(fields))
         return said + [line for child in self._children if fields for line in child.dry_run(fields)]
 
