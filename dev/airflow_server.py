@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dev import ROOT
 from dev.airflow_api import Airflow
-from dev.processes import HOST, free_port, listens, run, started
+from dev.processes import HOST, claimed_port, run, started
 from dev.watchdog import Component, Watchdog
 
 BIN = Path(sys.executable).parent
@@ -61,17 +61,17 @@ def airflow_server(
     """The API server, DAG processor and scheduler. `project` holds dags/ and include/config/."""
     (home / "config").mkdir(parents=True, exist_ok=True)
     shutil.copy(ROOT / "dev/airflow_local_settings.py", home / "config")
-    port = free_port(port)
-    environment = airflow_environment(home, project, port, programs) | dict(settings)
-    password = _password(home)
-    run([programs / "airflow", "db", "migrate"], env=environment, cwd=home)
     with ExitStack() as stack:
+        port = stack.enter_context(claimed_port(port))
+        environment = airflow_environment(home, project, port, programs) | dict(settings)
+        password = _password(home)
+        run([programs / "airflow", "db", "migrate"], env=environment, cwd=home)
         components, url = [], f"http://{HOST}:{port}"
         for name, *options in _COMPONENTS:
             (log := home / f"{name}.log").unlink(missing_ok=True)
             launch = partial(started, [programs / "airflow", name, *options], log, env=environment, cwd=home)
             components.append(stack.enter_context(closing(Component(name, launch))))
-        components[0].process.wait_until(lambda: listens(port))
+        components[0].process.wait_until(lambda: components[0].process.listens(port))
         if watchdog:
             stack.enter_context(watchdog.watching(components, url))
         yield Airflow(url, _USER, password, environment)

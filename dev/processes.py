@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -47,6 +48,31 @@ def free_port(preferred: int = 0) -> int:
         except OSError:
             probe.bind((HOST, 0))
         return int(probe.getsockname()[1])
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[bool]:
+    """Whether this process got the lock. It does not wait for it."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def claimed_port(preferred: int = 0) -> Iterator[int]:
+    """A free port. A server binds it only seconds later, so a lock keeps other launchers from the preferred one."""
+    if not preferred:
+        yield free_port()
+        return
+    with locked(Path(tempfile.gettempdir(), f"rowgate-{os.getuid()}-port-{preferred}.lock")) as is_mine:
+        yield free_port(preferred if is_mine else 0)
 
 
 def listens(port: int) -> bool:
@@ -104,6 +130,14 @@ class Process:
         if self.popen.poll() is not None:
             tail = self.log.read_text(errors="replace")[-4000:]
             raise RuntimeError(f"{self.log.stem} exited with {self.popen.returncode}:\n{tail}")
+
+    def listens(self, port: int) -> bool:
+        """Whether this very process does, or one that it started."""
+        with suppress(psutil.NoSuchProcess):
+            own = psutil.Process(self.popen.pid)
+            sockets = (one for process in (own, *own.children(recursive=True)) for one in process.net_connections())
+            return any(one.status == psutil.CONN_LISTEN and one.laddr.port == port for one in sockets)
+        return False
 
     def wait_until(self, is_ready: Callable[[], object]) -> None:
         def attempt() -> object:

@@ -1,16 +1,25 @@
 """`make airflow`: the UI and scheduler with this checkout's pipelines, until Ctrl-C."""
 
 import signal
+import sys
 from contextlib import suppress
 from functools import partial
 
 from dev import LOCAL, ROOT
 from dev.examples import example_airflow, own_connections
-from dev.processes import stop_on_signals
+from dev.processes import locked, stop_on_signals
 from dev.watchdog import Watchdog
 
 
 def main() -> None:
+    LOCAL.mkdir(exist_ok=True)
+    with locked(LOCAL / "airflow.lock") as is_mine:
+        if not is_mine:  # the two would share one database, and each would run the other's tasks
+            sys.exit("This checkout's Airflow is already running. Use that one, or stop it first.")
+        _serve()
+
+
+def _serve() -> None:
     print("Starting Airflow…", flush=True)
     watchdog = Watchdog(partial(print, flush=True))
     with example_airflow(LOCAL / "airflow", ROOT, own_connections(), port=8080, watchdog=watchdog) as (
