@@ -5,8 +5,13 @@ from typing import Annotated, Any
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep
-from airflow.models import DagModel
+from airflow.models import DagModel, DagTag
+from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException, Path, Request
+from sqlalchemy import select
+
+from rowgate.airflow import TAG
+from rowgate.staging import RunFolder
 
 # The permission check takes the id `~` to mean no DAG in particular.
 DagId = Annotated[str, Path(pattern=r"^[^~]+$")]
@@ -22,6 +27,14 @@ def may_view(user: Any, dag_id: str) -> bool:
 def may_change(user: Any, dag_id: str) -> bool:
     """A correction decides what a run loads, so it takes the right to start one."""
     return _may(user, "POST", DagAccessEntity.RUN, dag_id)
+
+
+def require_pipeline(dag_id: str) -> None:
+    """An older Airflow shows the tabs on every DAG. A hand-written DAG that lacks the tag is known by its runs."""
+    with create_session() as session:
+        is_tagged = session.scalar(select(DagTag.name).where(DagTag.dag_id == dag_id, DagTag.name == TAG))
+    if not (is_tagged or RunFolder.find(dag_id)):
+        raise HTTPException(404, "This DAG is not a rowgate pipeline, or has not run yet.")
 
 
 def _may(user: Any, method: Any, entity: DagAccessEntity, dag_id: str) -> bool:

@@ -15,18 +15,18 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from rowgate.airflow import BROKEN_HEADING, TAG, quarantine_page
-from rowgate.airflow.access import COMMON_HEADERS, DagId, Viewer, may_view
+from rowgate.airflow.access import COMMON_HEADERS, DagId, Viewer, may_view, require_pipeline
 from rowgate.airflow.form import in_form_words
 from rowgate.engine.rejects.editing import staged_editor
 from rowgate.engine.rejects.gaps import Gaps
 from rowgate.errors import ConfigError, RowgateError, TooManyRejectedError
 from rowgate.report.narrative import Report
-from rowgate.report.page import CONTENT_POLICY, PageLinks, render_notice, render_page
+from rowgate.report.page import TAB_POLICY, PageLinks, render_notice, render_page
 from rowgate.report.remasking import remasked
 from rowgate.staging import RunFolder, Summary
 from rowgate.staging.summary import gaps_in_words
 
-_HEADERS = COMMON_HEADERS | {"Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'self'"}
+_HEADERS = COMMON_HEADERS | {"Content-Security-Policy": f"{TAB_POLICY}; frame-ancestors 'self'"}
 _REFRESH = {"Refresh": "3"}
 _RECENT_RUNS = 20
 
@@ -64,6 +64,8 @@ class _Glance:
 @app.get("/report/{dag_id}/{run_id:path}")
 def report(dag_id: DagId, run_id: str, request: Request, _: Viewer) -> Response:
     run, folders = _airflow_run(dag_id, run_id), RunFolder.find(dag_id, run_id)
+    if run and not folders:
+        require_pipeline(dag_id)
     summary = folders[0].summary() if folders else None
     finished = summary.finished if summary and summary.status != "running" else None
     is_earlier = bool(finished and run and run.queued and finished < run.queued)
@@ -74,7 +76,7 @@ def report(dag_id: DagId, run_id: str, request: Request, _: Viewer) -> Response:
     address = _quarantine_address(request, dag_id)
     links = PageLinks(f"{address}/workbook?view=out", address + "?view=failed" * (summary.status == "failed"))
     warning = "This run was cleared, and has loaded nothing since. This is its earlier attempt." if is_earlier else None
-    page = render_page(_as_shown(folders[0], summary), links, warning)
+    page = render_page(_as_shown(folders[0], summary), links, warning, in_tab=True)
     return HTMLResponse(page, headers=_HEADERS | (_REFRESH if run and run.is_under_way else {}))
 
 

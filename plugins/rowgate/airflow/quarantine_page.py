@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
 from rowgate import limits
-from rowgate.airflow.access import COMMON_HEADERS, DagId, Editor, Viewer, may_change
+from rowgate.airflow.access import COMMON_HEADERS, DagId, Editor, Viewer, may_change, require_pipeline
 from rowgate.data.values import to_json
 from rowgate.engine.rejects.editing import staged_editor
 from rowgate.errors import ConfigError
@@ -27,7 +27,7 @@ from rowgate.quarantine.workbook.upload import take
 from rowgate.report.attachment import MEDIA_TYPE, WORKBOOK
 from rowgate.report.cells import text_of
 from rowgate.report.narrative import rows
-from rowgate.report.page import STYLE, TEMPLATES, fill, source_hash
+from rowgate.report.page import DOWNLOAD_SCRIPT, STYLE, TEMPLATES, fill, source_hash
 
 UPLOAD_BYTES = 25 * limits.MB
 
@@ -35,7 +35,7 @@ _PAGE_ROWS = 50
 _RECENT_EDITS = 10
 _CHART_RUNS = 40
 _STYLE = STYLE + (TEMPLATES / "quarantine.css").read_text(encoding="utf-8")
-_SCRIPT = (TEMPLATES / "quarantine.js").read_text(encoding="utf-8")
+_SCRIPT = (TEMPLATES / "quarantine.js").read_text(encoding="utf-8") + DOWNLOAD_SCRIPT
 _POLICY = (
     f"default-src 'none'; style-src {source_hash(_STYLE)}; script-src {source_hash(_SCRIPT)}; connect-src 'self'; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
@@ -67,6 +67,8 @@ class Action(BaseModel):
 @router.get("")
 def show(dag_id: DagId, request: Request, user: Viewer, selection: Chosen, start: int = 0) -> Response:
     with staged_editor(dag_id) as editor:
+        if not editor.current.at:
+            require_pipeline(dag_id)
         found = editor.select(selection._replace(table=None))
         tables = dict(sorted(((name, len(index)) for name, index in found.items()), key=lambda pair: -pair[1]))
         table = selection.table if selection.table in tables else next(iter(tables), None)

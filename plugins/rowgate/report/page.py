@@ -22,7 +22,9 @@ def source_hash(text: str) -> str:
 
 
 STYLE = (TEMPLATES / "page.css").read_text(encoding="utf-8")
+DOWNLOAD_SCRIPT = (TEMPLATES / "download.js").read_text(encoding="utf-8")
 CONTENT_POLICY = f"default-src 'none'; style-src {source_hash(STYLE)}; base-uri 'none'; form-action 'none'"
+TAB_POLICY = f"{CONTENT_POLICY}; script-src {source_hash(DOWNLOAD_SCRIPT)}"
 
 
 class PageLinks(NamedTuple):
@@ -45,9 +47,10 @@ class Topic(NamedTuple):
     samples: list[Sample]
 
 
-def render_page(report: Report, links: PageLinks, warning: str | None = None) -> str:
+def render_page(report: Report, links: PageLinks, warning: str | None = None, *, in_tab: bool = False) -> str:
     trend = [(run, run.rejected / max(run.read, 1)) for run in report.trend]
-    return render("page.html", report, links=links, warning=warning, trend=trend, style=STYLE, policy=CONTENT_POLICY)
+    head = {"style": STYLE, "policy": TAB_POLICY if in_tab else CONTENT_POLICY, "script": DOWNLOAD_SCRIPT * in_tab}
+    return render("page.html", report, links=links, warning=warning, trend=trend, **head)
 
 
 def render_notice(headline: str, text: str, error: str | None = None) -> str:
