@@ -11,11 +11,15 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 from urllib.parse import urlsplit
 
+from rowgate import sftp
 from rowgate.connections import ask_airflow, find_connection, variable_of
-from rowgate.errors import RowgateError, TransientError
+from rowgate.errors import ConfigError, RowgateError, TransientError
 
 # Their errors are no OSErrors, and none of them need be installed.
-_STORE_LIBRARIES = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
+_STORE_LIBRARIES = ("aiobotocore", "aiohttp", "asyncssh", "azure", "botocore", "gcsfs", "google")
+_PROVIDERS = {"s3": "amazon[s3fs]", "gs": "google", "abfs": "microsoft-azure", "sftp": "sftp[sshfs]"}
+_OTHER_PROTOCOLS = {"s3a": "s3", "gcs": "gs", "abfss": "abfs", "adl": "abfs", "ssh": "sftp"}
+_WEB_PROTOCOLS = ("http", "https", "ftp", "ftps")
 
 
 def open_path(location: str, connection_id: str | None = None) -> Path:
@@ -24,6 +28,7 @@ def open_path(location: str, connection_id: str | None = None) -> Path:
         return Path(location).expanduser()
     if location.startswith("file:///"):
         return Path(location.removeprefix("file://"))
+    check_url(location)
     from airflow.sdk import ObjectStoragePath
 
     url = urlsplit(location)
@@ -33,16 +38,43 @@ def open_path(location: str, connection_id: str | None = None) -> Path:
     return cast(Path, ObjectStoragePath(location, conn_id=connection_id))
 
 
+def check_url(location: str) -> None:
+    """Refuses a URL that no store could open. It may hold a secret, so the error does not repeat it."""
+    protocol, is_url, rest = location.partition("://")
+    if is_url and protocol.lower() in _WEB_PROTOCOLS:
+        from airflow.sdk.io import has_fs
+
+        if not has_fs(protocol):
+            raise ConfigError(
+                f"rowgate does not read {protocol}:// addresses. Download the file first, and give its path instead."
+            )
+    if re.match("[^/@]*:[^/]*@", rest):  # which would be taken for a connection's id
+        raise ConfigError(
+            "the URL holds a password. Put the login in an Airflow connection, and name that connection instead."
+        )
+
+
 @cache
 def _attached(protocol: str, connection_id: str | None) -> Any:
     """The store's filesystem, which Airflow keeps for all paths with this connection."""
-    from airflow.sdk.io import attach
+    from airflow.sdk.io import attach, has_fs
 
     try:
         with _lent(connection_id) if connection_id else nullcontext():
-            return attach(protocol, connection_id).fs
+            if protocol not in sftp.PROTOCOLS:
+                return attach(protocol, connection_id).fs
+            if not connection_id:
+                raise RowgateError(f"{protocol}:// takes its server and its login from a connection. Name one.")
+            filesystem = sftp.log_in(protocol, connection_id, find_connection(connection_id))
+            return attach(protocol, connection_id, fs=filesystem).fs
     except (ValueError, ImportError) as error:
-        raise RowgateError(f"{protocol}:// cannot be opened: {error}. Install its Airflow provider.") from None
+        if has_fs(protocol) and isinstance(error, ValueError):
+            advice = "Check the store's connection."
+        elif provider := _PROVIDERS.get(_OTHER_PROTOCOLS.get(protocol, protocol)):
+            advice = f'Install its Airflow provider: pip install "apache-airflow-providers-{provider}"'
+        else:
+            advice = f"Give a path, or a URL that starts with one of {', '.join(f'{one}://' for one in _PROVIDERS)}."
+        raise RowgateError(f"{protocol}:// cannot be opened: {str(error).rstrip('.')}. {advice}") from None
 
 
 @contextmanager
@@ -130,6 +162,8 @@ def make_private_folder(path: Path) -> None:
 def children(folder: Path) -> list[Path]:
     """By name. A folder that does not exist has none."""
     with explained(folder), suppress(FileNotFoundError, NotADirectoryError):  # a store raises the second
+        if not is_local(folder):
+            cast(Any, folder).fs.invalidate_cache()  # others may have written or removed files since the last listing
         return sorted(folder.iterdir(), key=lambda child: child.name)
     return []
 

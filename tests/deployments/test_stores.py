@@ -127,6 +127,22 @@ def test_an_idle_run_makes_one_request_however_many_files_there_are(inbox, s3):
     assert len(re.findall(rb" HTTP/1.1\r\n", b"".join(sent))) == 1
 
 
+def test_a_folder_is_listed_anew_after_another_client_has_changed_it(inbox):
+    """The quarantine lists its edits again until it can read each of them."""
+    inbox.use("s3", {"use_listings_cache": True})
+    script = f"""{ATTACHED}
+from rowgate import storage
+other = type(store.fs)(skip_instance_cache=True)
+other.pipe_file("{BUCKET}/edits/loose", b"1")
+folder = storage.open_path("s3://{BUCKET}/edits", "store")
+before = [child.name for child in storage.children(folder)]
+other.pipe_file("{BUCKET}/edits/merged", b"1")
+other.rm_file("{BUCKET}/edits/loose")
+print(before, [child.name for child in storage.children(folder)])
+"""
+    assert run([PROGRAMS / "python", "-c", script]).splitlines()[-1] == "['loose'] ['merged']"
+
+
 @contextmanager
 def listening_in(port):
     """A proxy, and what its clients have sent."""

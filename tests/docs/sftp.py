@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from dev import LOCAL, ROOT
 from dev.processes import HOST, free_port, listens, run, started
@@ -34,7 +35,8 @@ def sftp_server(folder: Path, log: Path) -> Iterator[str]:
     port, environment = free_port(), os.environ | {"PYTHONPATH": str(provider_path())}
     with started([sys.executable, "-m", __name__, folder, str(port)], log, cwd=ROOT, env=environment) as process:
         process.wait_until(lambda: listens(port))
-        yield f"sftp://{_USER}:{_PASSWORD}@{HOST}:{port}"
+        host_key = log.read_text().partition("host key: ")[2].partition("\n")[0]
+        yield f"sftp://{_USER}:{_PASSWORD}@{HOST}:{port}?host_key={quote(host_key, safe='')}"
 
 
 async def _serve(folder: str, port: int) -> None:
@@ -45,13 +47,16 @@ async def _serve(folder: str, port: int) -> None:
             return True
 
         def validate_password(self, username: str, password: str) -> bool:
+            print("password received", flush=True)
             return (username, password) == (_USER, _PASSWORD)
 
+    key = asyncssh.generate_private_key("ssh-ed25519")
+    print("host key:", key.export_public_key().decode().strip(), flush=True)
     server = await asyncssh.listen(
         HOST,
         port,
         server_factory=Login,
-        server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
+        server_host_keys=[key],
         sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=os.fsencode(folder)),
     )
     await server.wait_closed()

@@ -26,6 +26,8 @@ def format_by_extension(name: str) -> str | None:
 def format_of(name: str, options: FileOptions) -> str:
     """Of a zip, `format` describes the files inside."""
     implied = format_by_extension(name)
+    if not options.format and name.lower().endswith((".db", ".sqlite", ".sqlite3")):
+        raise ConfigError(f"{name}: to read a SQLite file, state it as `database`, with a `query` or `tables`.")
     if not (format := implied if implied == "zip" else options.format or implied):
         raise ConfigError(f"{name}: its extension names no known format. Set `format` to one of {', '.join(READERS)}.")
     return format

@@ -29,6 +29,7 @@ from rowgate.files import check_root, format_of, has_header
 from rowgate.files.listing import Inbox
 from rowgate.mapping import Clock, Use
 from rowgate.report.masking import is_masked
+from rowgate.storage import check_url
 
 
 class Shared(NamedTuple):
@@ -165,11 +166,12 @@ class Table:
         if source.file:
             check_root(source.root, place)
             _check_names(meant_names(source.file, params), WINDOW_NAMES, place / "file", "{{{}}}")
-            if not re.search(r"[*?\]}]$", source.file):  # a pattern's files may each have their own extension
-                try:
+            try:
+                check_url(source.file)
+                if not re.search(r"[*?\]}]$", source.file):  # a pattern's files may each have their own extension
                     format_of(source.file, source)
-                except ConfigError as error:
-                    raise (place / "file").error(str(error)) from None
+            except ConfigError as error:
+                raise (place / "file").error(str(error)) from None
         try:
             point_of(source.start, self.zone)
         except ConfigError as error:
