@@ -71,7 +71,7 @@ class Draft:
         yield "  rules: # a row that breaks a rule goes to the quarantine, with its reasons"
         yield from (_remarked(f"    {scalar(one.name)}: {_rule(one)}".rstrip(), one.remark) for one in self.fields)
         if self.unruled:
-            yield f"  others: pass # keeps {_value(self.unruled)}, whose names in the header are blank or repeated"
+            yield f"  others: pass # keeps {_value(self.unruled)}, whose names in the header are repeated"
         else:
             yield "  others: drop # or pass, to load the columns that are not listed above"
         yield "  # max_rejected: 5% # with more bad rows than this, nothing is loaded"

@@ -1,6 +1,7 @@
 """A draft from the values in a file."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +17,21 @@ from rowgate.config.loader import overridden
 from rowgate.config.section import build
 from rowgate.data.nested import TEXT_KEY
 from rowgate.errors import RowgateError
-from rowgate.files.header import Row, fold
+from rowgate.files.header import fold
 from rowgate.files.listing import Inbox, fixed_folder
+from rowgate.files.titles import Row
 
-_NO_HEADER = "The header looks like a row of values. If it is one, start again with --set 'source.columns=[a, b]'."
+_NO_HEADER = (
+    "The header looks like a row of values. "
+    "If it is one, delete this config, and run init again with --set 'source.columns=[a, b]'."
+)
+_APPENDS = (
+    "No column looks like a key. If a file is changed and sent again, all its rows are added again. "
+    "To update them instead, put `key: [column]` in place of `mode`."
+)
+_SQLITE_START = b"SQLite format 3\0"
+_VALUE_WORD = re.compile(r"true|false|https?://\S+", re.IGNORECASE)
+_NAME_OF_VALUES = re.compile(r"val|wert|answer|data|content|detail|result|amount|info|setting|desc", re.IGNORECASE)
 _REPLACE_ALLOWS = 0.1  # of the rows to be rejected, by default
 _FILES_COMPARED = 20
 # Why each key was added, for those that change what a row is.
@@ -44,7 +56,9 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
     inbox = Inbox(Path.cwd(), connection)
     if not (names := inbox.files(location)):
         raise RowgateError(f"no file matches {location}. Check the pattern.")
-    inbox.version(names[-1])  # which names the nearest file if there is no such one
+    with inbox.open(names[-1]) as stream:
+        if stream.read(len(_SQLITE_START)) == _SQLITE_START:
+            raise RowgateError(f"{names[-1]} is a SQLite database. Give it as --database, and not as --file.")
     survey = Survey.of(FileSample(inbox.path(names[-1]), names[-1], options, inbox.name(fixed_folder(location))))
     sample = survey.sample
     if not survey.columns:
@@ -53,23 +67,40 @@ def draft_from_file(location: str, options: FileOptions, folder: Path, connectio
     draft = Draft({"file": stated_path(location, folder)} | ({"connection": connection} if connection else {}), [])
     unnameable = sample.unnameable(list(survey.columns))
     draft.mode = "append" if inbox.is_pattern(location) else "replace"
-    draft.unruled = [
-        name for name in unnameable if survey.columns[name].counts["filled"] or survey.columns[name].markers
-    ]
-    profiles = {steps: profile for steps, profile in survey.leaves().items() if steps[0] not in unnameable}
+    empty = [name for name, one in survey.columns.items() if not (one.counts["filled"] or one.markers)]
+    draft.unruled = [name for name in unnameable if name not in empty]
+    left_out = {*unnameable, *(name for name in empty if sample.has_header and re.fullmatch(r"column_\d+", name))}
+    profiles = {steps: profile for steps, profile in survey.leaves().items() if steps[0] not in left_out}
     decimal = options.decimal or decimal_mark(profiles.values())
     _add_fields(draft, survey, profiles, decimal)
     others = [replace(sample, path=inbox.path(name), name=name, wanted=()) for name in names[-_FILES_COMPARED:-1]]
     stated = sample.with_options(decimal=decimal, aliases=options.aliases or _aliases(list(survey.columns), others))
     draft.source |= stated.options.model_dump(exclude_defaults=True)
-    if skip_if := survey.skip_if():
+    if skip_if := survey.skip_if(unnameable):
         draft.source["skip_if"] = skip_if
     draft.notes += [note for key, note in _KEY_NOTES.items() if key in draft.source.keys() - options.model_fields_set]
-    if sample.has_header and not options.columns and Row(0, list(survey.columns)).has_values:
+    if sample.has_header and not options.columns and _may_lack_header(survey):
         draft.notes.append(_NO_HEADER)
+    if draft.mode == "append" and not draft.key:
+        draft.notes.append(_APPENDS)
     if survey.unparsed:
         draft.notes.append(f"{survey.unparsed:,} of its records cannot be parsed. A dry run shows which, and why.")
     return draft
+
+
+def _may_lack_header(survey: Survey) -> bool:
+    names = [name for name in survey.columns if name not in survey.sample.folders]
+    if Row(0, names).has_values or any(map(_VALUE_WORD.fullmatch, names)):
+        return True
+    if len(names) != 2 or _NAME_OF_VALUES.search(names[1]):
+        return False
+    # A list of names and values has labels on the left, and values of several kinds on the right.
+    left, right = (survey.columns[name].counts for name in names)
+    kinds = [right[kind] for kind in ("number", "date", "word", "email", "url")]
+    is_mixed = 0 < max(kinds) <= right["filled"] / 2 and not (left["number"] or left["date"])
+    return (names[0].endswith(":") and not names[1].endswith(":")) or (
+        is_mixed and not survey.count_repeats((names[0],))
+    )
 
 
 def _add_fields(draft: Draft, survey: Survey, profiles: dict[FieldPath, Profile], decimal: str | None) -> None:

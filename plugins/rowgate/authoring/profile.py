@@ -13,7 +13,7 @@ from rowgate.config.language import RuleField
 from rowgate.data import Column, Kind, Reading, Rows, types
 from rowgate.data.booleans import read_booleans
 from rowgate.data.nested import TEXT_KEY, element_text
-from rowgate.data.numbers import NumberReader
+from rowgate.data.numbers import NumberReader, half_width
 from rowgate.data.series import matches
 from rowgate.lazy import pl
 from rowgate.mapping import Clock
@@ -89,7 +89,7 @@ class Profile:
         column = column.filter(~column.absent & ~is_marker & ~matches(column.text_of(Kind.TEXT), r"^[\s\ufeff]*$"))
         text = column.text_of(Kind.TEXT).drop_nulls()
         self.counts["filled"] += len(column)
-        self._count(text=column.is_(Kind.TEXT), array=column.is_(Kind.ARRAY), code=matches(text, _CODE))
+        self._count(text=column.is_(Kind.TEXT), array=column.is_(Kind.ARRAY), code=matches(half_width(text), _CODE))
         self._count(code=matches(column.text_of(Kind.NUMBER), _LONG_INTEGER))
         self._count(empty_array=column.text_of(Kind.ARRAY) == "[]")
         self._count(boolean=read_booleans(column).is_not_null(), word=matches(column.text, "^(?i)(true|false)$"))
@@ -99,7 +99,7 @@ class Profile:
         self.words.update(_tally(short.filter(short.is_in([word for pair in BOOLEAN_WORDS for word in pair]))))
         self._count(serial=matches(column.text, _DATE_SERIAL))
         self._count(lettered=matches(text, "^([A-Za-z]{1,3}[0-9]+|[0-9]+ ?[A-Za-z])$"))
-        is_adorned = matches(column.text_of(Kind.TEXT), rf"[%)-]$|{_SIGN}")
+        is_adorned = matches(half_width(column.text_of(Kind.TEXT)), rf"[%％)-]$|{_SIGN}")
         self._add_numbers(column.filter(~is_adorned), reading)
         self._add_amounts(column.filter(is_adorned), reading)
         self._add_dates(text.filter(matches(text, _MAY_BE_DATE)))
@@ -109,9 +109,10 @@ class Profile:
         if not len(column):
             return
         reading = reading._replace(numbers="cell") if reading.numbers == "plain" else reading
-        signs = pl.concat(column.text.str.extract_groups(_SIGN).struct.unnest().get_columns()).drop_nulls().unique()
+        found = half_width(column.text).str.extract_groups(_SIGN)
+        signs = pl.concat(found.struct.unnest().get_columns()).drop_nulls().unique()
         self.signs.update(signs)
-        is_percent = matches(column.text, "%$")
+        is_percent = matches(column.text, "[%％]$")
         percents, money = (
             without_percent(column.filter(is_percent)),
             without_currency(column.filter(~is_percent), list(signs)),
@@ -128,7 +129,7 @@ class Profile:
         is_open = reading.numbers in ("cell", "semicolon")
         readings = (reading._replace(numbers="."), reading._replace(numbers=",")) if is_open else (reading, reading)
         point, comma = (~NumberReader("")(column, one)[0].absent for one in readings)
-        text = column.text_of(Kind.TEXT)
+        text = half_width(column.text_of(Kind.TEXT))
         twofold = point & comma & matches(text, "[.,]") & is_open
         self._count(number=point | comma, native=column.is_(Kind.NUMBER), point=point & ~comma, comma=comma & ~point)
         self._count(twofold=twofold, refused=twofold & (matches(text, ",") | (reading.numbers == "semicolon")))

@@ -19,7 +19,8 @@ from rowgate.errors import RowgateError
 from rowgate.files import format_of, has_header, read_file
 from rowgate.files.dialect import ESCAPES
 from rowgate.files.folders import supplied_columns
-from rowgate.files.header import UnsureHeaderError, UnsureSheetError
+from rowgate.files.header import UnsureSheetError
+from rowgate.files.titles import UnsureHeaderError
 from rowgate.files.xml_records import UnsureRootError
 from rowgate.lazy import pl
 
@@ -112,7 +113,7 @@ class FileSample:
         return self._has_line(r"^\\N\t|\t\\N(\t|$)") and not self._has_line(stray)
 
     def unnameable(self, columns: Sequence[str]) -> list[str]:
-        """The columns that a config cannot read, because their names in the header are blank or repeated."""
+        """The columns that a config cannot read, because their names in the header are repeated."""
         if replace(self, wanted=columns)._is_readable():
             return []
         if len(columns) == 1:

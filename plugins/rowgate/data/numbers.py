@@ -18,6 +18,7 @@ _LONGEST = 1000  # Python refuses to read an integer of many more digits
 _JSON_DIGITS = f"^({INTEGER}|{FRACTION})$"
 _GAP = r"\p{Zs}'’"
 _SIGN = "[-+−]?"
+_FULL_WIDTH = dict(zip("０１２３４５６７８９．，－＋", "0123456789.,-+", strict=True))
 
 
 def _ungrouped(mark: str) -> str:
@@ -67,7 +68,8 @@ class NumberReader:
             return whole, ambiguous
         unusual = text.is_not_null() & ~_is_ready(text, reading)
         if unusual.any():
-            read, unsure = self._read(text.filter(unusual).str.strip_chars(), reading)
+            odd = text.filter(unusual).str.strip_chars()
+            read, unsure = self._read(odd if reading.numbers == "plain" else half_width(odd), reading)
             digits = text.clone().scatter(unusual.arg_true(), read)
             ambiguous = ambiguous.scatter(unusual.arg_true(), unsure)
         if column.kinds is not None:
@@ -103,6 +105,11 @@ class NumberReader:
                 f"{file or 'the input'}: {self._field} holds decimal commas and also numbers written like 1.234, "
                 f"whose point could mark either decimals or thousands. {_STATE_THE_MARK}"
             )
+
+
+def half_width(text: pl.Series) -> pl.Series:
+    """With ASCII in place of the wide digits and signs that East Asian keyboards type."""
+    return text.str.replace_many(_FULL_WIDTH) if text.str.len_bytes().sum() != text.str.len_chars().sum() else text
 
 
 def exact_numbers(digits: pl.Series) -> Column:

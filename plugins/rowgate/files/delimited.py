@@ -13,8 +13,9 @@ from rowgate.errors import RowgateError
 from rowgate.files.dialect import Dialect
 from rowgate.files.file import File, Unparsed, line_range, make_chunk, spans, wrong_count
 from rowgate.files.formats import format_of
-from rowgate.files.header import REPEATED_HEADER, Row, count_wanted, locate_table
+from rowgate.files.header import REPEATED_HEADER, count_wanted, locate_table
 from rowgate.files.text import line_blocks
+from rowgate.files.titles import Row
 from rowgate.lazy import pl
 
 _DELIMITERS = "\t;|,"  # on a tie, the one that is least likely to be part of a name

@@ -2,41 +2,16 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, islice, zip_longest
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
 
 from rowgate import limits
 from rowgate.errors import RowgateError, suggest
 from rowgate.files.file import File
+from rowgate.files.titles import SEARCHED_ROWS, Row, likeliest_header
 
-SEARCHED_ROWS = 100
 REPEATED_HEADER = "The row repeats the header."
-_TITLE_ROWS = 10
-_VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*|\S+@\S+")
-
-
-class Row(NamedTuple):
-    """A row that is not empty, as text."""
-
-    line: int
-    cells: Sequence[str]
-    delimiter: str = ""
-
-    @property
-    def filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
-
-    @property
-    def has_values(self) -> bool:
-        """Whether a cell looks like a number, a date or an address, and so not like a name."""
-        return any(_VALUE.fullmatch(cell.strip()) for cell in self.cells)
-
-
-class UnsureHeaderError(RowgateError):
-    names: Sequence[str] = ()  # the header, if the line above it is a title
 
 
 class UnsureSheetError(RowgateError):
@@ -49,8 +24,18 @@ def fold(name: str) -> str:
 
 
 def count_wanted(file: File, cells: Sequence[str]) -> int:
-    held = set(map(fold, cells))
+    held = set(_folded(cells))
     return sum(not held.isdisjoint([fold(name), *_aliases(file, name)]) for name in file.wanted)
+
+
+def _folded(cells: Sequence[str]) -> list[str]:
+    """The names by which a config can read these columns. One with a blank name is read by its number."""
+    names = list(map(fold, cells))
+    while names and not names[-1]:
+        names.pop()
+    stated = set(names)
+    numbered = (f"column_{position + 1}" for position in range(len(names)))
+    return [name or ("" if spare in stated else spare) for name, spare in zip(names, numbered, strict=True)]
 
 
 def _aliases(file: File, name: str) -> list[str]:
@@ -69,17 +54,25 @@ def locate_table(file: File, rows: Iterator[Row]) -> tuple[Row, dict[str, int]]:
     raise file.error("it is empty: there is no header row.")
 
 
-def _find_header(file: File, rows: Iterable[Row]) -> Row | None:
+def _find_header(file: File, rows: Iterator[Row]) -> Row | None:
     """The first row that holds the wanted columns, else the likeliest header. None if the file is empty."""
     if not file.wanted:
-        return _below_titles(file, list(islice(rows, _TITLE_ROWS)))
-    best, best_rank = None, (0, False)
+        return likeliest_header(file.name, rows)
+
+    def holds_all(row: Row) -> bool:
+        return count_wanted(file, row.cells) == len(file.wanted)
+
+    best, above, best_rank = None, None, (0, False)
     for row in islice(rows, SEARCHED_ROWS):
-        held = count_wanted(file, row.cells)
-        if held == len(file.wanted):
-            return row
-        if best is None or (held, row.filled > 1) > best_rank:
-            best, best_rank = row, (held, row.filled > 1)
+        if holds_all(row):
+            # In a sheet, a name that is merged down both rows of a header is in the upper row too.
+            below = None if row.delimiter else next(rows, None)
+            return below if below and below.filled > row.filled and holds_all(below) else row
+        if above and above.line + 1 == row.line and holds_all(both := row.completed_by(above)):
+            return both
+        above, rank = row, (count_wanted(file, row.cells), row.filled > 1)
+        if best is None or rank > best_rank:
+            best, best_rank = row, rank
     return best
 
 
@@ -104,8 +97,8 @@ def name_columns(file: File, cells: Sequence[str], line: int | None = None) -> d
 def _matches(file: File, names: Sequence[str], line: int | None) -> Iterator[tuple[str, int]]:
     """Where each column that the config reads is."""
     positions: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        positions.setdefault(fold(name), []).append(position)
+    for position, name in enumerate(_folded(names)):
+        positions.setdefault(name, []).append(position)
     read = dict.fromkeys([*file.wanted, *file.optional])
     missing = dict.fromkeys(file.wanted)
     for name in [*read, *(name for name in file.options.aliases if fold(name) not in map(fold, read))]:
@@ -142,39 +135,3 @@ def _spare_name(name: str, position: int, taken: set[str]) -> str:
     spare = next(candidate for candidate in numbered if candidate not in taken)
     taken.add(spare)
     return spare
-
-
-def _below_titles(file: File, rows: Sequence[Row]) -> Row | None:
-    """With no name to look for, the header is the first row, unless narrower rows stand apart above a row of names."""
-    widest_above = 0
-    for position, row in enumerate(rows):
-        if position and row.filled > widest_above and not row.has_values:
-            above, below = rows[position - 1], next(iter(rows[position + 1 :]), None)
-            if below is not None and _are_group_labels(row, below, rows[position + 2 :]):
-                return below
-            is_apart = row.line > above.line + 1 or above.cells[0].startswith("#")
-            goes_on = below is not None and below.filled > widest_above
-            if widest_above == 1 and (is_apart or len(above.cells) > 1 or row.delimiter != ","):
-                return row
-            if widest_above == 1 and (position == 1 or goes_on):
-                error = UnsureHeaderError(
-                    f"{file.name}:{rows[0].line}: this line may be a title, or the header of a single column. "
-                    "For a title, name the columns in the rules or the mapping; "
-                    "for a single column, state a `delimiter` that the file does not hold."
-                )
-                error.names = [cell.strip() for cell in row.cells]
-                raise error
-            if goes_on and (is_apart or (position == 1 and _are_group_labels(above, row, rows[2:]))):
-                return row
-        widest_above = max(widest_above, row.filled)
-    return rows[0] if rows else None
-
-
-def _are_group_labels(row: Row, names: Row, body: Sequence[Row]) -> bool:
-    """Labels over groups of columns leave gaps, which the header below them fills."""
-    gaps = sum(
-        1 for cell, name in zip_longest(row.cells, names.cells, fillvalue="") if name.strip() and not cell.strip()
-    )
-    # A line of text that is merely shorter than the next is a header above a ragged row.
-    spans_columns = not row.delimiter or not all(row.cells[1:])
-    return gaps > 1 and spans_columns and not names.has_values and any(one.has_values for one in body[:1])

@@ -13,8 +13,9 @@ from rowgate.data import Chunk, Column, Rows
 from rowgate.errors import suggest
 from rowgate.files.cells import Faulty
 from rowgate.files.file import BLOCK_BYTES, File, Unparsed, chunk_rows, make_chunk
-from rowgate.files.header import REPEATED_HEADER, SEARCHED_ROWS, Row, UnsureSheetError, count_wanted, fold, locate_table
+from rowgate.files.header import REPEATED_HEADER, UnsureSheetError, count_wanted, fold, locate_table
 from rowgate.files.sheets import SheetRow, Sheets
+from rowgate.files.titles import SEARCHED_ROWS, Row
 from rowgate.lazy import pl
 
 

@@ -12,7 +12,7 @@ from rowgate.data.caching import cached_property
 from rowgate.data.digits import canonical
 from rowgate.data.lists import list_bounds
 from rowgate.data.nested import Record
-from rowgate.data.numbers import UNSURE_THOUSANDS, NumberReader, exact_numbers
+from rowgate.data.numbers import UNSURE_THOUSANDS, NumberReader, exact_numbers, half_width
 from rowgate.data.series import choose, matches, repeat
 from rowgate.lazy import pl
 from rowgate.rules.amounts import hundredths, without_currency, without_percent
@@ -20,6 +20,7 @@ from rowgate.rules.dates import read_dates
 
 NUMERIC = ("integer", "numeric", "money", "percent")
 CONVERTING = ("date", "date_format", "boolean", *NUMERIC)  # the rules that change a value
+_AS_AN_INTEGER = r"^(0|-?0[.,]0+|[-−]?[1-9](.*[0-9])?)$"
 
 
 class Reference(NamedTuple):
@@ -109,7 +110,10 @@ class Subject:
             return self.column, ambiguous
         # In text, `007` and `+5` say something that the integer would lose.
         text, style = self._unadorned.text_of(Kind.TEXT), self._reading.numbers
-        as_written = self.column.is_(Kind.NUMBER) | matches(text, r"^(0|-?0[.,]0+|[-−]?[1-9](.*[0-9])?)$")
+        as_written = self.column.is_(Kind.NUMBER) | matches(text, _AS_AN_INTEGER)
+        if not (as_written | numbers.absent).all():
+            text = half_width(text)
+            as_written |= matches(text, _AS_AN_INTEGER)
         if numbers.values.dtype == pl.Int64:
             whole = numbers.values if (as_written | numbers.absent).all() else choose(as_written, numbers.values)
             return Column(whole), ambiguous
