@@ -188,13 +188,13 @@ def test_full_width_digits_are_digits(from_rows):
 def test_a_pattern_with_no_key_says_what_a_file_that_is_sent_again_does(project, init):
     project.write("inbox/1.csv", "item,count\na,1\n")
     new = init("--file", "inbox/*.csv")
-    assert "all its rows are added again" in new.said
+    assert "under a new name adds all its rows again" in new.said
     assert "put `key: [column]` in place of `mode`" in new.said
     new.path.write_text(new.path.read_text().replace("  mode: append", "  key: [item]"))
     new.run()
-    project.write("inbox/1.csv", "item,count\na,1\nb,2\n")
+    project.write("inbox/1 again.csv", "item,count\na,5\nb,2\n")
     new.run()
-    assert new.rows() == [("a", 1), ("b", 2)]
+    assert new.rows() == [("a", 5), ("b", 2)]
 
 
 @pytest.mark.parametrize("name", ["shop.db", "shop", "shop.csv"])

@@ -26,8 +26,9 @@ _NO_HEADER = (
     "If it is one, delete this config, and run init again with --set 'source.columns=[a, b]'."
 )
 _APPENDS = (
-    "No column looks like a key. If a file is changed and sent again, all its rows are added again. "
-    "To update them instead, put `key: [column]` in place of `mode`."
+    "No column looks like a key. A corrected file that comes under a new name adds all its rows again, and "
+    "under its old name it fails the run. "
+    "To update rows instead, put `key: [column]` in place of `mode` before the first run."
 )
 _SQLITE_START = b"SQLite format 3\0"
 _VALUE_WORD = re.compile(r"true|false|https?://\S+", re.IGNORECASE)
