@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import tempfile
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -34,7 +35,10 @@ class Spool(Generic[T]):
     def park(self, item: T) -> Callable[[], T]:
         """Gives the function that brings the item back, once."""
         with self._using():
-            self._file = self._file or tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - see `__exit__`
+            if self._file is None:
+                self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+                # Not `__del__`: in a cycle of garbage, the file's own could run first and warn that it is open.
+                weakref.finalize(self, self._file.close)
             start = self._file.seek(self._end)
             pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
             self._end, self._waiting[start] = self._file.tell(), None
@@ -55,9 +59,6 @@ class Spool(Generic[T]):
         with self._using():
             if self._file:
                 self._file.close()
-
-    def __del__(self) -> None:
-        self.__exit__()
 
     def _fetch(self, start: int, *, stays: bool = False) -> T:
         with self._using():
