@@ -58,7 +58,9 @@ def test_a_held_table_fails_the_run_after_its_report_and_the_form_lets_the_delet
     run = dag.trigger()
     assert (run.wait(), run.states["report"], announced(run)) == ("failed", "success", {"orders"})
     assert "&#34;Allow deletes&#34; 500" in run.report
-    assert [mail["Subject"] for mail in airflow_mail.to("held@example.com")] == ["held_copy: 1 table held"]
+    [mail] = airflow_mail.to("held@example.com")
+    assert mail["Subject"] == "held_copy: 1 table held"
+    assert '"Allow deletes" 500' in mail.get_body(("plain",)).get_content()
     run.clear(["load", "report", "cleanup"])
     assert (run.wait(), announced(run)) == ("failed", {"orders"})
 

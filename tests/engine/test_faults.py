@@ -106,7 +106,7 @@ def test_tables_that_a_killed_first_run_left_get_their_foreign_keys_and_are_wide
 
 
 @on_servers
-def test_a_table_that_cannot_be_read_fails_the_run_by_name(shop):
+def test_a_table_that_cannot_be_read_is_held_by_name(shop):
     shop.configure()
     shop.run()
     shop.change("DELETE FROM bill")
@@ -115,7 +115,7 @@ def test_a_table_that_cannot_be_read_fails_the_run_by_name(shop):
         shop.site.project.connect("src", os.environ["AIRFLOW_CONN_DB"])
         shop.site.project.connect("db", uri)
         run = shop.run()
-    assert (run.exit, "buyer" in run.error, shop.ids("bill")) == (1, True, [10, 11, 20, 30]), run.error
+    assert (run.exit, list(run.summary["held"]), shop.ids("bill")) == (3, ["buyer"], []), run.error
 
 
 @pytest.mark.slow

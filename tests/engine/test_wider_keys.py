@@ -69,11 +69,11 @@ def test_a_key_that_a_table_of_the_users_refers_to_stays_until_that_is_gone(sour
 
 
 @on("mysql")
-def test_foreign_keys_that_a_failed_run_dropped_come_back(source):
+def test_foreign_keys_that_a_rolled_back_load_dropped_come_back(source):
     create(source, "INT")
     source.run()
     create(source, "VARCHAR(9)", "A-1")
     source.configure(tables={"visit": {"load": {"key": "nothing"}, "map": {"mapping": {"nothing": {"expr": "1"}}}}})
-    assert (source.run().exit, foreign_keys("bill")) == (1, [])
+    assert (list(source.run().summary["held"]), len(foreign_keys("bill"))) == (["visit"], 1)
     source.configure()
-    assert (source.run().summary["open"], len(foreign_keys("bill")), source.verify()) == (0, 1, {})
+    assert (source.run().summary["open"], len(foreign_keys("visit")), source.verify()) == (0, 1, {})

@@ -27,6 +27,7 @@ class Game:
         needs = {
             "move_commit_late": features.cursor,
             "move_backfill": features.cursor,
+            "move_fail_a_backfill": features.cursor,
             "move_restore_a_backup": features.cursor,
             "move_change_a_row_unnoticed": features.cursor,
             "move_run_another_query": features.cursor and not features.related,
@@ -187,6 +188,20 @@ class Game:
             self.write(table := self.any_table(), self.any_key(table), self.chance.randint(-2, 8))
         self.run(window=(self.clock - self.chance.randint(20, 200), self.clock))
         self.run()
+
+    def move_fail_a_backfill(self):
+        """Its window stays a gap through a later run, until it is run again."""
+        (key,) = self.loaded_keys(table := self.any_table(), 1)
+        row = self.write(table, key, self.chance.choice(BAD), up=None)
+        self.pass_time(avoiding={key})
+        self.run()
+        start, end = map(self.world.point, window := (row.seen, row.seen + 1))
+        failed = self.world.project.run("--from", start, "--to", end, "--set", "source.min_rows=99")
+        assert (failed.exit, len(failed.summary["gaps"])) == (1, 1)
+        self.run()
+        assert self.world.gaps() == failed.summary["gaps"]
+        self.run(window=window)
+        assert self.world.gaps() == []
 
     def move_correct(self):
         """The correction holds for every later reading, until the source changes that value."""

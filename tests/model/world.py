@@ -121,6 +121,9 @@ class World(ExitStack):
         listed = json.loads(self.project.cli("rejects", "list", ".", "--json").stdout)
         return {row["id"]: "extra" if row["state"] == "extra" else row["item"]["value"] for row in listed}
 
+    def gaps(self):
+        return json.loads(self.project.cli("status", ".", "--json").stdout)[0]["gaps"]
+
     def command(self, *arguments):
         result = self.project.cli("rejects", arguments[0], ".", *arguments[1:])
         assert result.exit == 0, result.stderr

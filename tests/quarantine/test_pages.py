@@ -160,9 +160,7 @@ def test_load_now_closes_a_gap_whose_rows_were_corrected(airflow, visit):
     assert [run.wait() for run in runs] == ["failed", "success"]
     page = visit("edna", "/rowgate/overview")
     expect(page.locator("tr", has_text="gapped")).to_contain_text("The window from 2026-07-01T00:00:00Z")
-    page.screenshot(path="/tmp/try/overview.png")
     page.goto(f"{airflow.url}/rowgate/quarantine/gapped")
-    page.screenshot(path="/tmp/try/gap.png")
     page.get_by_role("link", name=re.compile("Correct or dismiss")).click()
     row(page, 2).locator(".wrong button").click()
     page.keyboard.type("b@example.com")

@@ -222,7 +222,7 @@ class ReportOperator(_FromConfig):
         failed = {name for key, state in states.items() if state == "failed" for name in (key, key.rpartition("_")[0])}
         failed_step = min(failed & self.get_flat_relative_ids(upstream=True), default=None)
         with _retrying():
-            airflow_tasks.report(locate(self.config), bare_request(context), failed_step, link)
+            airflow_tasks.report(locate(self.config), bare_request(context), failed_step, link, in_form_words)
 
 
 class CleanupOperator(_FromConfig):

@@ -11,7 +11,6 @@ from airflow.models import DagModel, DagRun, DagTag
 from airflow.utils.session import create_session
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
-from msgspec.structs import replace
 from sqlalchemy import select
 
 from rowgate.airflow import BROKEN_HEADING, TAG, quarantine_page
@@ -143,9 +142,8 @@ def _quarantine_address(request: Request, dag_id: str) -> str:
 
 def _as_shown(folder: RunFolder, summary: Summary) -> Report:
     """With today's masks, and with the trigger form's words for the command line's flags."""
-    notes, error = tuple(map(in_form_words, summary.notes)), summary.error and in_form_words(summary.error)
     with staged_editor(folder.pipeline) as editor:
-        return remasked(Report.of(folder, replace(summary, notes=notes, error=error)), editor.exposures)
+        return remasked(Report.of(folder, summary.reworded(in_form_words)), editor.exposures)
 
 
 def _airflow_run(dag_id: str, run_id: str) -> _AirflowRun | None:

@@ -1,6 +1,6 @@
 """summary.json: all that a report says about a run, apart from its rejected rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -66,6 +66,11 @@ class Summary(Counts, frozen=True, kw_only=True):
     @property
     def is_under_way(self) -> bool:
         return self.status == "running" and datetime.now(UTC) - self.started < _LONGEST_RUN
+
+    def reworded(self, reword: Callable[[str], str]) -> "Summary":
+        """With its error and its notes in other words."""
+        error = self.error and reword(self.error)
+        return msgspec.structs.replace(self, error=error, notes=tuple(map(reword, self.notes)))
 
     @property
     def all_notes(self) -> tuple[str, ...]:

@@ -151,7 +151,9 @@ def load(manifests: Sequence[Json], check: Callable[[Pipeline], None] = lambda _
     return {"pipeline": first.pipeline, "folder": first.folder, "is_new": is_new, **outcome}
 
 
-def report(path: Path, request: Request, failed_step: str | None, link: str | None) -> Summary:
+def report(
+    path: Path, request: Request, failed_step: str | None, link: str | None, reword: Callable[[str], str] = str
+) -> Summary:
     """`failed_step` is the first task that Airflow saw fail."""
     folders = RunFolder.find(pipeline_name(path), request.run_id)
     committed = (folder for folder in folders if (summary := folder.summary()) and summary.is_committed)
@@ -169,7 +171,7 @@ def report(path: Path, request: Request, failed_step: str | None, link: str | No
         summary = record_failure(
             folder, failed_step or "load", "The task was stopped before it could say why. See its log."
         )
-    if report_on(settings, folder, summary, link):
+    if report_on(settings, folder, summary, link, reword=reword):
         log.info("Mailed the report to %s.", ", ".join(settings.to))
     log.info("The report is %s", folder.report)
     return summary

@@ -38,7 +38,8 @@ def _copies_of_missing_names(pipeline: Pipeline, left: Sequence[TableName]) -> s
     """
     settings, place, found = pipeline.settings, pipeline.config.place, [one.name for one in pipeline.found]
     taken = {entry_of(settings, name) for name in found} | {name.lower() for name in found}
-    named = {name: place / "source" / "tables" for name in settings.source.tables if not set(name) & set("*?[")}
+    listed = (name for name in settings.source.tables if is_wanted(settings.source, name))
+    named = {name: place / "source" / "tables" for name in listed if not set(name) & set("*?[")}
     named |= {name: place / "tables" / name for name in settings.entries if not has_own_source(settings, name)}
     problems, copies = Problems(), set()
     for name, at in named.items():
@@ -48,7 +49,7 @@ def _copies_of_missing_names(pipeline: Pipeline, left: Sequence[TableName]) -> s
         copies.add(copy := TableName.parse((entry and entry.load.table) or name).name.lower())
         if not is_wanted(settings.source, name) and name in settings.entries:
             problem = f'tables has an entry for "{name}", but source.tables does not include that table.'
-            problems.add(at.error(f"{problem} {suggest(name, found)}"))
+            problems.add(at.error(f"{problem} Remove the entry, or correct its name. {suggest(name, found)}"))
         elif all(copy != table.name.lower() for table in left):
             raise RowgateError(f'{at}: the source has no table "{name}". {suggest(name, found)}')
     problems.raise_any()

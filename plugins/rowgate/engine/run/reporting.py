@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from rowgate import report
@@ -21,9 +22,18 @@ def with_gaps(folder: RunFolder, summary: Summary) -> Summary:
 
 
 def report_on(
-    settings: ReportSection, folder: RunFolder, summary: Summary, link: str | None, *, workbook: bool = True
+    settings: ReportSection,
+    folder: RunFolder,
+    summary: Summary,
+    link: str | None,
+    *,
+    workbook: bool = True,
+    reword: Callable[[str], str] = str,
 ) -> bool:
-    """Write the page and the workbook, remove old runs, and send the mail. Return whether a mail went out."""
+    """Write the page and the workbook, remove old runs, and send the mail. Return whether a mail went out.
+
+    `reword` puts the mail's advice in the words of the interface that made the run.
+    """
     attachment = None
     with suppress(DamagedError):  # the next run says what is wrong with the quarantine
         attachment = workbook_of(summary) if workbook and summary.rejected and summary.quarantine else None
@@ -31,7 +41,7 @@ def report_on(
     report.publish(folder, summary, attachment)
     prune(folder.pipeline, settings.keep_days)
     try:
-        return report.send(folder, summary, settings, link, attachment)
+        return report.send(folder, summary.reworded(reword), settings, link, attachment)
     except RowgateError as error:
         report.publish(folder, folder.update(send_error=str(error)), attachment)
         raise
