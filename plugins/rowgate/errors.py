@@ -25,7 +25,7 @@ class StaleReadError(RowgateError):
 
 
 class LimitError(RowgateError):
-    """The rows are past a limit that is meant to stop the whole run."""
+    """A limit that stops the whole run, and not only one table."""
 
 
 class TooManyRejectedError(LimitError):
@@ -44,10 +44,12 @@ class ConfigError(RowgateError):
     exit_code = 2
 
 
-def database_error(label: str, said: str, advice: str, *, is_transient: bool = False) -> RowgateError:
+def database_error(
+    label: str, said: str, advice: str, *, is_transient: bool = False, is_limit: bool = False
+) -> RowgateError:
     """What a database said, on one line, between its connection's label and the fix."""
     said = " ".join(said.split()).rstrip(".")
-    error = (TransientError if is_transient else RowgateError)(f"{label}: {said}. {advice}")
+    error = (TransientError if is_transient else LimitError if is_limit else RowgateError)(f"{label}: {said}. {advice}")
     error.foreign = said
     return error
 

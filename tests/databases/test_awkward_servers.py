@@ -13,7 +13,7 @@ from dev.databases import local_server
 from dev.processes import run
 from rowgate.connections import find_connection
 from rowgate.databases import Query, open_source, open_target
-from rowgate.errors import RowgateError, TransientError
+from rowgate.errors import LimitError, RowgateError
 from tests.databases.pipelines import Site, on, on_postgres
 from tests.databases.proxy import refusing_local_files
 from tests.databases.test_related_tables import PARENT, loader, replace
@@ -128,7 +128,7 @@ def test_a_full_lock_table_is_not_retried_and_names_its_setting(project, kind):
 
     with pytest.raises(RowgateError, match="Raise the server's max_locks_per_transaction") as caught:
         load(10)
-    assert not isinstance(caught.value, TransientError)
+    assert isinstance(caught.value, LimitError)  # which is not retried, and holds no table
     assert load(500).loaded == 1
 
 

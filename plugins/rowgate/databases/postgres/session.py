@@ -34,6 +34,7 @@ _TIMEOUTS = {
 }
 # By SQLSTATE: a lost connection, a deadlock, a lack of resources, a lock timeout, a cancel or a shutdown, and I/O.
 _TRANSIENT = ("08", "40", "53", "55P03", "57", "58", "25P03", "25P04")
+_OUT_OF_LOCKS = "53200"
 _READ_ONLY = "25006"  # as a server is around a failover
 _LOGIN = "Check the user and the password."
 _TLS = "Check the TLS settings."
@@ -198,7 +199,7 @@ class PostgresSession:
             state = error.sqlstate or ("08" if isinstance(error, psycopg.OperationalError) else "")
             text = error.diag.message_primary or str(error).partition("\n")[0]
             if advice := self._advice_on_cause(state, error.diag):
-                raise database_error(self.label, text, advice) from None
+                raise database_error(self.label, text, advice, is_limit=state == _OUT_OF_LOCKS) from None
             if state.startswith(_TRANSIENT) or (self._writes and state == _READ_ONLY):
                 timeout = self._own_timeouts.get(state)
                 advice = f"Raise {timeout} in the connection's `options`, or remove it." if timeout else "Try again."
@@ -226,7 +227,7 @@ class PostgresSession:
             return "Run REFRESH MATERIALIZED VIEW on it."
         if state == "0A000" and said.source_function == "get_relation_info":
             return "A standby has no rows of an unlogged table. Read it from the primary, or add it to source.except."
-        if state == "53200" and "max_locks_per_transaction" in hint:
+        if state == _OUT_OF_LOCKS and "max_locks_per_transaction" in hint:
             return (
                 "A run locks all its tables at once, and the server has no room for more locks. Raise the server's "
                 "max_locks_per_transaction and restart it, or split the tables between several pipelines."
